@@ -5,14 +5,19 @@ use ndarray::{ArrayD, Dimension, IxDyn, ShapeBuilder};
 use ringfold_ir::{Result, Tensor};
 
 use super::{MAX_ELEMENTS, long_double, past_limit, refusal};
+use crate::onnx::elements::Element;
 
 /// What the bits of an element stand for.
 #[derive(Clone, Copy)]
 pub(super) enum Number {
+    /// Any bits but zeros are true.
+    Boolean,
     Unsigned,
     Signed,
     Float,
     BrainFloat,
+    /// A float of one byte, in one of the formats that ONNX has too.
+    Small(Element),
     /// Two floats, of which the second must be zero.
     Complex,
 }
@@ -84,6 +89,10 @@ fn values(
         false => element.iter().rfold(0, push),
     });
     let convert: fn(u64, usize) -> f64 = match (number, width) {
+        (Number::Boolean, 1) => |bits, _| (bits != 0).into(),
+        (Number::Small(element), 1) => {
+            return Ok(elements.map(|bits| element.number(bits as u64)).collect());
+        }
         (Number::Unsigned, 1 | 2 | 4 | 8) => |bits, _| bits as f64,
         (Number::Signed, 1 | 2 | 4 | 8) => |bits, top| ((bits << top) as i64 >> top) as f64,
         (Number::BrainFloat, 2) => |bits, _| bf16::from_bits(bits as u16).to_f64(),

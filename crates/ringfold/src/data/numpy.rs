@@ -59,9 +59,9 @@ pub(super) fn archive(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
     Ok(tensors.into_iter().collect())
 }
 
-fn array(subject: &str, mut bytes: &[u8], decoder: &mut Decoder) -> Result<Tensor> {
+fn array(subject: &str, bytes: &[u8], decoder: &mut Decoder) -> Result<Tensor> {
     let damaged = |cause: &str| refusal(format!("{subject} is not in the .npy format: {cause}"));
-    let text = header_text(bytes).map_err(damaged)?;
+    let (text, bytes) = header_text(bytes).map_err(damaged)?;
     // Only records nest brackets, and the header's parser needs exponential time for deep ones.
     if text.iter().filter(|byte| b"([{".contains(byte)).count() > 2 {
         return Err(unreadable_type(subject, "structured"));
@@ -69,11 +69,13 @@ fn array(subject: &str, mut bytes: &[u8], decoder: &mut Decoder) -> Result<Tenso
     if lengths_overflow(text) {
         return Err(damaged("its shape is far larger than the file"));
     }
-    let header = NpyHeader::from_reader(&mut bytes).map_err(|cause| damaged(&cause.to_string()))?;
+    let header = NpyHeader::from_reader(&usual_header(text)[..])
+        .map_err(|cause| damaged(&cause.to_string()))?;
     let unreadable = || unreadable_type(subject, &header.dtype().descr());
     let DType::Plain(element) = header.dtype() else { return Err(unreadable()) };
     let number = match element.type_char() {
-        TypeChar::Bool | TypeChar::Uint => Number::Unsigned,
+        TypeChar::Bool => Number::Boolean,
+        TypeChar::Uint => Number::Unsigned,
         TypeChar::Int => Number::Signed,
         TypeChar::Float => Number::Float,
         TypeChar::Complex => Number::Complex,
@@ -91,20 +93,46 @@ fn array(subject: &str, mut bytes: &[u8], decoder: &mut Decoder) -> Result<Tenso
     decoder.decode(subject, &raw)
 }
 
-/// The header's dictionary. Its length is checked here, since `npyz` allocates whatever the file states.
-fn header_text(bytes: &[u8]) -> Result<&[u8], &'static str> {
+/// The header's dictionary, and the data. Its length is checked here, since `npyz` allocates whatever the file states.
+fn header_text(bytes: &[u8]) -> Result<(&[u8], &[u8]), &'static str> {
     let (length, rest) = match bytes.strip_prefix(b"\x93NUMPY") {
-        Some(&[1, _, a, b, ref rest @ ..]) => (u32::from_le_bytes([a, b, 0, 0]) as usize, rest),
-        Some(&[_, _, a, b, c, d, ref rest @ ..]) => {
+        Some(&[1, 0, a, b, ref rest @ ..]) => (u32::from_le_bytes([a, b, 0, 0]) as usize, rest),
+        Some(&[2 | 3, 0, a, b, c, d, ref rest @ ..]) => {
             (u32::from_le_bytes([a, b, c, d]) as usize, rest)
         }
+        Some([_, _, _, _, _, _, ..]) => return Err("its version is none of 1.0, 2.0 and 3.0"),
         _ => return Err("it does not start as numpy.save's files do"),
     };
-    match rest.get(..length) {
+    match rest.split_at_checked(length) {
         None => Err("it ends inside its header"),
         Some(_) if length > MAX_HEADER => Err("its header is longer than NumPy's own limit"),
-        Some(text) => Ok(text),
+        Some(parts) => Ok(parts),
     }
+}
+
+/// A header with the dictionary `text`, spelled as today's NumPy writes it, which is all that `npyz` reads.
+///
+/// Python 2 wrote lengths as `3L`, and the format allows any name of a type, such as `=f8`, `f8` or `float64`.
+fn usual_header(text: &[u8]) -> Vec<u8> {
+    const KINDS: [(&str, char); 4] =
+        [("float", 'f'), ("int", 'i'), ("uint", 'u'), ("complex", 'c')];
+    let code = |name: &str| {
+        let by_name = KINDS.iter().find_map(|(word, kind)| {
+            let bits: u8 = name.strip_prefix(word)?.parse().ok().filter(|bits| bits % 8 == 0)?;
+            Some(format!("<{kind}{}", bits / 8))
+        });
+        let bare = name.trim_start_matches('=');
+        let is_code = bare.strip_prefix(['b', 'i', 'u', 'f', 'c']).map(str::parse::<u8>);
+        let by_code = is_code.and_then(Result::ok).map(|_| format!("<{bare}"));
+        by_name.or(by_code).or(["bool", "?"].contains(&name).then(|| "|b1".into()))
+    };
+    let text = String::from_utf8_lossy(text);
+    let parts = text.split(['\'', '"']).enumerate().map(|(index, part)| match index % 2 {
+        0 => part.replace('L', " "),
+        _ => code(part).unwrap_or_else(|| part.into()),
+    });
+    let text = parts.collect::<Vec<_>>().join("'");
+    [b"\x93NUMPY\x03\x00", &(text.len() as u32).to_le_bytes()[..], text.as_bytes()].concat()
 }
 
 /// Whether the product of the numbers in `header` passes 64 bits. `npyz` multiplies the lengths unchecked.

@@ -10,7 +10,7 @@ pub(super) const STRING: i64 = 8;
 
 /// What sort of number a tensor holds. All are kept as `f64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Real,
     Integer,
     Boolean,
@@ -18,7 +18,7 @@ pub(super) enum Kind {
 
 /// An element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Element {
+pub(crate) enum Element {
     Double,
     Float,
     Half,
@@ -34,7 +34,7 @@ pub(super) enum Element {
 
 /// Which patterns of a small float are not numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Specials {
+pub(crate) enum Specials {
     None,
     /// Those with the largest exponent.
     Ieee,

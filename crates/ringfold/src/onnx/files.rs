@@ -60,7 +60,7 @@ pub(super) fn external(folder: Option<&Path>, entries: &[Entry], length: usize) 
     let mut file = File::open(path).map_err(unreadable)?;
     let size = file.metadata().map_err(unreadable)?.len();
     let offset = number("offset")?.unwrap_or(0);
-    let stated = number("length")?.unwrap_or(size.saturating_sub(offset));
+    let stated = number("length")?.unwrap_or(length as u64);
     if offset.checked_add(stated).is_none_or(|end| end > size) {
         return Err(refusal(&format!(
             "{stated} bytes from byte {offset}, but that file has {size}"

@@ -17,6 +17,13 @@ use super::{Interface, Options, inputs, invalid, printable, tensors, unsupported
 
 /// The newest default operator set whose changes have been looked at.
 const NEWEST_OPSET: i64 = 29;
+/// The oldest set in which every operator that is read means what it does today.
+const OLDEST_OPSET: i64 = 7;
+/// The operators that had other defaults, modes or rules of broadcasting before it, with no attribute to show that.
+const CHANGED_BY_THEN: [&str; 6] =
+    ["BatchNormalization", "Dropout", "PRelu", "Selu", "Tile", "Upsample"];
+/// The newest set of `ai.onnx.ml`.
+const NEWEST_LEARNING_OPSET: i64 = 5;
 /// The most faults that are listed.
 const MAX_FAULTS: usize = 100;
 
@@ -38,11 +45,7 @@ pub(super) fn import(
     file: &Location,
     folder: Option<&Path>,
 ) -> Result<Compilation> {
-    let opset = opsets.iter().find(|set| operators::is_default(&set.domain)).map(|set| set.version);
-    if let Some(version) = opset.filter(|version| !(1..=NEWEST_OPSET).contains(version)) {
-        return Err(unsupported(format!("operator set {version} is not known"))
-            .note(format!("export the model with an opset of at most {NEWEST_OPSET}")));
-    }
+    let opset = default_version(opsets)?;
     let terms = Terms::new(file.clone());
     let mut walk = Walk { terms, values: HashMap::new(), faults: Vec::new(), opset, file, folder };
     let mut interface = Interface::default();
@@ -86,6 +89,29 @@ pub(super) fn import(
     let mut compilation = walk.terms.finish(&results)?;
     compilation.workspace.insert(Interface::KEY, interface);
     Ok(compilation)
+}
+
+/// The version of the default operator set, if every set that is read has a known one. Of several, the highest counts.
+fn default_version(opsets: &[OperatorSetId]) -> Result<Option<i64>> {
+    let highest = |is_meant: fn(&str) -> bool| {
+        opsets.iter().filter(|set| is_meant(&set.domain)).map(|set| set.version).max()
+    };
+    if let Some(version) = highest(|domain| domain == operators::LEARNING)
+        && version > NEWEST_LEARNING_OPSET
+    {
+        return Err(unsupported(format!(
+            "version {version} of {} is not known",
+            operators::LEARNING
+        ))
+        .note(format!("export the model with a version of at most {NEWEST_LEARNING_OPSET}")));
+    }
+    match highest(operators::is_default) {
+        Some(version) if !(1..=NEWEST_OPSET).contains(&version) => {
+            Err(unsupported(format!("operator set {version} is not known"))
+                .note(format!("export the model with an opset of at most {NEWEST_OPSET}")))
+        }
+        version => Ok(version),
+    }
 }
 
 fn stored_names(graph: &GraphProto) -> impl Iterator<Item = &str> {
@@ -211,6 +237,12 @@ impl<'m> Walk<'m> {
             }
             opset => opset.unwrap_or(NEWEST_OPSET),
         };
+        if opset < OLDEST_OPSET && CHANGED_BY_THEN.contains(&proto.op_type.as_str()) {
+            return Err(unsupported(format!("its form in operator set {opset} is not supported"))
+                .note(format!(
+                    "bring the model to {OLDEST_OPSET} or later with onnx.version_converter"
+                )));
+        }
         let mut inputs = Vec::new();
         for name in &proto.input {
             if name.is_empty() {

@@ -11,7 +11,7 @@
 //! # Ok::<(), ringfold_ir::Error>(())
 //! ```
 
-mod elements;
+pub(crate) mod elements;
 mod files;
 mod graph;
 mod idioms;

@@ -29,6 +29,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("Sqrt", 1, &[], Direct(|_| Ok(Sqrt))),
     operator("Exp", 1, &[], Direct(|_| Ok(Exp))),
     operator("Log", 1, &[], Direct(|_| Ok(Log))),
+    operator("Expm1", 1, &[], One(exp_minus_one)),
+    operator("Log1p", 1, &[], One(log_one_plus)),
     operator("Erf", 1, &[], Direct(|_| Ok(Erf))),
     operator("Sin", 1, &[], Direct(|_| Ok(Sin))),
     operator("Cos", 1, &[], Direct(|_| Ok(Cos))),
@@ -91,6 +93,16 @@ fn join(node: &Node<'_>, terms: &mut Terms, operation: Operation) -> Result<Term
 fn mean(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let sum = join(node, terms, Add)?;
     terms.scale(sum, 1.0 / node.inputs.len() as f64)
+}
+
+fn exp_minus_one(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let power = terms.apply(Exp, &[node.input(0)?])?;
+    terms.shift(power, -1.0)
+}
+
+fn log_one_plus(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let sum = terms.shift(node.input(0)?, 1.0)?;
+    terms.apply(Log, &[sum])
 }
 
 fn gelu(node: &Node<'_>) -> Result<Operation> {

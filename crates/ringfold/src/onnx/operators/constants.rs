@@ -198,7 +198,11 @@ fn non_zero(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 fn remainder(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     match node.flag("fmod", false)? {
         true => fold(node, terms, |[a, b]| a % b),
-        false => fold(node, terms, |[a, b]| (a % b + b) % b),
+        // The result has the sign of the divisor. Adding it only where needed keeps a small dividend exact.
+        false => fold(node, terms, |[a, b]| match a % b {
+            rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
+            rest => rest,
+        }),
     }
 }
 

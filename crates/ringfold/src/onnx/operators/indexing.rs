@@ -7,29 +7,15 @@ use ringfold_ir::Result;
 use super::Rule::One;
 use super::{Operator, Takes, operator};
 use crate::onnx::elements::Kind;
-use crate::onnx::node::{Node, required};
+use crate::onnx::node::Node;
 use crate::onnx::terms::{Term, Terms};
 use crate::onnx::{invalid, unsupported};
-
-/// The last three bear only on modes that are refused.
-const RESIZE_ATTRIBUTES: &[&str] = &[
-    "mode",
-    "coordinate_transformation_mode",
-    "nearest_mode",
-    "keep_aspect_ratio_policy",
-    "antialias",
-    "cubic_coeff_a",
-    "exclude_outside",
-    "extrapolation_value",
-];
 
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Gather", 2, &["axis"], One(gather)).taking(Takes::Labels),
     operator("GatherND", 2, &["batch_dims"], One(gather_slices)),
     operator("ScatterND", 3, &["reduction"], One(scatter_slices)),
     operator("Trilu", 2, &["upper"], One(triangle)),
-    operator("Resize", 4, RESIZE_ATTRIBUTES, One(resize)),
-    operator("Upsample", 2, &["mode"], One(resize)),
 ];
 
 /// The position that `index` names among `extent`; a negative one counts from the end.
@@ -38,7 +24,7 @@ pub(super) fn position(index: i64, extent: usize) -> Result<usize> {
 }
 
 /// `x` with `axis` replaced by axes of `shape`, which hold the slices at `positions`.
-fn take(
+pub(super) fn take(
     terms: &mut Terms,
     x: Term,
     axis: usize,
@@ -92,15 +78,18 @@ struct Slices {
 fn slices(node: &Node<'_>, terms: &mut Terms) -> Result<Slices> {
     let (x, indices) = (node.input(0)?, node.input(1)?);
     let (own, mut shape) = (terms.shape(x), terms.shape(indices));
-    let depth = shape.pop().filter(|depth| (1..=own.len()).contains(depth));
+    let depth = shape.pop().filter(|&depth| depth <= own.len());
     let misfit = || invalid(format!("its indices do not fit the shape {own:?}"));
     let (indexed, rest) = own.split_at(depth.ok_or_else(misfit)?);
     let flat = |coordinates: &[i64]| {
         let step = |flat, (&index, &extent)| Ok(flat * extent + position(index, extent)?);
         coordinates.iter().zip(indexed).try_fold(0, step)
     };
-    let positions =
-        terms.integers(indices)?.chunks(indexed.len()).map(flat).collect::<Result<_>>()?;
+    let positions = match indexed.len() {
+        // No coordinates name the whole tensor.
+        0 => vec![0; terms.afford(&shape)?],
+        depth => terms.integers(indices)?.chunks(depth).map(flat).collect::<Result<_>>()?,
+    };
     let rows = terms.reshape(x, &[&[indexed.iter().product()], rest].concat())?;
     Ok(Slices { rows, positions, shape })
 }
@@ -139,32 +128,4 @@ fn triangle(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
         Some(_) => terms.combine([x, mask], kind, |[x, keep]| if keep == 0.0 { 0.0 } else { x }),
         None => terms.apply(Multiply, &[x, mask]),
     }
-}
-
-/// Nearest neighbours as PyTorch takes them: position `i` copies `floor(i / scale)`.
-fn resize(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    node.choice("mode", "nearest", &[("nearest", ())])?;
-    node.choice("keep_aspect_ratio_policy", "stretch", &[("stretch", ())])?;
-    if node.opset >= 11 {
-        node.choice("coordinate_transformation_mode", "half_pixel", &[("asymmetric", ())])?;
-        node.choice("nearest_mode", "round_prefer_floor", &[("floor", ())])?;
-    }
-    let mut x = node.input(0)?;
-    let (sizes, scales) = (node.optional(3), node.optional(if node.opset >= 11 { 2 } else { 1 }));
-    let given = terms.numbers(required(sizes.or(scales), "scales")?)?.to_vec();
-    let least = if node.opset >= 11 { f64::MIN_POSITIVE } else { 1.0 };
-    if given.len() != terms.rank(x) || !given.iter().all(|&number| number >= least) {
-        return Err(invalid(format!(
-            "it needs a scale or size of at least {least:.0} for each axis"
-        )));
-    }
-    for (axis, number) in given.into_iter().enumerate() {
-        let extent = terms[x].shape[axis];
-        let (size, divisor) =
-            if sizes.is_some() { (number, extent as f64) } else { (number * extent as f64, 1.0) };
-        let size = terms.afford(&[size as usize])?;
-        let source = |index: usize| position((index as f64 * divisor / number) as i64, extent);
-        x = take(terms, x, axis, &(0..size).map(source).collect::<Result<Vec<_>>>()?, &[size])?;
-    }
-    Ok(x)
 }

@@ -11,6 +11,7 @@ use super::reductions::{Over, Reduction};
 use super::{MANY, Operator, Takes, operator};
 use crate::onnx::elements::Kind;
 use crate::onnx::node::{self, Node, required};
+use crate::onnx::proto::AttributeType;
 use crate::onnx::terms::{Form, Term, Terms};
 use crate::onnx::{idioms, invalid, unsupported};
 
@@ -29,6 +30,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("LinearRegressor", 1, REGRESSOR, One(regressor)),
     operator("LinearClassifier", 1, CLASSIFIER, Several(classifier)),
     operator("Scaler", 1, &["offset", "scale"], One(scaler)),
+    operator("Imputer", 1, &["imputed_value_floats", "replaced_value_float"], One(imputer)),
     operator("Normalizer", 1, &["norm"], One(normalizer)),
     operator("ZipMap", 1, &["classlabels_int64s", "classlabels_strings"], One(|n, _| n.input(0))),
     operator("ArrayFeatureExtractor", 2, &[], One(extractor)).taking(Takes::Labels),
@@ -106,6 +108,17 @@ fn scaler(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
         }
     }
     Ok(x)
+}
+
+/// What is encrypted is never NaN, so an imputer of NaN has nothing to do.
+fn imputer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let (x, replaced) =
+        (node.input(0)?, node.attribute("replaced_value_float", AttributeType::Float)?);
+    if replaced.is_some_and(|replaced| replaced.f.is_nan()) && terms.known(x).is_none() {
+        return Ok(x);
+    }
+    Err(unsupported("it would have to compare an input with the value that it replaces")
+        .note("fill in the missing values before encrypting"))
 }
 
 fn normalizer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {

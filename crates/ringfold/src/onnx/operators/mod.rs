@@ -8,6 +8,7 @@ mod layout;
 mod learning;
 mod normalization;
 mod reductions;
+mod resampling;
 mod windows;
 
 use ringfold_dialects::tensor::Operation;
@@ -18,6 +19,8 @@ use super::proto::NodeProto;
 use super::terms::{Form, Term, Terms};
 use super::{invalid, printable, unsupported};
 
+/// The domain of scikit-learn's operators.
+pub(super) const LEARNING: &str = "ai.onnx.ml";
 /// The number of inputs of an operator that takes any number.
 const MANY: usize = usize::MAX;
 
@@ -67,6 +70,7 @@ const TABLES: &[&[Operator]] = &[
     layout::OPERATORS,
     normalization::OPERATORS,
     reductions::OPERATORS,
+    resampling::OPERATORS,
     windows::OPERATORS,
 ];
 
@@ -78,7 +82,7 @@ pub(super) fn is_default(domain: &str) -> bool {
 pub(super) fn find(node: &NodeProto) -> Result<&'static Operator> {
     let tables = match node.domain.as_str() {
         domain if is_default(domain) => TABLES,
-        "ai.onnx.ml" => &[learning::OPERATORS],
+        LEARNING => &[learning::OPERATORS],
         domain => {
             let message = format!("operators of \"{}\" are not supported", printable(domain));
             return Err(unsupported(message)

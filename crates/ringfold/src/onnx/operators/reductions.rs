@@ -21,6 +21,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("ReduceSumSquare", 2, REDUCE, One(|n, t| reduce(n, t, Over::sum_of_squares))),
     operator("ReduceL1", 2, REDUCE, One(|n, t| reduce(n, t, Over::l1))),
     operator("ReduceL2", 2, REDUCE, One(|n, t| reduce(n, t, Over::l2))),
+    operator("ReduceLogSum", 2, REDUCE, One(|n, t| reduce(n, t, Over::log_sum))),
     operator("ReduceLogSumExp", 2, REDUCE, One(|n, t| reduce(n, t, Over::log_sum_exp))),
     operator("CumSum", 2, &["exclusive", "reverse"], One(running_sum)),
     operator("ArgMax", 1, LOCATE, One(|_, t| t.opaque(Form::Label))),
@@ -97,7 +98,11 @@ impl Over {
 
     fn log_sum_exp(&self, terms: &mut Terms, x: Term) -> Result<Term> {
         let powers = terms.apply(Exp, &[x])?;
-        let sum = self.sum(terms, powers)?;
+        self.log_sum(terms, powers)
+    }
+
+    fn log_sum(&self, terms: &mut Terms, x: Term) -> Result<Term> {
+        let sum = self.sum(terms, x)?;
         let logarithm = terms.apply(Log, &[sum])?;
         whole(terms, logarithm)
     }

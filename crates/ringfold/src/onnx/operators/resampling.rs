@@ -1,0 +1,211 @@
+//! Operators that change an image's resolution. Each axis is resampled alone.
+
+use ringfold_dialects::tensor::Operation::{Add, Multiply};
+use ringfold_ir::Result;
+
+use super::Rule::One;
+use super::arithmetic::whole;
+use super::indexing::take;
+use super::{Operator, operator};
+use crate::onnx::node::{self, Node, required};
+use crate::onnx::terms::{Term, Terms};
+use crate::onnx::{invalid, unsupported};
+
+/// The last three bear only on modes that are refused.
+const RESIZE: &[&str] = &[
+    "mode",
+    "coordinate_transformation_mode",
+    "nearest_mode",
+    "keep_aspect_ratio_policy",
+    "antialias",
+    "axes",
+    "cubic_coeff_a",
+    "exclude_outside",
+    "extrapolation_value",
+];
+
+pub(super) const OPERATORS: &[Operator] = &[
+    operator("Resize", 4, RESIZE, One(resize)),
+    operator("Upsample", 2, &["mode", "scales"], One(resize)),
+    operator("DepthToSpace", 1, &["blocksize", "mode"], One(|n, t| shuffle(n, t, true))),
+    operator("SpaceToDepth", 1, &["blocksize", "mode"], One(|n, t| shuffle(n, t, false))),
+];
+
+/// `x` with `size` slices along `axis`. Slice `i` is the old one at `source(i).0`, times `source(i).1`.
+pub(super) fn weighted(
+    terms: &mut Terms,
+    x: Term,
+    axis: usize,
+    size: usize,
+    source: impl Fn(usize) -> (usize, f64),
+) -> Result<Term> {
+    if terms[x].shape[axis] == 0 {
+        return Err(invalid(format!("its axis {axis} is empty")));
+    }
+    let (positions, weights): (Vec<_>, Vec<_>) = (0..terms.afford(&[size])?).map(source).unzip();
+    let taken = take(terms, x, axis, &positions, &[size])?;
+    if weights.iter().all(|&weight| weight == 1.0) {
+        return Ok(taken);
+    }
+    let mut shape = vec![1; terms.rank(x) - axis];
+    shape[0] = size;
+    let weights = terms.constant(&shape, terms[x].kind, weights)?;
+    terms.apply(Multiply, &[taken, weights])
+}
+
+/// How a place in the result maps to one in the source.
+#[derive(Clone, Copy, PartialEq)]
+enum Coordinates {
+    HalfPixel,
+    Symmetric,
+    Pytorch,
+    Corners,
+    Asymmetric,
+}
+
+/// One axis that goes from `extent` to `size`, at the scale `stretched / extent`.
+#[derive(Clone, Copy)]
+struct Stretch {
+    extent: f64,
+    size: f64,
+    stretched: f64,
+}
+
+impl Stretch {
+    /// The place in the source of the result's `index`, held to the source.
+    fn source(&self, index: usize, coordinates: Coordinates) -> f64 {
+        let (Self { extent, size, stretched }, index) = (*self, index as f64);
+        let centred = (index + 0.5) * extent / stretched - 0.5;
+        let place = match coordinates {
+            Coordinates::Pytorch | Coordinates::Corners if size == 1.0 => 0.0,
+            Coordinates::HalfPixel | Coordinates::Pytorch => centred,
+            Coordinates::Symmetric => centred + extent / 2.0 * (1.0 - size / stretched),
+            Coordinates::Corners => index * (extent - 1.0) / (size - 1.0),
+            Coordinates::Asymmetric => index * extent / stretched,
+        };
+        place.min(extent - 1.0).max(0.0)
+    }
+}
+
+/// The axes that `node` resizes.
+fn stretches(node: &Node<'_>, terms: &Terms) -> Result<Vec<(usize, Stretch)>> {
+    let shape = terms.shape(node.input(0)?);
+    let given = |index| {
+        let input = node.optional(index).filter(|&input| !terms[input].shape.contains(&0));
+        input.map(|input| terms.numbers(input).map(<[f64]>::to_vec)).transpose()
+    };
+    let scales = given(if node.opset >= 11 { 2 } else { 1 })?.or(node.floats("scales")?);
+    let (is_size, numbers) = match (given(3)?, scales) {
+        (Some(_), Some(_)) => return Err(invalid("it has both scales and sizes")),
+        (sizes, scales) => (sizes.is_some(), required(sizes.or(scales), "scales")?),
+    };
+    let axes = match node.ints("axes")? {
+        Some(axes) => node::axes(axes, shape.len())?,
+        None => (0..shape.len()).collect(),
+    };
+    // Before operator set 11, nothing says how to shrink.
+    let least = if node.opset >= 11 { f64::MIN_POSITIVE } else { 1.0 };
+    if numbers.len() != axes.len() || !numbers.iter().all(|&number| number >= least) {
+        return Err(invalid(format!(
+            "it needs a scale or size of at least {least:.0} for each axis"
+        )));
+    }
+    type Choose = Option<fn(f64, f64) -> f64>;
+    let policies: [(_, Choose); 3] =
+        [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
+    let ratios = axes.iter().zip(&numbers).map(|(&axis, size)| size / shape[axis] as f64);
+    let policy = node.choice("keep_aspect_ratio_policy", "stretch", &policies)?;
+    let common = policy.and_then(|choose| ratios.reduce(choose));
+    let stretch = |(axis, number): (usize, f64)| {
+        let extent = shape[axis] as f64;
+        let (stretched, size) = match common {
+            _ if !is_size => (number * extent, (number * extent).floor()),
+            Some(scale) => (scale * extent, (scale * extent).round()),
+            None => (number, number),
+        };
+        (axis, Stretch { extent, size, stretched })
+    };
+    let all = axes.into_iter().zip(numbers).map(stretch);
+    Ok(all.filter(|(_, stretch)| stretch.stretched != stretch.extent).collect())
+}
+
+fn resize(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    use Coordinates::*;
+    let is_linear = node.choice("mode", "nearest", &[("nearest", false), ("linear", true)])?;
+    let [usual_coordinates, usual_rounding] = if node.opset >= 11 {
+        ["half_pixel", "round_prefer_floor"]
+    } else {
+        ["asymmetric", "floor"]
+    };
+    let all = [
+        ("half_pixel", HalfPixel),
+        ("half_pixel_symmetric", Symmetric),
+        ("pytorch_half_pixel", Pytorch),
+        ("align_corners", Corners),
+        ("asymmetric", Asymmetric),
+    ];
+    let coordinates = node.choice("coordinate_transformation_mode", usual_coordinates, &all)?;
+    type Round = fn(f64) -> f64;
+    let roundings: [(_, Round); 4] = [
+        ("round_prefer_floor", |x| (x - 0.5).ceil()),
+        ("round_prefer_ceil", |x| (x + 0.5).floor()),
+        ("floor", f64::floor),
+        ("ceil", f64::ceil),
+    ];
+    let round = node.choice("nearest_mode", usual_rounding, &roundings)?;
+    let mut x = node.input(0)?;
+    for (axis, stretch) in stretches(node, terms)? {
+        if is_linear && stretch.stretched < stretch.extent && node.flag("antialias", false)? {
+            return Err(unsupported("antialias must be 0 where an axis shrinks"));
+        }
+        if coordinates == Corners && stretch.size != stretch.stretched {
+            // ONNX's text and its reference implementation differ here.
+            return Err(unsupported("align_corners needs sizes, or scales that give whole ones"));
+        }
+        let (size, source) = (stretch.size as usize, |index| stretch.source(index, coordinates));
+        x = if is_linear {
+            let below = |i| (source(i).floor() as usize, 1.0 - source(i).fract());
+            let above = |i| (source(i).ceil() as usize, source(i).fract());
+            let sides =
+                [weighted(terms, x, axis, size, below)?, weighted(terms, x, axis, size, above)?];
+            terms.apply(Add, &sides)?
+        } else {
+            weighted(terms, x, axis, size, |index| (round(source(index)) as usize, 1.0))?
+        };
+    }
+    if is_linear { whole(terms, x) } else { Ok(x) }
+}
+
+/// Moves channels into square blocks of pixels if `spreads`, and otherwise back.
+fn shuffle(node: &Node<'_>, terms: &mut Terms, spreads: bool) -> Result<Term> {
+    let (x, block) = (node.input(0)?, required(node.int("blocksize")?, "blocksize")?);
+    let shape = terms.shape(x);
+    let misfit = || invalid(format!("blocks of {block} do not fit the shape {shape:?}"));
+    let (&[batch, channels, rows, columns], Ok(side @ 1..=0xffff)) =
+        (&shape[..], usize::try_from(block))
+    else {
+        return Err(misfit());
+    };
+    let (depth, rows, columns) = match spreads {
+        true => (channels / (side * side), rows, columns),
+        false => (channels, rows / side, columns / side),
+    };
+    // The axes with the blocks in space, and where each of those with the blocks in the channels comes from.
+    let spread = [batch, depth, rows, side, columns, side];
+    let order =
+        node.choice("mode", "DCR", &[("DCR", [0, 3, 5, 1, 2, 4]), ("CRD", [0, 1, 3, 5, 2, 4])])?;
+    let wide = [batch, depth, rows * side, columns * side];
+    let deep = [batch, depth * side * side, rows, columns];
+    if shape != if spreads { deep } else { wide } {
+        return Err(misfit());
+    }
+    let mut back = [0; 6];
+    order.iter().enumerate().for_each(|(to, &from)| back[from] = to);
+    let (split, moves, joined) = match spreads {
+        true => (order.map(|axis| spread[axis]), back, wide),
+        false => (spread, order, deep),
+    };
+    let x = terms.reshape(x, &split)?;
+    let x = terms.permute(x, &moves)?;
+    terms.reshape(x, &joined)
+}
