@@ -5,7 +5,7 @@ is open: the `Pipeline` of passes, the Program in `ir`, the interpreter in `inte
 itself in the `Engine`.
 """
 
-from ringfold import interp, ir, passes
+from ringfold import _native_errors, interp, ir, passes  # noqa: F401
 from ringfold._core import (
     ArtifactMaterial,
     Ciphertext,

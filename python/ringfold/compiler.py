@@ -15,6 +15,7 @@ from ringfold.capture.kept_calls import refuse_unhandled
 from ringfold.capture.result import CaptureResult, trace, unknown_shape
 from ringfold.capture.tape import capturing
 from ringfold.capture.values import Array, Structure
+from ringfold.columns import names_of
 from ringfold.conventions import Convention, stored_form
 from ringfold.errors import InputError
 from ringfold.model import Flooding, Model
@@ -24,6 +25,13 @@ from ringfold.progress import progress
 Source: TypeAlias = (
     Callable[..., Any] | str | os.PathLike[str] | _core.Program | _core.Compilation | CaptureResult
 )
+
+# Reading PyTorch's own files can run code, so that is left to whoever trusts them.
+_NO_SOURCES = {
+    ".rf": "it is compiled already, so read it with rf.load",
+    ".pt2": "read it with torch.export.load, and compile what that gives",
+    **dict.fromkeys([".pt", ".pth"], "load the module with torch, and compile that"),
+}
 
 
 def compile(
@@ -46,11 +54,12 @@ def compile(
     """Compiles `source` to run on encrypted data like `examples`.
 
     Args:
-        source: A `torch.nn.Module`, a function, the path of an `.mlir` or `.onnx` file, a Program,
-            a `CaptureResult` or a Compilation.
+        source: A `torch.nn.Module` or `ExportedProgram`, a function, the path of an `.mlir` or
+            `.onnx` file, a Program, a `CaptureResult` or a Compilation.
         examples: A list of calls, each an array or a tuple of arrays; the model then takes one
             call. Or one array whose first axis is the batch; the model then takes any number of
-            rows, and a source that mixes its rows is refused.
+            rows, and a source that mixes its rows is refused. A data frame's columns are from then
+            on matched by name.
         inputs: `rf.message()`, `rf.plaintext()` or `rf.static(value)` for each argument that is not
             encrypted, by name.
         ranges: The `(low, high)` of arguments, by name. Without examples every argument needs one,
@@ -102,6 +111,7 @@ def compile(
         for name in arguments.names:
             if arguments.specs[name].shape is None:
                 raise unknown_shape(name, arguments.specs[name])
+    columns = names_of(examples)
     with progress("compiling"):
         compiled = _core.compile(
             compilation,
@@ -117,9 +127,9 @@ def compile(
             entry=None if entry == "main" else entry,
             memory_limit=None if memory_limit is None else str(memory_limit),
             flooding=_flooding(flooding),
-            convention=stored_form(arguments, structure, rows),
+            convention=stored_form(arguments, structure, rows, columns),
         )
-    return Model(compiled, compilation, Convention(arguments, structure, rows))
+    return Model(compiled, compilation, Convention(arguments, structure, rows, columns=columns))
 
 
 def _flooding(given: Any) -> tuple[int, int] | None:
@@ -137,11 +147,18 @@ def _flooding(given: Any) -> tuple[int, int] | None:
 def _load(source: Source, inputs: Inputs, entry: str) -> _core.Compilation:
     """A Compilation of our own, for a source that is a Program already."""
     if isinstance(source, str | os.PathLike):
+        if way_out := _NO_SOURCES.get(os.path.splitext(os.fsdecode(source))[1].lower()):
+            raise InputError(f"{os.fsdecode(source)} is not IR text or ONNX; {way_out}")
         declared = by_name(inputs, []) if isinstance(inputs, Mapping) else {}
         shapes = {name: spec.shape for name, spec in declared.items() if spec.shape is not None}
         return _core.load_source(source, shapes=shapes, entry=entry)
     if isinstance(source, _core.Program):
         return _core.Compilation(source.clone(), entry=entry)
+    if hasattr(source, "predict"):
+        raise InputError(
+            f"a {type(source).__name__} cannot be traced; write it to an .onnx file, "
+            "as skl2onnx.to_onnx does for scikit-learn, and give that file's path"
+        )
     if not isinstance(source, _core.Compilation):
         raise InputError(
             "the source must be a torch.nn.Module, a function, a path, a Program, a CaptureResult "

@@ -20,6 +20,7 @@ from ringfold.batches import Rows
 from ringfold.capture.arguments import Arguments, Call, fingerprint, holds_torch, named_array
 from ringfold.capture.declarations import Shape
 from ringfold.capture.values import Array, Structure
+from ringfold.columns import in_order
 from ringfold.errors import InputError
 
 
@@ -63,17 +64,22 @@ class Convention:
     Attributes:
         rows: Set where the model always takes a batch.
         optional_rows: Set where a batch is taken, or given back, in place of one call.
+        columns: The names of the examples' columns, if they were a table.
     """
 
     arguments: Arguments | StoredArguments
     structure: Structure | None
     rows: Rows | None
     optional_rows: Rows | None = None
+    columns: Sequence[str] | None = None
 
     def calls(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[list[Array]], bool, bool]:
         """The calls of the Program, whether they are rows, and whether torch tensors were given."""
+        if self.columns:
+            args = [in_order(each, self.columns) for each in args]
+            kwargs = {name: in_order(each, self.columns) for name, each in kwargs.items()}
         call = self.arguments.call(args, kwargs)
         if self.rows is not None:
             return self.rows.split(*call.arrays), True, call.as_torch
@@ -102,12 +108,14 @@ class Convention:
         """The convention in a loaded plan. Without one, a model takes one call or a batch."""
         names = [each.name for each in plan.inputs]
         shape: Shape = plan.inputs[0].shape if names else ()
-        if plan.convention is None:
-            row = shape[1:] if len(shape) > 1 and shape[0] == 1 else shape
-            rows = Rows(names[0], shape, row) if names else None
-            return cls(StoredArguments(names, {}), None, None, rows)
         try:
-            stored = json.loads(plan.convention)
+            stored = json.loads(plan.convention or "{}")
+            columns = [*map(str, stored["columns"])] if "columns" in stored else None
+            # The command line notes the columns, and nothing else.
+            if set(stored) <= {"columns"}:
+                row = shape[1:] if len(shape) > 1 and shape[0] == 1 else shape
+                optional = Rows(names[0], shape, row) if names else None
+                return cls(StoredArguments(names, {}), None, None, optional, columns)
             arguments = StoredArguments([*map(str, stored["order"])], dict(stored["statics"]))
             structure = rows = None
             if stored["results"] is not None:
@@ -120,10 +128,15 @@ class Convention:
                 raise ValueError("it has other arguments than the model")
         except (KeyError, IndexError, TypeError, ValueError) as fault:
             raise InputError(f"the file's calling convention is malformed: {fault!r}") from None
-        return cls(arguments, structure, rows)
+        return cls(arguments, structure, rows, columns=columns)
 
 
-def stored_form(arguments: Arguments, structure: Structure | None, rows: Rows | None) -> str:
+def stored_form(
+    arguments: Arguments,
+    structure: Structure | None,
+    rows: Rows | None,
+    columns: Sequence[str] | None,
+) -> str:
     """The JSON that `Convention.of_plan` reads. It holds no static value, only their hashes."""
     return json.dumps(
         {
@@ -132,4 +145,5 @@ def stored_form(arguments: Arguments, structure: Structure | None, rows: Rows | 
             "results": None if structure is None else structure.to_json(),
             "rows": None if rows is None else rows.to_json(),
         }
+        | ({"columns": columns} if columns else {})
     )

@@ -19,7 +19,9 @@ class OperationSpec:
 
     Passes remove and merge only operations whose effect is "pure". The traits are "terminator",
     "isolated", "commutative" and "graph". `verifier(op)` is part of structural verification, and
-    `validator(op)` of readiness; each returns what is wrong, or None.
+    `validator(op)` of readiness; each returns what is wrong, or None. Readiness also checks the
+    roles, of which the last stands for all further values: "any", "encrypted", "public",
+    "plaintext", "key", "residues", "group" or "index".
     """
 
     name: str
@@ -32,6 +34,8 @@ class OperationSpec:
     traits: tuple[str, ...] = ()
     verifier: Callable[[Operation], str | None] | None = None
     validator: Callable[[Operation], str | None] | None = None
+    operand_roles: tuple[str, ...] = ()
+    result_roles: tuple[str, ...] = ()
 
 
 class Dialect:

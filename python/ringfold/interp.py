@@ -15,18 +15,21 @@ from typing import Any, TypeAlias, TypeVar
 
 from ringfold import _core
 from ringfold._core import Block, Compilation, Frame, Operation, Profiler, Program, Type
+from ringfold.capture import CaptureResult
 from ringfold.dialect import Dialect, OperationSpec
-from ringfold.errors import InputError
+from ringfold.errors import ExecutionError, InputError
 
 __all__ = [
     "Frame",
     "Interpreter",
+    "InterpreterError",
     "MethodTable",
     "Profiler",
     "ReturnValue",
     "Successor",
     "TraceEvent",
     "Tracer",
+    "WrapException",
     "YieldValue",
     "impl",
 ]
@@ -34,6 +37,17 @@ __all__ = [
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Pattern: TypeAlias = Type | str | type | None
 _Tables: TypeAlias = "MethodTable | type[MethodTable] | Dialect | Profiler | Iterable[_Tables]"
+
+
+InterpreterError = ExecutionError
+
+
+class WrapException(Exception):
+    """From a method: end the run, and have `eval` raise `exception`. Raising that directly does too."""
+
+    def __init__(self, exception: BaseException) -> None:
+        super().__init__(exception)
+        self.exception = exception
 
 
 class _Flow:
@@ -180,12 +194,23 @@ class Interpreter:
         other.keys = (*reversed(keys), *self.keys)
         return other
 
-    def eval(self, program: Program | Compilation, /, *args: Any, entry: str | None = None) -> Any:
+    def eval(
+        self,
+        program: Program | Operation | Compilation | CaptureResult,
+        /,
+        *args: Any,
+        entry: str | None = None,
+    ) -> Any:
         """Runs the function `entry`, and gives its result, or a tuple if it has not just one.
 
         Every operation that has no method is reported before any is run. A Compilation brings its
-        entry and its materials, and its workspace if this interpreter has none.
+        entry and its materials, and its workspace if this interpreter has none. A function of a
+        Program is its own entry.
         """
+        if isinstance(program, Operation) and program.name == "func.func":
+            entry, program = entry or program.symbol_name, program.program
+        if isinstance(program, CaptureResult):
+            program = program.compilation
         if isinstance(program, Program):
             program = Compilation(program)
         if not isinstance(program, Compilation):
@@ -196,9 +221,12 @@ class Interpreter:
             for name, types, method in table._methods()
         ]
         keys = list(dict.fromkeys(self.keys))
-        return _core.interpret(
-            program, entry, args, keys, methods, self._profilers, self.workspace, self.max_steps
-        )
+        try:
+            return _core.interpret(
+                program, entry, args, keys, methods, self._profilers, self.workspace, self.max_steps
+            )
+        except WrapException as wrapped:
+            raise wrapped.exception.with_traceback(wrapped.__traceback__) from None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} with keys {list(self.keys)}>"

@@ -20,8 +20,9 @@ from ringfold._core import (
     inventory_program,
     value_type,
 )
+from ringfold.capture.declarations import encrypted
 from ringfold.dialect import Dialect, OperationSpec
-from ringfold.errors import LimitError
+from ringfold.errors import InputError, LimitError
 from ringfold.reports import (
     Inventory,
     KeyRequirements,
@@ -72,7 +73,26 @@ Rule: TypeAlias = Callable[[Operation, Builder], Value | Operation | Sequence[Va
 
 def value_role(value: Value) -> str | None:
     """The role of `value`, or None for a type that has none."""
+    if not isinstance(value, Value):
+        raise InputError(f"expected a Value, found {type(value).__name__}")
     return value.role
+
+
+def _shaped(source: object, entry: str, shapes: object) -> _core.Compilation:
+    """A copy of `source` whose arguments have `shapes`, for `Engine.evaluation_keys`."""
+    if isinstance(source, Program):
+        source = _core.Compilation(source, entry=entry)
+    if not isinstance(source, _core.Compilation) or not isinstance(shapes, Mapping):
+        raise InputError("shapes= maps the arguments of a Program or a Compilation to their shapes")
+    copy = source.clone()
+    values = copy.program.function(copy.entry).regions[0][0].arguments
+    named = {each.name: value for each, value in zip(copy.arguments, values, strict=True)}
+    for name, shape in shapes.items():
+        if name not in named:
+            raise InputError(f"shapes= names {name!r}, but the arguments are: {', '.join(named)}")
+        named[name].type = named[name].type.with_state(shape=[*(encrypted(shape).shape or ())])
+    copy.program.update_signatures()
+    return copy
 
 
 class Attributes(MutableMapping[str, Any]):
@@ -117,6 +137,8 @@ def rewrite(program: Program, *rules: Rule, max_rounds: int = 32) -> PassResult:
     `rule(op, builder)` gets a builder that stands before `op`. It returns None or False if it does
     not match, the values or the operation that replace `op`, or True if it has made its own edits.
     """
+    if not isinstance(program, Program):
+        raise InputError(f"rewrite takes a Program, such as compilation.program, not {program!r}")
     changes = 0
     for _ in range(max_rounds):
         before = changes

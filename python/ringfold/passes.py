@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias, overload
 
+import numpy as np
+
 from ringfold import _core
 from ringfold._core import Compilation, Pass, Program, all_passes
+from ringfold.arrays import as_array, holds_numbers
 from ringfold.errors import InputError
+from ringfold.ir import Rule, rewrite
 from ringfold.reports import Diagnostic, PassResult
 
 __all__ = ["NamedPass", "Pass", "PassLike", "Pipeline", "all_passes", "default_pipeline"]
@@ -25,7 +31,7 @@ class NamedPass(Protocol):
         """Edits `compilation`, and returns a PassResult, a Program, a count of changes or None."""
 
 
-PassLike: TypeAlias = str | NamedPass | Callable[[Compilation], Any]
+PassLike: TypeAlias = str | NamedPass | Callable[[Compilation], Any] | Rule
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,18 @@ class _FunctionPass:
         return self.function(compilation)
 
 
+def _is_rule(function: Callable[..., Any]) -> bool:
+    """Whether `function` needs two arguments, as a rule does, where a pass takes one."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return False
+    return 2 == sum(
+        each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
+        for each in parameters
+    )
+
+
 def _named(given: Any) -> NamedPass:
     if isinstance(given, str):
         return Pass(given.strip())
@@ -46,6 +64,8 @@ def _named(given: Any) -> NamedPass:
     if callable(getattr(given, "run", None)):
         named: NamedPass = given if hasattr(given, "name") else _FunctionPass(name, given.run)
         return named
+    if callable(given) and _is_rule(given):
+        return _FunctionPass(name, lambda compilation: rewrite(compilation.program, given))
     if callable(given):
         return _FunctionPass(name, given)
     raise InputError(
@@ -81,11 +101,40 @@ def _derived(materials: Mapping[str, Any]) -> dict[str, Any]:
     return {symbol: materials[symbol] for symbol in materials if symbol.startswith("ringfold/")}
 
 
+def _is_same(new: Any, old: Any) -> bool:
+    is_numeric = isinstance(old, float | int) or holds_numbers(old)
+    return is_numeric and np.array_equal(new, as_array(old), equal_nan=True)
+
+
+def _rename_changed(
+    result: Compilation, before: Mapping[str, Any], shared: Mapping[str, Any]
+) -> set[str]:
+    """Gives a symbol of its own to each material that a pass changed and the workspace also has.
+
+    The workspace's materials come first in a run, and the source still needs them as they were.
+    Returns their old symbols.
+    """
+    bindings, renamed = result.material_bindings, {}
+    for symbol in bindings.keys() & shared.keys():
+        new, olds = bindings[symbol], (before.get(symbol), shared[symbol])
+        if isinstance(new, np.ndarray | float | int) and not any(
+            _is_same(new, old) for old in olds
+        ):
+            names = (f"ringfold/{symbol}/{count}" for count in itertools.count())
+            renamed[symbol] = next(n for n in names if n not in shared and n not in bindings)
+    bindings.update({new: bindings[old] for old, new in renamed.items()})
+    for op in result.program.walk() if renamed else ():
+        if op.name == "fhelium.material.ref" and op.attributes.get("symbol") in renamed:
+            op.attributes["symbol"] = renamed[op.attributes["symbol"]]
+    return set(renamed)
+
+
 class Pipeline(Sequence[NamedPass]):
     """An ordered tuple of passes. It never changes: each method returns a new pipeline.
 
-    A pass is the name of one of Ringfold's, an object with `name` and `run(compilation)`, or a
-    function of the compilation. A str of names with commas between them is a pipeline too.
+    A pass is the name of one of Ringfold's, an object with `name` and `run(compilation)`, a
+    function of the compilation, or a rule `(op, builder)` as `rf.ir.rewrite` takes it. A str of
+    names with commas between them is a pipeline too.
     """
 
     def __init__(self, passes: Iterable[PassLike] | str = ()) -> None:
@@ -109,7 +158,7 @@ class Pipeline(Sequence[NamedPass]):
         """Runs the passes on a copy of `compilation`, and verifies the Program after each.
 
         The result has one more report for each pass, and the same workspace object, whose
-        "materials" gain those that the passes made. The workspace's "parameters", or those of
+        "materials" gain those that the passes made or changed, under new symbols. The workspace's "parameters", or those of
         its "engine", pin the parameters.
         """
         if isinstance(compilation, Program):
@@ -123,7 +172,9 @@ class Pipeline(Sequence[NamedPass]):
         source = compilation.clone()
         source.material_bindings.update(_derived(materials) | source.material_bindings)
         result = _core.run_passes(self, source)
-        if derived := _derived(result.material_bindings):
+        changed = _rename_changed(result, source.material_bindings, materials)
+        made = _derived(result.material_bindings)
+        if derived := {symbol: made[symbol] for symbol in made if symbol not in changed}:
             result.workspace.setdefault("materials", materials).update(derived)
         return result
 

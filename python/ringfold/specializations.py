@@ -18,7 +18,7 @@ from ringfold.capture.arguments import Binder, fingerprint, holds_torch, named_a
 from ringfold.capture.declarations import Inputs, InputSpec, Shape
 from ringfold.capture.result import CaptureResult, capture
 from ringfold.capture.tape import is_capturing
-from ringfold.capture.values import Array
+from ringfold.capture.values import Array, runnable
 from ringfold.compiler import compile
 from ringfold.errors import InputError, RangeError
 from ringfold.model import Model, check_backend
@@ -201,6 +201,6 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
             raise InputError(
                 f"rf.jit takes a function or a module, not a {type(function).__name__}"
             )
-        return JitFunction(function, inputs, backend, options)
+        return JitFunction(runnable(function), inputs, backend, options)
 
     return decorate if function is None else decorate(function)

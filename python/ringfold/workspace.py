@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from ringfold import _core
+from ringfold.errors import InputError
 
 
 class Workspace(MutableMapping[str, Any]):
@@ -25,7 +26,10 @@ class Workspace(MutableMapping[str, Any]):
     def __init__(
         self, entries: Mapping[str, Any] | Iterable[tuple[str, Any]] = (), /, **more: Any
     ) -> None:
-        self._entries: dict[str, Any] = dict(entries, **more)
+        try:
+            self._entries: dict[str, Any] = dict(entries, **more)
+        except (TypeError, ValueError) as fault:
+            raise InputError(f"a workspace is made of a mapping: {fault}") from fault
         self._link_cache = _core.LinkCache()
 
     def __getitem__(self, key: str) -> Any:

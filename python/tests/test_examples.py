@@ -1,4 +1,4 @@
-"""Runs the numbered examples, each of which checks its own results."""
+"""Runs the numbered examples and the three jobs, each of which checks its own results."""
 
 import subprocess
 import sys
@@ -13,3 +13,10 @@ FOLDER = Path(__file__).parents[2] / "examples" / "python"
 def test_the_example_runs(number, tmp_path):
     (example,) = FOLDER.glob(f"{number}_*.py")
     subprocess.run([sys.executable, example], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("job", ["table_from_csv", "images_apart", "own_pass"])
+def test_the_job_runs(job, tmp_path):
+    subprocess.run(
+        [sys.executable, FOLDER.with_name("jobs") / f"{job}.py"], cwd=tmp_path, check=True
+    )

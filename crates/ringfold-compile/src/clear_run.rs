@@ -35,16 +35,19 @@ impl ClearRun {
         let extensions =
             ClearExtensions::of(compilation).map(|tables| tables.0.clone()).unwrap_or_default();
         let interpreter = extensions.into_iter().chain(overlay).fold(base, Interpreter::overlay);
-        let explain = |fault| {
+        let explain = |fault: Error| {
             let uncovered = interpreter.uncovered(program, compilation.entry()).unwrap_or_default();
-            let Some(op) = uncovered.into_iter().find(|&op| is_on_residues(op)) else {
-                return fault;
+            let Some(&op) = uncovered.iter().find(|&&op| is_on_residues(op)) else {
+                let advice = "Ringfold has no operation of that name. Check its spelling, lower \
+                              it with a pass, or bind a handler.";
+                let is_unknown = uncovered.first().is_some_and(|op| op.spec().is_none());
+                return if is_unknown { fault.note(advice) } else { fault };
             };
             let message = "works on the residues of given primes, so the program has no clear \
                            results and cannot be compiled";
             op.error(ErrorKind::Unsupported, message).note(
-                "Give the program as it was before lower-ckks-to-rns, or run this one with an \
-                 engine and keys through Program.run.",
+                "Give the program as it was before lower-ckks-to-rns, or run this one as it is \
+                 written, through Program.run or ringfold run --backend cpu.",
             )
         };
         let linked = interpreter.link(program.clone(), compilation.entry()).map_err(explain)?;

@@ -12,10 +12,11 @@ use ringfold::dialects::{
 };
 use ringfold::ir::standard::func;
 use ringfold::ir::{Bindings, OpRef};
+use ringfold::runtime::prepare_material_bindings;
 use ringfold::{ErrorKind, ir, onnx};
 
-use crate::engine::Parameters;
-use crate::fault::{Outcome, invalid, unsupported};
+use crate::engine::{EvaluationKeys, Parameters};
+use crate::fault::{Fault, Outcome, invalid, unsupported};
 use crate::ir::{Program, Shared, role, role_name};
 use crate::lock;
 use crate::passes::pass_report;
@@ -117,10 +118,10 @@ impl Compilation {
     #[pyo3(signature = (program, workspace = None, material_bindings = None, *, entry = "main"))]
     fn new<'py>(
         py: Python<'py>,
-        program: &Program,
+        #[pyo3(from_py_with = crate::fault::argument)] program: PyRef<'_, Program>,
         workspace: Option<Bound<'py, PyAny>>,
         material_bindings: Option<Bound<'py, PyAny>>,
-        entry: &str,
+        #[pyo3(from_py_with = crate::fault::argument)] entry: &str,
     ) -> Outcome<Self> {
         let rest =
             ringfold::Compilation::new(ir::Program::empty(&ir::registry())).with_entry(entry);
@@ -217,6 +218,40 @@ impl Compilation {
         change_role(&mut changed, rest.entry(), name, self::role(role)?)?;
         self.set_program(&Program(Shared::new(changed)));
         Ok(())
+    }
+
+    /// Binds the materials that are absent, and gives the symbols that still are. What is bound already stays.
+    ///
+    /// Keys come from `keys`, and all else from the first `provider(symbol, kind)` that does not give None.
+    #[pyo3(signature = (*providers, keys = None))]
+    fn prepare_material_bindings(
+        &self,
+        providers: &Bound<'_, PyTuple>,
+        keys: Option<&EvaluationKeys>,
+    ) -> Outcome<Vec<String>> {
+        let py = providers.py();
+        let provide = |symbol: &str, kind: Option<&str>| -> ir::Result<_> {
+            for provider in providers {
+                let given = provider.call1((symbol, kind)).map_err(Fault::from)?;
+                if !given.is_none() {
+                    self.material_bindings(py)
+                        .and_then(|held| held.set_item(symbol, &given))
+                        .map_err(Fault::from)?;
+                    return Ok(Some(datum(&given, None)?));
+                }
+            }
+            Ok(None)
+        };
+        let (program, mut bindings) = (self.program().0.read(), self.bindings(py)?);
+        let keys = keys.map(|keys| &keys.0);
+        let unbound = prepare_material_bindings(&program, &mut bindings, &[&provide], keys)?;
+        let held = self.material_bindings(py)?;
+        for (symbol, binding) in &bindings {
+            if !held.contains(symbol)? {
+                held.set_item(symbol, values::object(py, &binding.get(), None)?)?;
+            }
+        }
+        Ok(unbound)
     }
 
     /// A copy with its own Program and its own dict of materials. The arrays and the workspace are shared.

@@ -33,6 +33,19 @@ pub fn mismatch(expected: &str, object: &Bound<'_, PyAny>) -> Fault {
     }
 }
 
+/// `error`, which PyO3 raised for an argument, as an `InputError`.
+pub fn refused_argument(py: Python<'_>, error: &PyErr) -> PyErr {
+    let notes =
+        error.value(py).getattr("__notes__").and_then(|notes| notes.extract::<Vec<String>>());
+    let parts = [vec![error.value(py).to_string()], notes.unwrap_or_default()].concat();
+    invalid(parts.join(", ")).into()
+}
+
+/// An argument of a constructor. Those of all other calls are guarded by `ringfold._native_errors`.
+pub fn argument<'a, 'py, T: FromPyObject<'a, 'py>>(object: &'a Bound<'py, PyAny>) -> PyResult<T> {
+    object.extract::<T>().map_err(|error| refused_argument(object.py(), &error.into()))
+}
+
 /// The error for an attempt to pickle or copy `holder`.
 pub fn keeps_secret(holder: &str) -> Fault {
     invalid(format!("{holder} holds a secret key, so it cannot be pickled or copied"))

@@ -23,7 +23,7 @@ pub struct Pass(Arc<dyn pass::Pass>);
 #[pymethods]
 impl Pass {
     #[new]
-    fn new(name: &str) -> Outcome<Self> {
+    fn new(#[pyo3(from_py_with = crate::fault::argument)] name: &str) -> Outcome<Self> {
         Ok(Self(pass_table().get(name)?))
     }
 

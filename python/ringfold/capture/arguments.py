@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter
@@ -226,7 +227,11 @@ def batch_array(name: str, examples: Any) -> Array:
     """The rows of a bare array."""
     if not hasattr(examples, "__array__"):
         kind = type(examples).__name__
-        raise InputError(f"examples must be a list of calls or an array of rows, not a {kind}")
+        is_path = isinstance(examples, str | os.PathLike)
+        way_out = "; read the file with pandas.read_csv or numpy.load" if is_path else ""
+        raise InputError(
+            f"examples must be a list of calls or an array of rows, not a {kind}{way_out}"
+        )
     array = named_array(name, examples)
     if not array.shape or not len(array):
         raise InputError(f"{name} has the shape {array.shape}, and so no rows. {BATCH_HINT}")

@@ -72,6 +72,8 @@ def vector_norm(x: Traced, order: float, axes: Any, keepdims: bool) -> Any:
 
 def product(x: Traced, axes: Any = None, keepdims: bool = False) -> Traced:
     """The product over `axes`, as a tree of the least depth."""
+    if x.ndim == 0:
+        return x.copy()
     chosen = range(x.ndim) if axes is None else [axis % x.ndim for axis in np.ravel(axes)]
     shape = [1 if axis in chosen else extent for axis, extent in enumerate(x.shape)]
     order = np.moveaxis(numbered(x.shape), list(chosen), range(len(chosen)))

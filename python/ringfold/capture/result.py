@@ -29,7 +29,7 @@ from ringfold.capture.numpy_tracer import NumpyTracer
 from ringfold.capture.open_shapes import PROBES, erase_shapes
 from ringfold.capture.tape import Tape, capturing, place_of_fault
 from ringfold.capture.traced import NeedsNumpy, NeedsTorch, Traced, traced
-from ringfold.capture.values import Structure, is_torch_module
+from ringfold.capture.values import Structure, is_torch_module, runnable
 from ringfold.errors import Error, InputError, UnsupportedError
 from ringfold.workspace import Workspace
 
@@ -118,6 +118,7 @@ def trace(
     """
     if not callable(source):
         raise InputError(f"rf.trace takes a module or a function, not a {type(source).__name__}")
+    source = runnable(source)
     binder = Binder(signature_of(source), inputs)
     if examples is None:
         return _from_declarations(source, binder)

@@ -37,6 +37,8 @@ _KNOWN |= {"getitem", "ringfold.elementwise"}
 _INTERPOLATIONS = ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"]
 # The value of a node that could not be read, and of all that follows from it.
 _LOST = object()
+# What orders the operators that have effects, such as printing. It carries nothing.
+_TOKEN = object()
 
 
 def read(exported: ExportedProgram, tape: Tape, inputs: Sequence[Traced]) -> list[Any]:
@@ -47,6 +49,8 @@ def read(exported: ExportedProgram, tape: Tape, inputs: Sequence[Traced]) -> lis
     for spec in exported.graph_signature.input_specs:
         if spec.kind is InputKind.USER_INPUT:
             arguments.append(next(rest))
+        elif spec.kind is InputKind.TOKEN:
+            arguments.append(_TOKEN)
         else:
             arguments.append(reader.weight(exported, spec.target or ""))
     outputs = list(
@@ -57,7 +61,11 @@ def read(exported: ExportedProgram, tape: Tape, inputs: Sequence[Traced]) -> lis
         )
     )
     for output, _ in outputs:
-        if output.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
+        if output.kind not in (
+            OutputKind.USER_OUTPUT,
+            OutputKind.USER_INPUT_MUTATION,
+            OutputKind.TOKEN,
+        ):
             raise UnsupportedError(
                 f"the model changes {short_name(output.target or 'its state')} when it runs, and "
                 f"a compiled model keeps no state. If it is in training mode: {EVAL_HINT}"
@@ -202,6 +210,9 @@ class _Reader:
         if name == "getitem":
             part = args[0][args[1]]
             return self._keep(node.all_input_nodes[0], args[1]) if part is None else part
+        if name == "with_effects" and not args[1]._schema.returns:
+            # It prints or checks, and no result depends on it.
+            return _TOKEN, _TOKEN
         if name in ("wrap_with_set_grad_enabled", "wrap_with_autocast"):
             at = next(i for i, arg in enumerate(args) if isinstance(arg, torch.fx.GraphModule))
             return self.run(args[at].graph, args[at + 1 :])

@@ -221,7 +221,11 @@ def _attention(
     dropout: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Any:
+    if enable_gqa:
+        heads = np.shape(query)[-3]
+        key, value = (np.repeat(each, heads // np.shape(each)[-3], -3) for each in (key, value))
     scale = np.shape(query)[-1] ** -0.5 if scale is None else scale
     scores = query @ np.swapaxes(key, -1, -2) * scale
     if isinstance(mask, Traced) or not isinstance(scores, Traced):
@@ -237,7 +241,9 @@ def _attention(
         return emit("softmax", scores) @ value
     # No polynomial reaches minus infinity, so hidden keys are taken out of the sum instead.
     weights = emit("softmax", scores) * seen
-    return weights / weights.sum(-1, keepdims=True) @ value
+    total, is_blind = weights.sum(-1, keepdims=True), ~seen.any(-1, keepdims=True)
+    # torch gives zeros for a query that sees no key.
+    return weights / (total + is_blind if is_blind.any() else total) @ value
 
 
 RULES: dict[str, Rule] = {

@@ -25,6 +25,13 @@ def is_torch_module(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
 
 
+def runnable(source: Callable[..., Any]) -> Callable[..., Any]:
+    """`source`, or the module of a `torch.export.ExportedProgram`, which cannot be called itself."""
+    exported = getattr(sys.modules.get("torch.export"), "ExportedProgram", ())
+    held: Any = source
+    return held.module() if isinstance(source, exported) else source
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """`tree` with `function` of each leaf, through tuples, lists, dicts and dataclasses."""
     if isinstance(tree, tuple | list):

@@ -7,10 +7,11 @@
 use std::collections::BTreeMap;
 
 use ringfold_dialects::ckks::{self, Key};
-use ringfold_dialects::{State, core, logical, rns};
+use ringfold_dialects::{State, core, is_secret, logical, rns};
 use ringfold_ir::pass::Diagnostic;
 use ringfold_ir::{Error, ErrorKind, OpRef, Program, Result, Value};
 
+use super::handler_keys;
 use crate::passes::upgrade_dialects::upgraded;
 
 /// The keys that an entry needs. Each has the least recorded depth of a use, which is 0 if a use records none.
@@ -74,7 +75,12 @@ impl KeyRequirements {
                     }
                 }
             }
-            _ => return Ok(()),
+            _ => {
+                for key in declared_keys(op)? {
+                    lower(&mut self.keys, key, 0);
+                }
+                return Ok(());
+            }
         };
         let depth = depth();
         keys.into_iter().for_each(|key| lower(&mut self.keys, key, depth));
@@ -104,6 +110,12 @@ pub fn analyze_evaluation_key_requirements(
     }
     found.unresolved = faults.iter().map(warning).collect();
     Ok(found)
+}
+
+/// The keys that `op` declares for its handler, by the shapes on its operands' types.
+pub(crate) fn declared_keys(op: OpRef<'_>) -> Result<Vec<Key>> {
+    let type_of = |value| Some(op.program().type_of(value)).filter(|ty| is_secret(ty));
+    handler_keys(op, |value| State::of(type_of(value)?).shape)
 }
 
 pub(super) fn warning(fault: &Error) -> Diagnostic {

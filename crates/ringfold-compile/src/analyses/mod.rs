@@ -3,6 +3,7 @@
 pub(crate) mod ckks_state;
 pub(crate) mod depth;
 mod entry_requirements;
+mod handler_keys;
 mod inventory;
 mod key_requirements;
 pub mod range;
@@ -11,6 +12,8 @@ mod value_states;
 
 pub use ckks_state::{CkksState, CkksStates, LEVELS, analyze_ckks_states};
 pub use entry_requirements::{EntryRequirements, analyze_requirements};
+pub use handler_keys::handler_keys;
 pub use inventory::{Inventory, inventory_program};
+pub(crate) use key_requirements::declared_keys;
 pub use key_requirements::{KeyRequirements, analyze_evaluation_key_requirements};
 pub use value_states::{ValueState, analyze_value_states};

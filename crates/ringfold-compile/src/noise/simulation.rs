@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::{LEVELS, is_handled};
+use crate::analyses::declared_keys;
 use crate::passes::PERIOD;
 use crate::recorded::chosen_parameters;
 use crate::{ClearRun, Figure, FloodingPlan, Interval, Packing, bootstrap_plan, probes};
@@ -354,7 +355,8 @@ fn noise(op: OpRef<'_>, parameters: &Parameters) -> Result<Noise> {
         }
         _ if is_handled(op) => {
             let rescales = LEVELS.get(op)?.unwrap_or(0) as f64;
-            Noise::Even(rescales * parameters.rescale_noise(2) / scale)
+            let switches = declared_keys(op)?.len() as f64;
+            Noise::Even((rescales * parameters.rescale_noise(2) + switches * switch) / scale)
         }
         _ => Noise::None,
     })

@@ -110,11 +110,15 @@ impl Engine {
     #[pyo3(signature = (parameters, *, secret_key = None, public_key = None, evaluation_keys = None))]
     fn new(
         py: Python<'_>,
-        parameters: &Parameters,
-        secret_key: Option<&SecretKey>,
-        public_key: Option<&PublicKey>,
-        evaluation_keys: Option<&EvaluationKeys>,
+        #[pyo3(from_py_with = crate::fault::argument)] parameters: PyRef<'_, Parameters>,
+        #[pyo3(from_py_with = crate::fault::argument)] secret_key: Option<PyRef<'_, SecretKey>>,
+        #[pyo3(from_py_with = crate::fault::argument)] public_key: Option<PyRef<'_, PublicKey>>,
+        #[pyo3(from_py_with = crate::fault::argument)] evaluation_keys: Option<
+            PyRef<'_, EvaluationKeys>,
+        >,
     ) -> Outcome<Self> {
+        let (parameters, secret_key) = (&*parameters, secret_key.as_deref());
+        let (public_key, evaluation_keys) = (public_key.as_deref(), evaluation_keys.as_deref());
         let keyring = compute(py, || {
             let engine = ckks::Engine::shared(&parameters.0);
             if secret_key.is_none() && public_key.is_none() && evaluation_keys.is_none() {
@@ -155,10 +159,11 @@ impl Engine {
 
     /// The keys that a Program, a Compilation or key requirements call for, and those that are named.
     ///
+    /// A roll's keys depend on its tensor's shape, so `shapes` gives those of arguments whose types have none.
     /// With no argument, it gives the keys that have been made so far.
     #[pyo3(signature = (
         source = None, /, *, entry = "main", rotations = Vec::new(), relinearization = false, conjugation = false,
-        bootstrap = false
+        bootstrap = false, shapes = None
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn evaluation_keys(
@@ -170,7 +175,11 @@ impl Engine {
         relinearization: bool,
         conjugation: bool,
         bootstrap: bool,
+        shapes: Option<Bound<'_, PyAny>>,
     ) -> Outcome<EvaluationKeys> {
+        let shaped = shapes
+            .map(|shapes| crate::from_package(py, "ir", "_shaped")?.call1((&source, entry, shapes)))
+            .transpose()?;
         let mut plan = match source {
             Some(source) => self.plan(&source, entry)?,
             None if rotations.is_empty() && !(relinearization || conjugation || bootstrap) => {
@@ -178,6 +187,12 @@ impl Engine {
             }
             None => KeyPlan::new(self.0.engine.parameters()),
         };
+        // Readiness knows no shapes, so the keys that it looks for stay.
+        if let Some(shaped) = shaped {
+            self.plan(&shaped, entry)?
+                .iter()
+                .try_for_each(|(kind, depth)| plan.require(kind, depth))?;
+        }
         require(&mut plan, &rotations, relinearization, conjugation)?;
         if bootstrap {
             require_bootstrap(&mut plan)?;

@@ -5,7 +5,7 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 use ringfold::ckks::{self, Bootstrapping};
 use ringfold::{ParameterSpec, Security};
 
-use crate::fault::{Outcome, invalid};
+use crate::fault::{Outcome, invalid, refused_argument};
 use crate::files;
 use crate::threads::compute;
 use crate::values::{count, counts};
@@ -95,7 +95,11 @@ fn build(
     keywords: Option<&Bound<'_, PyDict>>,
     build: fn(&ParameterSpec) -> ckks::Result<ringfold::Parameters>,
 ) -> Outcome<Parameters> {
-    let request = args.py().get_type::<Request>().call(args, keywords)?;
+    let py = args.py();
+    let request = py.get_type::<Request>().call(args, keywords).map_err(|error| {
+        let is_conversion = error.get_type(py).module().is_ok_and(|module| module == "builtins");
+        if is_conversion { refused_argument(py, &error) } else { error }
+    })?;
     let Request { spec, is_precision_open } = request.cast::<Request>().map_err(PyErr::from)?.get();
     compute(args.py(), || {
         let built = match build(spec) {

@@ -50,7 +50,7 @@ impl Type {
 #[pymethods]
 impl Type {
     #[new]
-    fn new(text: &str) -> Outcome<Self> {
+    fn new(#[pyo3(from_py_with = crate::fault::argument)] text: &str) -> Outcome<Self> {
         Ok(Self(ir::Type::parse(&ir::registry(), text)?))
     }
 
@@ -129,7 +129,7 @@ pub struct Attribute(pub Attr);
 #[pymethods]
 impl Attribute {
     #[new]
-    fn new(text: &str) -> Outcome<Self> {
+    fn new(#[pyo3(from_py_with = crate::fault::argument)] text: &str) -> Outcome<Self> {
         Ok(Self(Attr::parse(&ir::registry(), text)?))
     }
 
@@ -263,7 +263,11 @@ impl Location {
 impl Location {
     #[new]
     #[pyo3(signature = (file, line, column = 0))]
-    fn new(file: &str, line: u32, column: u32) -> Self {
+    fn new(
+        #[pyo3(from_py_with = crate::fault::argument)] file: &str,
+        #[pyo3(from_py_with = crate::fault::argument)] line: u32,
+        #[pyo3(from_py_with = crate::fault::argument)] column: u32,
+    ) -> Self {
         Self(ir::Location::file(file, line, column))
     }
 

@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
-use ringfold::dialects::{Role, State, core, semantic};
+use pyo3::types::PyDict;
+use ringfold::dialects::{Role, State, core, semantic, tensor};
 use ringfold::ir::standard::func;
 use ringfold::ir::{self, NewOp, Position};
 
@@ -71,6 +72,19 @@ impl Builder {
     }
 }
 
+/// Gives the result of `id` its shape, if it is a tensor operation whose operands have theirs.
+fn infer_shape(program: &mut ir::Program, id: ir::Op) {
+    let op = program.op(id);
+    let (Ok(operation), &[result]) = (tensor::Operation::of(op), op.results()) else { return };
+    let shapes: Option<Vec<_>> = op.operand_types().map(|ty| State::of(ty).shape).collect();
+    let shape = shapes.and_then(|shapes| {
+        operation.result_shape(&shapes.iter().map(Vec::as_slice).collect::<Vec<_>>()).ok()
+    });
+    if let Some(shape) = shape {
+        program.set_type(result, State::shaped(shape).merged_into(program.type_of(result)));
+    }
+}
+
 #[pymethods]
 impl Builder {
     /// A builder just before `op`: the place for what replaces it.
@@ -127,7 +141,9 @@ impl Builder {
         )
     }
 
-    /// Adds an operation of one result, and gives that. Its type defaults to the first secret operand's, or the first's.
+    /// Adds an operation of one result, and gives that.
+    ///
+    /// Its type defaults to the first secret operand's, or the first's, in the shape that a tensor operation gives.
     #[pyo3(signature = (name, operands = None, r#type = None, attributes = None))]
     fn value<'py>(
         &self,
@@ -137,7 +153,11 @@ impl Builder {
         attributes: Option<Bound<'py, PyAny>>,
     ) -> Outcome<Value> {
         let (new, operands) = self.start(name, operands.as_ref())?;
+        let is_stated = r#type.is_some();
         let ty = match r#type {
+            Some(ty) if ty.is_instance_of::<PyDict>() => {
+                return Err(invalid("the third argument is the type; give a dict as attributes="));
+            }
             Some(ty) => self.program.ty(&ty)?,
             None => {
                 let program = self.program.read();
@@ -148,7 +168,12 @@ impl Builder {
                     .ok_or_else(|| invalid(format!("{name} has no operand, so give its type")))?
             }
         };
-        self.push(new.result(ty).attributes(read_dict(attributes.as_ref())?), Vec::new())?.result()
+        let op =
+            self.push(new.result(ty).attributes(read_dict(attributes.as_ref())?), Vec::new())?;
+        if !is_stated {
+            self.program.edit(|program| infer_shape(program, op.id));
+        }
+        op.result()
     }
 
     /// Adds a public number.

@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use ringfold::ErrorKind;
+use ringfold::dialects::{Expect, Port, Signature};
 use ringfold::ir::{self, Arity, Dialect, Effect, OpRef, OperationSpec, Registry, Trait};
 
 use super::Operation;
@@ -24,6 +25,17 @@ const TRAITS: [(&str, Trait); 4] = [
     ("isolated", Trait::Isolated),
     ("commutative", Trait::Commutative),
     ("graph", Trait::Graph),
+];
+
+const ROLES: [(&str, Expect); 8] = [
+    ("any", Expect::Any),
+    ("encrypted", Expect::Encrypted),
+    ("public", Expect::Public),
+    ("plaintext", Expect::Plaintext),
+    ("key", Expect::Key),
+    ("residues", Expect::Residues),
+    ("group", Expect::Group),
+    ("index", Expect::Index),
 ];
 
 fn keyword<T: Copy>(words: &[(&str, T)], word: &str) -> Outcome<T> {
@@ -70,7 +82,34 @@ fn read_spec(given: &Bound<'_, PyAny>) -> Outcome<OperationSpec> {
         spec = spec.with_trait(keyword(&TRAITS, &word?.extract::<String>()?)?);
     }
     spec = check("verifier")?.into_iter().fold(spec, OperationSpec::with_structure);
-    Ok(check("validator")?.into_iter().fold(spec, OperationSpec::with_validator))
+    let roles = |name| -> Outcome<Vec<Expect>> {
+        let words: Vec<String> = given.getattr(name)?.extract()?;
+        words.iter().map(|word| keyword(&ROLES, word)).collect()
+    };
+    let (operands, results) = (roles("operand_roles")?, roles("result_roles")?);
+    let validator = check("validator")?;
+    Ok(spec.with_validator(move |op| {
+        check_roles(op, "operand", op.operands(), &operands)?;
+        check_roles(op, "result", op.results(), &results)?;
+        validator.as_ref().map_or(Ok(()), |validator| validator(op))
+    }))
+}
+
+/// Checks that each of `values` has its role. The last role stands for all further values.
+fn check_roles(
+    op: OpRef<'_>,
+    what: &str,
+    values: &[ir::Value],
+    roles: &[Expect],
+) -> ir::Result<()> {
+    let roles = roles.iter().chain(roles.last().into_iter().cycle());
+    let mut all = values.iter().zip(roles).enumerate();
+    match all.find(|(_, (value, role))| !role.admits(op.program().type_of(**value))) {
+        Some((index, (_, role))) => {
+            Err(op.error(ErrorKind::Structure, format!("{what} {index} must be {}", role.as_str())))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The check that `function(op)` makes: it returns what is wrong, or None.
@@ -89,6 +128,12 @@ pub fn write_spec<'py>(py: Python<'py>, spec: &OperationSpec) -> PyResult<Bound<
     let effect = EFFECTS.iter().find(|(_, effect)| *effect == spec.effect()).map(|(word, _)| word);
     let traits: Vec<_> =
         TRAITS.iter().filter(|&&(_, own)| spec.has(own)).map(|(word, _)| word).collect();
+    let roles = |ports: fn(&Signature) -> &[Port]| {
+        let word =
+            |port: &Port| ROLES.iter().find(|(_, own)| *own == port.expects).map(|own| own.0);
+        let ports = spec.fact::<Signature>().map(ports).unwrap_or_default();
+        PyTuple::new(py, ports.iter().map(word))
+    };
     from_package(py, "dialect", "OperationSpec")?.call1((
         &**spec.name(),
         fixed(spec.operands()),
@@ -98,6 +143,10 @@ pub fn write_spec<'py>(py: Python<'py>, spec: &OperationSpec) -> PyResult<Bound<
         spec.summary(),
         fixed(spec.regions()),
         PyTuple::new(py, traits)?,
+        py.None(),
+        py.None(),
+        roles(|signature| &signature.operands)?,
+        roles(|signature| &signature.results)?,
     ))
 }
 

@@ -107,10 +107,17 @@ impl Program {
         self.study(py, ringfold::interp::to_graphviz)
     }
 
-    /// A copy that can be edited apart. Handles into this Program do not reach into the copy.
+    /// A verified copy that can be edited apart. Handles into this Program do not reach into the copy.
     #[pyo3(name = "clone")]
-    fn copy(&self) -> Self {
-        Self(Shared::new(self.0.read()))
+    fn verified_copy(&self, py: Python<'_>) -> Outcome<Self> {
+        let copy = self.__copy__();
+        copy.verify_structure(py, false).map(|()| copy)
+    }
+
+    /// Notes on materials, by symbol: any JSON data. They are kept in the text, and do not constrain what is bound.
+    #[getter]
+    fn material_descriptions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        crate::from_package(py, "materials", "Descriptions")?.call1((self.module(),))
     }
 
     /// Makes `dialects` known from now on.
@@ -211,11 +218,11 @@ impl Program {
     }
 
     fn __copy__(&self) -> Self {
-        self.copy()
+        Self(Shared::new(self.0.read()))
     }
 
     fn __deepcopy__(&self, _memo: &Bound<'_, PyAny>) -> Self {
-        self.copy()
+        self.__copy__()
     }
 
     fn __str__(&self, py: Python<'_>) -> Outcome<String> {

@@ -76,18 +76,20 @@ fn roll(context: &Context, op: OpRef<'_>) -> Result<Kernel> {
     Ok(single(move |engine, x| {
         let (a, shape) = (x[0].ciphertext()?, declared.settle(x[0].shape()));
         check_fits(engine, shape.as_deref())?;
-        let rolled = match Roll::new(shape.as_deref(), shift, dimension)? {
-            Roll::Rotation(step) => rotate(engine, &keys, &a, step)?,
-            roll => {
+        let roll = Roll::new(shape.as_deref(), shift, dimension)?;
+        let apply = || match roll {
+            Roll::Rotation(step) => rotate(engine, &keys, &a, step),
+            Roll::Masked { .. } => {
                 let (a, transform) = (
                     engine.automatic(&*keys).settle(&a)?,
                     Transform::new(&roll.steps(), ONE_BY_ONE)?,
                 );
                 let masks =
                     transform.encode(engine, &memo, &axes(&shape), &a, |_| Ok(roll.masks()))?;
-                engine.linear_transform_rescale(&a, &masks, &*keys)?
+                Ok(engine.linear_transform_rescale(&a, &masks, &*keys)?)
             }
         };
+        let rolled = apply().map_err(|fault| roll.explain(fault.into()))?;
         Ok(encrypted(rolled, shape))
     }))
 }

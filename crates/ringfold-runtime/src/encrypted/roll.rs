@@ -55,6 +55,18 @@ impl Roll {
         }
     }
 
+    /// `fault`, with a way out if it is a missing key. Readiness finds those unless only the run knows the shape.
+    pub(super) fn explain(&self, fault: Error) -> Error {
+        if !matches!(fault.cause(), Some(ringfold_ckks::Error::MissingKey { .. })) {
+            return fault;
+        }
+        fault.note(format!(
+            "For this shape the roll takes the rotations {:?}. Put the shape on the argument's \
+             type, or give evaluation_keys its shapes=.",
+            self.steps()
+        ))
+    }
+
     /// One period of the mask of each of the [steps](Self::steps).
     pub(super) fn masks(&self) -> Vec<Vec<f64>> {
         let Self::Masked { count, length, stride, shift } = *self else { return vec![vec![1.0]] };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ringfold_ckks::{
     Error as Refusal, Identity, KeyKind, KeyPlan, Parameters, PublicKey, SwitchingKey,
 };
+use ringfold_compile::analyses::handler_keys;
 use ringfold_compile::{bootstrap_plan, recorded_parameters};
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::{State, core, is_secret, logical, rns, semantic};
@@ -122,7 +123,17 @@ fn implicit_keys(op: OpRef<'_>, origins: &Origins) -> Result<Vec<KeyKind>> {
             let steps = ckks::Split::of(op)?.rotations(&ckks::attr::STEPS.require(op)?);
             steps.into_iter().filter(|&step| !given.contains(&Key::Rotation(step))).collect()
         }
-        _ => Vec::new(),
+        _ => {
+            let shape_of = |value| {
+                Some(
+                    origins
+                        .shape(op.program(), value)
+                        .filter(|_| origins.is_secret(value))?
+                        .to_vec(),
+                )
+            };
+            return Ok(handler_keys(op, shape_of)?.into_iter().map(Source::kind).collect());
+        }
     };
     Ok(steps.into_iter().map(KeyKind::Rotation).collect())
 }

@@ -1,6 +1,6 @@
 //! Whether each operation is well made, has something to run it, and has its references bound.
 
-use ringfold_compile::passes::is_lowerable_torch_call;
+use ringfold_compile::passes::{UNPLACED, is_lowerable_torch_call};
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::{Role, core, fusion, is_secret, tensor, torch};
 use ringfold_ir::interp::{Interpreter, secret_branches};
@@ -56,7 +56,10 @@ impl Check<'_> {
             let is_taken =
                 self.workspace.handler_of(op).or(self.workspace.implementation_of(op)).is_some();
             if let Some(refusal) = self.refusal(op) {
-                findings.add(refusal);
+                match op.attr(UNPLACED.name()) {
+                    Some(_) => findings.add_once(refusal),
+                    None => findings.add(refusal),
+                }
             } else if is_taken {
                 continue;
             } else if is_reference {
@@ -73,6 +76,8 @@ impl Check<'_> {
             "a run holds no secret key, so a program cannot decrypt; return the ciphertext to the client"
         } else if op.spec().is_none() && is_built_in(op.name()) {
             "the program was read without this operation's dialect; read it with Ringfold's registry"
+        } else if self.stage == Stage::Run && op.attr(UNPLACED.name()).is_some() {
+            "its rescales and relinearizations are still to be placed; run place-rescales"
         } else {
             return None;
         };

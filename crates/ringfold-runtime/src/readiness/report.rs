@@ -178,6 +178,13 @@ impl ReadinessReport {
         self.diagnostics.iter().any(|diagnostic| diagnostic.code == code)
     }
 
+    /// This report with the faults of `error` too, which something else has found in the program.
+    #[must_use]
+    pub fn with_faults(self, error: &Error) -> Self {
+        let more = ReadinessDiagnostic::from_error(ReadinessCode::InvalidExecutableGraph, error);
+        Self::new(&self.entry, self.diagnostics.into_iter().chain(more))
+    }
+
     /// This report if it is runnable, and otherwise an [`ErrorKind::NotReady`] whose cause it is.
     pub fn into_result(self) -> ringfold_ir::Result<Self> {
         if self.runnable { Ok(self) } else { Err(self.into_error()) }

@@ -1,50 +1,96 @@
 //! Fits the samples of a data file to the arguments of a model.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use ringfold_dialects::{ProgramMetadata, State, tensor_shape};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor, Type, TypeKind};
 
-use crate::data::{self, SampleFile, Samples};
+use crate::data::{self, Columns, SampleFile, Samples};
 use crate::{ClientPlan, Input};
 
+/// In a model's calling convention, the names of its examples' columns.
+pub(super) const COLUMNS: &str = "columns";
+
+/// What a model takes.
+pub(super) struct Inputs {
+    arguments: Vec<Argument>,
+    pub(super) columns: Columns,
+}
+
 /// An argument, with its shape if the model states one.
-pub(super) struct Argument {
+struct Argument {
     name: String,
     shape: Option<Vec<usize>>,
     /// Whether that shape only counts slots, and so binds no tensor that brings its own.
     is_loose: bool,
 }
 
-impl Argument {
+impl Inputs {
+    /// Arguments that are single numbers name their own columns.
+    fn new(arguments: Vec<Argument>) -> Self {
+        let is_named = |argument: &Argument| argument.count() == Some(1) && is_name(&argument.name);
+        let names =
+            arguments.iter().map(|argument| is_named(argument).then(|| argument.name.clone()));
+        let wanted = names.collect::<Option<_>>().unwrap_or_default();
+        Self { arguments, columns: Columns { wanted, ignored: Vec::new() } }
+    }
+
     /// The arguments of the entry function of `source`.
-    pub(super) fn all(source: &Compilation) -> Result<Vec<Self>> {
+    pub(super) fn of_source(source: &Compilation) -> Result<Self> {
         let program = &source.program;
         let values = program.function_arguments(source.entry())?;
         let argument = |(name, &value)| {
             let ty: &Type = program.type_of(value);
             let is_number =
                 matches!(ty.kind(), TypeKind::Int(..) | TypeKind::Index | TypeKind::Float(_));
-            Self {
+            Argument {
                 name,
                 shape: tensor_shape(ty).or(is_number.then(Vec::new)),
                 is_loose: State::of(ty).shape.is_none() && !is_number,
             }
         };
-        Ok(program.input_names(source.entry())?.into_iter().zip(values).map(argument).collect())
+        let named = program.input_names(source.entry())?.into_iter().zip(values);
+        Ok(Self::new(named.map(argument).collect()))
     }
 
     /// The arguments of a compiled model.
-    pub(super) fn of_plan(plan: &ClientPlan) -> Vec<Self> {
-        let argument = |Input { name, shape, .. }: &Input| Self {
+    pub(super) fn of_plan(plan: &ClientPlan) -> Self {
+        let argument = |Input { name, shape, .. }: &Input| Argument {
             name: name.clone(),
             shape: Some(shape.clone()),
             is_loose: false,
         };
-        plan.inputs().iter().map(argument).collect()
+        let stored = plan.convention().and_then(|convention| convention.get(COLUMNS)?.as_array());
+        let names = stored.into_iter().flatten().filter_map(|name| name.as_str().map(String::from));
+        Self::new(plan.inputs().iter().map(argument).collect()).named(names.collect())
     }
 
+    /// These, with a column of each of `names`, if there are any.
+    pub(super) fn named(mut self, names: Vec<String>) -> Self {
+        if !names.is_empty() {
+            self.columns.wanted = names;
+        }
+        self
+    }
+
+    /// One call of ones, if every shape is known and small.
+    pub(super) fn made_up(&self) -> Option<Vec<Tensor>> {
+        let tensor = |argument: &Argument| {
+            argument.count().filter(|&count| count <= 1 << 20)?;
+            Some(Tensor::ones(argument.shape.as_deref()?))
+        };
+        self.arguments.iter().map(tensor).collect()
+    }
+}
+
+/// Whether `text` tells a column from others, as a position does not.
+fn is_name(text: &str) -> bool {
+    text.contains(char::is_alphabetic)
+}
+
+impl Argument {
     fn count(&self) -> Option<usize> {
         self.shape
             .as_ref()
@@ -59,12 +105,15 @@ impl Argument {
 }
 
 /// The calls in a data file.
+#[derive(Default)]
 pub(super) struct Calls {
     pub(super) calls: Vec<Vec<Tensor>>,
     /// Where each stands in the file.
     pub(super) places: Vec<Location>,
     /// Whether the file has a sample a row, and not the arguments of one call.
     pub(super) has_rows: bool,
+    /// The name of each value of a row, if the file's header tells them all apart.
+    pub(super) columns: Vec<String>,
 }
 
 impl Calls {
@@ -74,25 +123,22 @@ impl Calls {
         placed.try_for_each(|(call, place)| plan.check(call).map_err(|fault| fault.at(place)))
     }
 
-    pub(super) fn read(path: &Path, arguments: &[Argument]) -> Result<Self> {
+    pub(super) fn read(path: &Path, Inputs { arguments, columns }: &Inputs) -> Result<Self> {
         let whole = Location::file(path.display().to_string(), 0, 0);
         let count: Option<usize> = arguments
             .iter()
             .map(Argument::count)
             .try_fold(0, |sum: usize, count| Some(sum.saturating_add(count?)));
-        let SampleFile { samples, column_names, notes } = data::read_samples_for(path, count)?;
+        let SampleFile { samples, column_names, notes } = data::read_columns(path, count, columns)?;
         notes.iter().for_each(super::say);
         match samples {
             Samples::Call(named) => {
                 let call = by_name(&named, arguments).map_err(|fault| fault.at(&whole))?;
-                Ok(Self { calls: vec![call], places: vec![whole], has_rows: false })
+                Ok(Self { calls: vec![call], places: vec![whole], ..Self::default() })
             }
             Samples::Rows(mut rows) => {
-                if let Some(order) = column_order(&column_names, arguments) {
-                    for (_, row) in &mut rows {
-                        *row = row.select(ndarray::Axis(0), &order).into_shared();
-                    }
-                }
+                let names = column_names.iter().filter(|name| is_name(name));
+                let are_distinct = names.collect::<HashSet<_>>().len() == column_names.len();
                 if rows.len() > 1
                     && count == Some(rows.len())
                     && rows.iter().all(|(_, row)| row.ndim() == 0)
@@ -109,6 +155,7 @@ impl Calls {
                     calls: calls.collect::<Result<_>>()?,
                     places: rows.into_iter().map(|row| row.0).collect(),
                     has_rows: true,
+                    columns: if are_distinct { column_names } else { Vec::new() },
                 })
             }
         }
@@ -121,19 +168,6 @@ fn refusal(message: String) -> Error {
 
 fn names(arguments: &[Argument]) -> String {
     arguments.iter().map(|argument| &*argument.name).collect::<Vec<_>>().join(", ")
-}
-
-/// The column of each argument, if all arguments are single numbers and the header has exactly their names.
-fn column_order(columns: &[String], arguments: &[Argument]) -> Option<Vec<usize>> {
-    let column = |argument: &Argument| {
-        let mut named =
-            (0..columns.len()).filter(|&at| columns[at].eq_ignore_ascii_case(&argument.name));
-        let only = named.next().filter(|_| named.next().is_none());
-        let exact = columns.iter().position(|column| *column == argument.name);
-        exact.or(only).filter(|_| argument.count() == Some(1))
-    };
-    let order: Vec<_> = arguments.iter().map(column).collect::<Option<_>>()?;
-    (!order.is_empty() && (0..columns.len()).all(|at| order.contains(&at))).then_some(order)
 }
 
 fn by_name(named: &[(String, Tensor)], arguments: &[Argument]) -> Result<Vec<Tensor>> {
@@ -177,10 +211,18 @@ fn squeezed(tensor: &Tensor) -> Vec<usize> {
 /// The arguments that one row holds, one after another. Together they have `count` elements, if that is known.
 fn from_row(row: &Tensor, arguments: &[Argument], count: Option<usize>) -> Result<Vec<Tensor>> {
     match (count, arguments) {
-        (Some(count), _) if count != row.len() => Err(refusal(format!(
-            "this sample has {} values, but the model takes {count}",
-            row.len()
-        ))),
+        (Some(count), _) if count != row.len() => {
+            let fault = refusal(format!(
+                "this sample has {} values, but the model takes {count}",
+                row.len()
+            ));
+            Err(match arguments.first().and_then(|first| first.shape.as_deref()) {
+                Some(shape @ &[batch, _, ..]) if batch.checked_mul(row.len()) == Some(count) => fault.note(format!(
+                    "its input has the shape {shape:?}; if that is a batch of {batch}, export it for one sample, or with a dynamic first axis"
+                )),
+                _ => fault,
+            })
+        }
         (_, [only]) => match only.fitted(row) {
             Some(fitted)
                 if row.ndim() <= 1

@@ -11,14 +11,15 @@ use ringfold_ir::{Location, Result, Tensor};
 use ringfold_runtime::files::Reader;
 use serde_json::{Map, Value as Json, json};
 
-use super::print;
+use super::calls::COLUMNS;
+use super::{plain_files, print};
 use crate::files::{FORMAT_VERSION, KeyFile, Kind, Shaped, Stored, read_secret_key};
 use crate::model::json_at;
 use crate::{ClientPlan, Encrypted, Model};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// A model, a client file, a key, a ciphertext or any other file in Ringfold's formats
+    /// A model, a client file, a key, a ciphertext, results, or any other file that ringfold wrote
     #[arg(value_name = "FILE")]
     path: PathBuf,
     /// Print one JSON object
@@ -73,6 +74,7 @@ impl Facts {
         self.text("model_id", plan.model_id())
             .parameters(plan.parameters())
             .add("inputs", inputs.collect::<Json>())
+            .add("columns", plan.convention().and_then(|own| own.get(COLUMNS)).map(Json::to_string))
             .add("outputs", plan.output_shapes().map(|own| format!("{own:?}")).collect::<Json>())
             .add("batch_size", plan.batch_size())
             .add("tolerance", plan.tolerance())
@@ -84,6 +86,28 @@ impl Facts {
         self.add("entry", format!("{:?}", compilation.entry()))
             .add("operations", compilation.program.walk().count())
             .add("materials", compilation.material_bindings.len())
+    }
+
+    fn of(path: &Path) -> Result<Self> {
+        let (mut facts, text) = (Self::default(), json_at(path)?);
+        let plain = match &text {
+            Some(text) => plain_files::results(text)?,
+            // A container is known by its content, whatever its name.
+            None if Reader::open(path).is_ok() => None,
+            None => plain_files::describe(path)?,
+        };
+        match (plain, text) {
+            (Some(Json::Object(plain)), _) => {
+                facts.0 = plain;
+                facts.add("bytes", path.metadata().map(|file| file.len()).ok());
+            }
+            (_, Some(text)) => {
+                let plan = ClientPlan::load_insecure(path)?;
+                facts.heading(Kind::Client, FORMAT_VERSION, text.len() as u64).plan(&plan);
+            }
+            _ => facts.container(path)?,
+        }
+        Ok(facts)
     }
 
     fn container(&mut self, path: &Path) -> Result<()> {
@@ -159,20 +183,14 @@ impl fmt::Display for Facts {
             };
             writeln!(f, "{:15}{}", name.replace('_', " "), lines.join(&format!("\n{:15}", "")))?;
         }
-        write!(f, "{:15}all correct", "checksums")
+        let verdict =
+            if self.0.contains_key("version") { "all correct" } else { "none in this format" };
+        write!(f, "{:15}{verdict}", "checksums")
     }
 }
 
 pub(super) fn main(Arguments { path, json }: &Arguments) -> Result<()> {
-    let mut facts = Facts::default();
-    match json_at(path)
-        .map_err(|fault| fault.at(&Location::file(path.display().to_string(), 0, 0)))?
-    {
-        Some(text) => {
-            let plan = ClientPlan::load_insecure(path)?;
-            facts.heading(Kind::Client, FORMAT_VERSION, text.len() as u64).plan(&plan);
-        }
-        None => facts.container(path)?,
-    }
+    let whole = Location::file(path.display().to_string(), 0, 0);
+    let facts = Facts::of(path).map_err(|fault| fault.at(&whole))?;
     if *json { print(Json::Object(facts.0)) } else { print(facts) }
 }

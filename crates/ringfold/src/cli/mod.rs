@@ -3,6 +3,7 @@
 //! Results go to standard output, progress and errors to standard error. The exit status is 0, 1 for refused input,
 //! and 2 for wrong usage.
 
+mod as_written;
 mod bench;
 mod calls;
 mod check;
@@ -10,6 +11,7 @@ mod explain;
 mod inspect;
 mod opt;
 mod outputs;
+mod plain_files;
 mod roles;
 mod run;
 mod source;

@@ -3,16 +3,13 @@
 use clap::Args;
 use ringfold_compile::{default_pipeline, pass_table};
 use ringfold_ir::interp::to_graphviz;
-use ringfold_ir::pass::Pipeline;
 use ringfold_ir::{PrintOptions, Result};
 
-use super::source::{CompileFlags, ModelFlags};
+use super::source::{CompileFlags, DEFAULT, ModelFlags, pipeline};
 use super::{print, say};
 
-/// In a list of passes, the whole default pipeline.
-const DEFAULT: &str = "default";
-
 #[derive(Args)]
+#[command(mut_arg("pipeline", |own| own.hide(true).conflicts_with("path")))]
 #[command(mut_arg("path", |path| path.required(false).required_unless_present("list_passes").value_name("FILE")))]
 pub(super) struct Arguments {
     #[command(flatten)]
@@ -47,13 +44,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
         let order: Vec<_> = default_pipeline().names().map(str::to_owned).collect();
         return print(format_args!("{}\n\n{DEFAULT} = {}", lines.join("\n"), order.join(",")));
     };
-    let named = |name: &String| match name.trim() {
-        DEFAULT => Ok(default_pipeline().passes().to_vec()),
-        "" => Ok(Vec::new()),
-        name => Ok(vec![table.get(name)?]),
-    };
-    let pipeline =
-        Pipeline::new(arguments.passes.iter().map(named).collect::<Result<Vec<_>>>()?.concat());
+    let pipeline = pipeline(&arguments.passes)?;
     let mut source = model.load()?;
     let flags = &arguments.compile;
     if flags.examples.is_some() || !flags.ranges.is_empty() {

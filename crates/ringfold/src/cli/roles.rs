@@ -9,7 +9,7 @@ use ringfold_compile::Bytes;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 use serde_json::json;
 
-use super::calls::{Argument, Calls};
+use super::calls::{Calls, Inputs};
 use super::outputs::{OutputFlag, Outputs};
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, progress_bar, say};
@@ -170,9 +170,9 @@ pub(super) fn compile(arguments: &Compile) -> Result<()> {
         Some(model) => model,
         None => {
             let source = flags.load()?;
-            let examples = compile.examples(&source)?;
+            let examples = compile.example_file(&source)?;
             say(format_args!("Compiling {}", flags.path.display()));
-            crate::compile(source, &examples, &compile.options(1)?)?
+            compile.compile(source, &examples, 1)?
         }
     };
     model.save(output)?;
@@ -229,7 +229,7 @@ pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
     let keys = secret_key.iter().chain(public_key);
     check_outputs(&[output], &keys.chain([&plan.path, input]).collect::<Vec<_>>())?;
     let plan = plan.load()?;
-    let input = Calls::read(input, &Argument::of_plan(&plan))?;
+    let input = Calls::read(input, &Inputs::of_plan(&plan))?;
     input.check(&plan)?;
     for public in plan.public_inputs() {
         say(format_args!(

@@ -8,11 +8,12 @@ use ringfold_compile::{Figure, Interval};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use serde_json::json;
 
-use super::calls::{Argument, Calls};
+use super::as_written::AsWritten;
+use super::calls::{Calls, Inputs};
 use super::outputs::{OutputFlag, Outputs};
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, progress_bar, say};
-use crate::{Model, Reference, Report, Run, compile, data};
+use crate::{Model, Reference, Report, Run, data};
 
 /// Clear results are shown to this share of the largest.
 const CLEAR_RESOLUTION: f64 = 1e-6;
@@ -55,7 +56,8 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
     let (input, run, report, compile_seconds) =
         match arguments.model.compiled(Some(&arguments.compile))? {
             Some(model) => {
-                let input = Calls::read(&arguments.input, &Argument::of_plan(model.client_plan()))?;
+                let inputs = arguments.compile.narrowed(Inputs::of_plan(model.client_plan()));
+                let input = Calls::read(&arguments.input, &inputs)?;
                 let (run, report) = match arguments.backend {
                     Backend::Clear => (run_clear(|call| model.reference(call), &input)?, None),
                     _ => (run_compiled(arguments, &model, &input)?, Some(model.report().clone())),
@@ -108,7 +110,9 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
 /// The input, the run, the plan if there is one, and the seconds that compiling took.
 fn run_source(arguments: &Arguments) -> Result<(Calls, Run, Option<Report>, f64)> {
     let mut source = arguments.model.load()?;
-    let input = Calls::read(&arguments.input, &Argument::all(&source)?)?;
+    let examples = arguments.compile.example_file(&source)?;
+    let inputs = Inputs::of_source(&source)?.named(examples.columns.clone());
+    let input = Calls::read(&arguments.input, &arguments.compile.narrowed(inputs))?;
     if !input.has_rows && arguments.model.materials.is_none() {
         // One JSON file may hold a call together with its materials.
         for (symbol, binding) in data::read_materials(&arguments.input).unwrap_or_default() {
@@ -120,15 +124,16 @@ fn run_source(arguments: &Arguments) -> Result<(Calls, Run, Option<Report>, f64)
         let run = run_clear(|call| reference.run(call), &input)?;
         return Ok((input, run, None, 0.0));
     }
+    if arguments.backend == Backend::Cpu
+        && let Some(written) = AsWritten::of(&source, &arguments.compile)?
+    {
+        let run = written.run(&input)?;
+        return Ok((input, run, None, 0.0));
+    }
     let start = Instant::now();
-    let examples =
-        Some(arguments.compile.examples(&source)?).filter(|examples| !examples.is_empty());
     say(format_args!("Compiling {}", arguments.model.path.display()));
-    let model = compile(
-        source,
-        examples.as_ref().unwrap_or(&input.calls),
-        &arguments.compile.options(input.calls.len())?,
-    )?;
+    let examples = if examples.calls.is_empty() { &input } else { &examples };
+    let model = arguments.compile.compile(source, examples, input.calls.len())?;
     let seconds = start.elapsed().as_secs_f64();
     let run = run_compiled(arguments, &model, &input)?;
     Ok((input, run, Some(model.report().clone()), seconds))

@@ -4,17 +4,19 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use ringfold_ckks::{ParameterSpec, Security};
+use ringfold_ckks::{ParameterSpec, Parameters, Security};
 use ringfold_compile::Bytes;
-use ringfold_compile::{Batch, Flooding};
+use ringfold_compile::{Batch, Flooding, default_pipeline, pass_table};
 use ringfold_dialects::Role;
-use ringfold_ir::pass::Compilation;
+use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Location, Program, Result, Tensor};
 use ringfold_runtime::files::Reader;
 
-use super::calls::{Argument, Calls};
+use super::calls::{COLUMNS, Calls, Inputs};
 use crate::{Model, Options, data, ir, onnx};
 
+/// In a list of passes, the whole default pipeline.
+pub(super) const DEFAULT: &str = "default";
 /// The most that is read from standard input.
 const MAX_INPUT_BYTES: u64 = 1 << 30;
 
@@ -131,6 +133,9 @@ pub(super) struct CompileFlags {
     /// Typical inputs, which set ranges and the default tolerance
     #[arg(long, value_name = "DATA")]
     pub(super) examples: Option<PathBuf>,
+    /// A column of a .csv file that is no input, such as the label; may be repeated
+    #[arg(long = "ignore-column", value_name = "NAME")]
+    ignored: Vec<String>,
     /// The largest absolute error of any output [default: a thousandth of the largest output]
     #[arg(long, value_name = "E", allow_negative_numbers = true)]
     pub(super) tolerance: Option<f64>,
@@ -155,6 +160,9 @@ pub(super) struct CompileFlags {
     /// The most memory that a server may take, such as 8GB; keys and weights beyond it are loaded on demand
     #[arg(long, value_name = "SIZE")]
     memory_limit: Option<Bytes>,
+    /// The passes to compile with; "default" stands for the default pipeline
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pipeline: Vec<String>,
 }
 
 impl CompileFlags {
@@ -169,14 +177,46 @@ impl CompileFlags {
             ("--parameters", self.parameters.is_some()),
             ("--batch-size", self.batch_size.is_some()),
             ("--flooding", self.flooding.is_some()),
+            ("--pipeline", !self.pipeline.is_empty()),
         ]
         .into_iter()
     }
 
+    /// `inputs`, without the columns that are to be ignored.
+    pub(super) fn narrowed(&self, mut inputs: Inputs) -> Inputs {
+        inputs.columns.ignored.clone_from(&self.ignored);
+        inputs
+    }
+
     /// The calls of `source` in the file of examples; none if there is no such file.
+    pub(super) fn example_file(&self, source: &Compilation) -> Result<Calls> {
+        let Some(path) = &self.examples else { return Ok(Calls::default()) };
+        Calls::read(path, &self.narrowed(Inputs::of_source(source)?))
+    }
+
+    /// The calls of the [`example_file`](Self::example_file).
     pub(super) fn examples(&self, source: &Compilation) -> Result<Vec<Vec<Tensor>>> {
-        let Some(path) = &self.examples else { return Ok(Vec::new()) };
-        Ok(Calls::read(path, &Argument::all(source)?)?.calls)
+        Ok(self.example_file(source)?.calls)
+    }
+
+    /// `source` compiled for `examples`, whose columns' names it keeps, and for an input of `rows` samples.
+    pub(super) fn compile(
+        &self,
+        source: Compilation,
+        examples: &Calls,
+        rows: usize,
+    ) -> Result<Model> {
+        let mut options = self.options(rows)?;
+        if !examples.columns.is_empty() {
+            options = options.with_convention(serde_json::json!({COLUMNS: examples.columns}));
+        }
+        crate::compile(source, &examples.calls, &options)
+    }
+
+    /// The parameters that are pinned, if any are.
+    pub(super) fn pinned(&self) -> Result<Option<Parameters>> {
+        let built = self.parameters.clone().map(|spec| spec.with_security(self.security).build());
+        built.transpose().map_err(|cause| Error::wrap(ErrorKind::Input, cause))
     }
 
     /// The options, for an input of `rows` samples.
@@ -188,18 +228,26 @@ impl CompileFlags {
         options =
             self.memory_limit.iter().map(|limit| limit.0).fold(options, Options::with_memory_limit);
         options = self.margin.into_iter().fold(options, Options::with_margin);
-        if let Some(spec) = self.parameters.clone() {
-            options = options.with_parameters(
-                spec.with_security(self.security)
-                    .build()
-                    .map_err(|cause| Error::wrap(ErrorKind::Input, cause))?,
-            );
+        options = self.pinned()?.into_iter().fold(options, Options::with_parameters);
+        if !self.pipeline.is_empty() {
+            options = options.with_pipeline(pipeline(&self.pipeline)?);
         }
         Ok(self
             .ranges
             .iter()
             .fold(options, |options, (name, low, high)| options.with_range(name, *low, *high)))
     }
+}
+
+/// The passes that `names` name, in order.
+pub(super) fn pipeline(names: &[String]) -> Result<Pipeline> {
+    let table = pass_table();
+    let named = |name: &String| match name.trim() {
+        DEFAULT => Ok(default_pipeline().passes().to_vec()),
+        "" => Ok(Vec::new()),
+        name => Ok(vec![table.get(name)?]),
+    };
+    Ok(Pipeline::new(names.iter().map(named).collect::<Result<Vec<_>>>()?.concat()))
 }
 
 fn range(text: &str) -> Result<(String, f64, f64), String> {

@@ -45,6 +45,15 @@ pub struct SampleFile {
     pub notes: Vec<Diagnostic>,
 }
 
+/// Which columns of a table a model takes, by the names in its header.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Columns {
+    /// The name of each value of a sample, in order; none if they are not known.
+    pub wanted: Vec<String>,
+    /// The names of columns that are no part of a sample.
+    pub ignored: Vec<String>,
+}
+
 /// Reads the data file at `path`, in the format that its extension names.
 ///
 /// - `.csv` has a sample a row. Titles, a header and an index column without a name are passed over.
@@ -58,10 +67,19 @@ pub fn read_samples(path: impl AsRef<Path>) -> Result<Samples> {
 ///
 /// That tells an index column of a `.csv` file from a first feature.
 pub fn read_samples_for(path: impl AsRef<Path>, width: Option<usize>) -> Result<SampleFile> {
-    let source = Source::new(path.as_ref());
+    read_columns(path.as_ref(), width, &Columns::default())
+}
+
+/// As [`read_samples_for`], with the `columns` of a `.csv` file chosen by name.
+pub(crate) fn read_columns(
+    path: &Path,
+    width: Option<usize>,
+    columns: &Columns,
+) -> Result<SampleFile> {
+    let source = Source::new(path);
     let plain = |samples| SampleFile { samples, column_names: Vec::new(), notes: Vec::new() };
     match source.extension().as_str() {
-        "csv" | "tsv" | "txt" => csv::rows(&source.text()?, width, &source),
+        "csv" | "tsv" | "txt" => csv::rows(&source.text()?, width, columns, &source),
         "npy" => numpy::rows(&source.bytes()?, &source).map(Samples::Rows).map(plain),
         "json" => json::inputs(&source.text()?, &source).map(Samples::Call).map(plain),
         _ => Err(refusal("a data file's name must end in .csv, .npy or .json")),

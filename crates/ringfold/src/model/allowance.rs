@@ -1,5 +1,6 @@
 //! The count of flooded decryptions under one secret key, which must not pass what the noise was sized for.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -59,15 +60,9 @@ impl Allowance {
     ) -> io::Result<bool> {
         let mut file = File::options().read(true).append(true).create(true).open(path)?;
         file.lock()?;
-        let (key, mut text, mut spent) = (Hex::from(self.key).to_string(), String::new(), 0u64);
+        let (key, mut text) = (Hex::from(self.key).to_string(), String::new());
         file.read_to_string(&mut text)?;
-        for (line, number) in text.lines().zip(1..) {
-            let entry =
-                line.split_once(' ').and_then(|(own, n)| Some((own, n.parse::<u64>().ok()?)));
-            let (own, count) =
-                entry.ok_or_else(|| io::Error::other(format!("line {number} is damaged")))?;
-            spent = spent.saturating_add(if own == key { count } else { 0 });
-        }
+        let spent = decryptions_in(&text)?.get(key.as_str()).copied().unwrap_or(0);
         let total = after(spent);
         self.spent.store(total.unwrap_or(spent), Ordering::SeqCst);
         if total.is_some() {
@@ -76,4 +71,17 @@ impl Allowance {
         }
         Ok(total.is_some())
     }
+}
+
+/// The decryptions that the `text` of a ledger counts for each key.
+pub(crate) fn decryptions_in(text: &str) -> io::Result<BTreeMap<&str, u64>> {
+    let mut spent = BTreeMap::<_, u64>::new();
+    for (line, number) in text.lines().zip(1..) {
+        let entry = line.split_once(' ').and_then(|(key, n)| Some((key, n.parse::<u64>().ok()?)));
+        let (key, count) =
+            entry.ok_or_else(|| io::Error::other(format!("line {number} is damaged")))?;
+        let total = spent.entry(key).or_default();
+        *total = total.saturating_add(count);
+    }
+    Ok(spent)
 }

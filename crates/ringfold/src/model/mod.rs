@@ -26,6 +26,7 @@ use ringfold_ir::{Error, ErrorKind, Location, Program, Result, Tensor};
 use ringfold_runtime::files::{KeyFile, OnDevice};
 use ringfold_runtime::{Workspace, link};
 
+pub(crate) use self::allowance::decryptions_in;
 pub use self::client::{Client, Encryptor};
 pub(crate) use self::client_file::json_at;
 pub use self::client_plan::{ClientPlan, Input};
@@ -362,7 +363,7 @@ impl Model {
                     Figure(tolerance)
                 );
                 return Err(Error::new(ErrorKind::Range, message)
-                    .note("It is unlike the examples. Compile with examples like it."));
+                    .note(reference::likely_cause(&self.compilation)));
             }
             run.max_error = run.max_error.max(error);
             run.outputs.push(results);

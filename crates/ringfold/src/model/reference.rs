@@ -55,3 +55,18 @@ pub(super) fn check(source: &Compilation, options: &Options) -> Result<()> {
         .into_result()
         .map(drop)
 }
+
+/// Why a result of `lowered` may be further than its tolerance from the source's.
+pub(super) fn likely_cause(lowered: &Compilation) -> String {
+    let table = passes::pass_table();
+    let names = lowered.reports.iter().map(|report| &*report.name);
+    let own: Vec<_> = names.filter(|name| table.get(name).is_err()).collect();
+    if own.is_empty() {
+        return "It is unlike the examples. Compile with examples like it.".into();
+    }
+    format!(
+        "It is unlike the examples, or one of your passes ({}) changes what the source computes. \
+         If that is meant, run the pass first, and compile what it gives.",
+        own.join(", ")
+    )
+}

@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use self::budget::Plan;
 use self::experiment::{Experiment, variations};
-pub(super) use self::site::ARGUMENT_RANGE;
+pub(super) use self::site::{ARGUMENT_RANGE, OF_POWER};
 use self::site::{Ladders, Placement, Site};
 use super::emit::{Emit, finish, straight_line, sweep};
 use crate::analyses::depth::rough_depth;

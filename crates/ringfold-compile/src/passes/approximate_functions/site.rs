@@ -16,6 +16,14 @@ use crate::{Figure, Interval};
 /// The `[low, high]` to fit a function on, where the pass that added it knows better than a measurement.
 pub(crate) const ARGUMENT_RANGE: Attribute<Vec<f64>> = Attribute::new("ringfold.argument_range");
 
+/// Marks the logarithm by which a power with a varying exponent is taken.
+pub(crate) const OF_POWER: Attribute<bool> = Attribute::new("ringfold.of_power");
+
+/// How many times the search for a pole narrows its window eightfold.
+const ZOOMS: usize = 10;
+/// A function that grows by this factor between two samples has a pole there.
+const POLE_GROWTH: f64 = 1e3;
+
 /// The share of its width by which an interval is padded. Just outside, a polynomial grows exponentially with its
 /// degree, so noise and earlier approximations need room even where a range is proved.
 const PADDING: f64 = 1.0 / 64.0;
@@ -44,6 +52,8 @@ pub(super) struct Site {
     kinks: Option<Vec<f64>>,
     /// Whether it is odd or even, but for a line.
     has_parity: bool,
+    /// Whether the source has a power here, and no logarithm.
+    is_of_power: bool,
     pub given_range: Option<Interval>,
 }
 
@@ -86,6 +96,7 @@ impl Site {
                 domain,
                 kinks: None,
                 has_parity: false,
+                is_of_power: op.attr(OF_POWER.name()).is_some(),
                 given_range,
             }
         };
@@ -176,7 +187,9 @@ impl Site {
                 Domain::NonNegative => range.low >= 0.0,
                 Domain::Positive => range.low > 0.0,
                 Domain::NonZero => !range.contains(0.0),
-                Domain::Unknown => self.finite_values(range).is_some(),
+                Domain::Unknown => {
+                    self.finite_values(range).is_some_and(|values| !self.has_pole(range, &values))
+                }
             }
     }
 
@@ -205,10 +218,42 @@ impl Site {
             .filter(|values| values.iter().all(|value| value.is_finite()))
     }
 
+    /// Whether the function is unbounded between its [`finite_values`](Self::finite_values), as `tan` can be.
+    ///
+    /// It looks ever closer at the sharpest bend, where a continuous function settles and one with a pole grows.
+    fn has_pole(&self, range: Interval, values: &[f64]) -> bool {
+        let bound = POLE_GROWTH * Interval::of(values).magnitude();
+        let (mut window, mut values) = (range, values[..values.len() - 1].to_vec());
+        for _ in 0..ZOOMS {
+            let bends = values.windows(3).map(|v| (v[0] - 2.0 * v[1] + v[2]).abs());
+            let sharpest = (1..).zip(bends).max_by(|a, b| a.1.total_cmp(&b.1));
+            let step = window.width() / (values.len() - 1) as f64;
+            let middle = window.low + step * f64::from(sharpest.map_or(0, |(at, _)| at));
+            window = Interval {
+                low: (middle - 2.0 * step).max(range.low),
+                high: (middle + 2.0 * step).min(range.high),
+            };
+            let point = |i| (window.low + window.width() * f64::from(i) / 32.0).min(window.high);
+            match self.function.values(&Vec::from_iter((0..=32).map(point))) {
+                Ok(closer) if closer.iter().all(|value| value.abs() <= bound) => values = closer,
+                _ => return true,
+            }
+        }
+        false
+    }
+
     /// Refuses a `range` that leaves the domain. `source` says what the range is.
     pub(super) fn check_domain(&self, range: Interval, source: &str) -> Result<()> {
         if self.admits(range) {
             return Ok(());
+        }
+        if self.is_of_power {
+            let message = format!(
+                "a power whose exponent is not a constant needs a base above 0, but {source} {range}"
+            );
+            let way_out = "Every argument is an input, a whole number too. Make the exponent a \
+                           constant: in Python, declare it with inputs={NAME: rf.static()}.";
+            return Err(Error::new(ErrorKind::Range, message).at(&self.location).note(way_out));
         }
         let needs = match self.domain {
             Domain::NonNegative => "arguments of 0 or more",

@@ -15,6 +15,7 @@ use ringfold_ir::{Error, ErrorKind, Result, Value};
 
 use self::extremes::Extreme;
 use self::normalization::Evidence;
+use super::approximate_functions::OF_POWER;
 use super::emit::{Emit, finish, straight_line, sweep};
 use crate::analyses::shapes::Shapes;
 use crate::{Calibration, Interval};
@@ -117,7 +118,14 @@ impl Expansion<'_, '_> {
                 );
                 return Err(Error::new(ErrorKind::Range, message));
             }
-            None => self.emit.op(Operation::Log, &[base])?,
+            None => {
+                let logarithm = self.emit.op(Operation::Log, &[base])?;
+                let program = &mut self.emit.compilation.program;
+                if let Some(id) = program.producer(logarithm).map(|op| op.id()) {
+                    OF_POWER.set(program.attributes_mut(id), true);
+                }
+                logarithm
+            }
         };
         let product = self.emit.op(Operation::Multiply, &[exponent, logarithm])?;
         self.emit.op(Operation::Exp, &[product]).map(Some)

@@ -5,6 +5,7 @@ use ringfold_dialects::{ckks, logical};
 use ringfold_ir::{Block, Error, ErrorKind, Op, OpRef, Program, Result, Value};
 use rustc_hash::FxHashMap;
 
+use crate::analyses::handler_keys;
 use crate::analyses::shapes::Shapes;
 use crate::cost::relative;
 use crate::packing::{Class, Edge, Sparse};
@@ -216,7 +217,10 @@ fn check_rotation(op: OpRef<'_>, class: &Class) -> Result<(), Error> {
         ckks::LINEAR_TRANSFORM,
     ];
     let is_vector = matches!(class.shape[..], [length] if length.is_power_of_two());
-    if is_vector || !rotates.contains(&op.name()) {
+    // A handler's roll of any tensor without padding is a rotation.
+    let has_padding = !class.shape.iter().product::<usize>().is_power_of_two();
+    let rolls = handler_keys(op, |_| None)?.iter().any(|key| matches!(key, ckks::Key::Rotation(_)));
+    if is_vector || !(rotates.contains(&op.name()) || rolls && has_padding) {
         return Ok(());
     }
     let message = format!(

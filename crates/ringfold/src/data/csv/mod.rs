@@ -3,6 +3,7 @@
 //! Blank rows, `# ` comments, the [`heading`], an [`index`] and last columns of text are passed over. Every other cell must be a finite
 //! number, and every row as long as the rest. Where a file can be read in two ways it is refused.
 
+mod columns;
 mod heading;
 mod index;
 mod numbers;
@@ -14,13 +15,18 @@ use ringfold_ir::{Error, Location, Result, Tensor};
 use self::heading::{Heading, columns_before_text, ramp_start};
 use self::numbers::{Notation, is_datum, is_number};
 use self::records::{Record, Sheet};
-use super::{MAX_SAMPLES, SampleFile, Samples, Source, past_limit, refusal};
+use super::{Columns, MAX_SAMPLES, SampleFile, Samples, Source, past_limit, refusal};
 
 /// How many faults an error lists.
 const LISTED_FAULTS: usize = 10;
 
 /// The samples of `text`, each with its line. Each has `width` values, if that is given.
-pub(super) fn rows(text: &str, width: Option<usize>, source: &Source<'_>) -> Result<SampleFile> {
+pub(super) fn rows(
+    text: &str,
+    width: Option<usize>,
+    columns: &Columns,
+    source: &Source<'_>,
+) -> Result<SampleFile> {
     if text.contains('\0') {
         return Err(refusal(
             "the file has NUL bytes: it is binary, or UTF-16 with no byte-order mark",
@@ -32,6 +38,11 @@ pub(super) fn rows(text: &str, width: Option<usize>, source: &Source<'_>) -> Res
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut sheet = Sheet::new(&text);
     let mut notes = Vec::new();
+    let chosen = columns.choose(sheet, source)?;
+    sheet.chosen = chosen.as_ref();
+    if let Some(chosen) = chosen.as_ref().filter(|chosen| !chosen.left_out.is_empty()) {
+        notes.push(format!("these columns are left out: {}", columns::listed(&chosen.left_out)));
+    }
     if let Some(kept) = columns_before_text(sheet)
         && width.is_some_and(|width| width <= kept)
     {
@@ -61,9 +72,11 @@ pub(super) fn rows(text: &str, width: Option<usize>, source: &Source<'_>) -> Res
         notes.push(format!("the first {columns} taken as an index, and left out"));
     }
     let names = heading.whole_names().into_iter().flat_map(|names| names.cells.iter().skip(index));
+    let column_names: Vec<_> = names.map(String::from).collect();
+    columns.check_order(&column_names)?;
     Ok(SampleFile {
         samples: Samples::Rows(samples),
-        column_names: names.map(Into::into).collect(),
+        column_names,
         notes: notes.into_iter().map(|note| Diagnostic::note(&source.whole(), note)).collect(),
     })
 }
@@ -81,7 +94,9 @@ fn samples(
         usual_line = usual_line.or((row.cells.len() == heading.columns).then_some(row.line));
     }
     let read = |row: &Record| {
-        let cells = (1..).zip(&row.cells).skip(index);
+        let in_file =
+            |at| 1 + sheet.chosen.and_then(|own| own.positions.get(at).copied()).unwrap_or(at);
+        let cells = (0..).map(in_file).zip(&row.cells).skip(index);
         let values = cells.map(|(column, cell)| notation.value(cell, column));
         let values = values.collect::<Result<ndarray::Array1<f64>>>()?;
         match (row.cells.len(), heading.columns) {
@@ -132,7 +147,7 @@ fn wrong_width(sheet: Sheet<'_>, found: usize, width: usize) -> Error {
     let spare = found.saturating_sub(width);
     if spare == 1 {
         fault = fault
-            .note("if one column is a label, delete it")
+            .note("if one column is a label, delete it, or name it with --ignore-column")
             .note("if the first column is an index, name it \"index\" in a header");
     }
     if sheet.delimiter == b',' && (width.min(2)..=width).contains(&spare) {

@@ -1,17 +1,20 @@
 //! Splitting text into rows of cells, and finding the delimiter that does it.
 
+use super::columns::Choice;
 use super::numbers::is_number;
 
 /// In the order of preference: a comma or a space may also stand inside a number.
 const DELIMITERS: [u8; 5] = *b";\t|, ";
 /// How many rows are looked at to find the delimiter.
-const PROBED_ROWS: usize = 200;
+pub(super) const PROBED_ROWS: usize = 200;
 
 /// A row that is not blank and not a comment.
 pub(super) struct Record {
     pub line: usize,
     /// The cells up to the last that is not empty. A lone `""` has none.
     pub cells: csv::StringRecord,
+    /// How many cells the file has there, with the empty ones.
+    pub written: usize,
 }
 
 impl Record {
@@ -31,6 +34,8 @@ pub(super) struct Sheet<'a> {
     pub is_declared: bool,
     /// The cells of a row past this many are left out.
     pub kept: usize,
+    /// The columns that were chosen by name.
+    pub chosen: Option<&'a Choice>,
 }
 
 impl<'a> Sheet<'a> {
@@ -41,7 +46,7 @@ impl<'a> Sheet<'a> {
             && word.eq_ignore_ascii_case(b"sep=")
             && delimiter.is_ascii()
         {
-            return Self { text, delimiter, is_declared: true, kept: usize::MAX };
+            return Self { text, delimiter, is_declared: true, kept: usize::MAX, chosen: None };
         }
         let score = |sheet: &Self| {
             sheet.records().take(PROBED_ROWS).fold((0, 0), |(rows, numbers), row| {
@@ -55,7 +60,13 @@ impl<'a> Sheet<'a> {
                 (rows + usize::from(is_clean), numbers + found)
             })
         };
-        let sheet = |delimiter| Self { text, delimiter, is_declared: false, kept: usize::MAX };
+        let sheet = |delimiter| Self {
+            text,
+            delimiter,
+            is_declared: false,
+            kept: usize::MAX,
+            chosen: None,
+        };
         // Of equal scores the last is kept, hence the reversal.
         let best = DELIMITERS.into_iter().rev().map(sheet).max_by_key(score).unwrap_or(sheet(b','));
         if text.contains(char::from(best.delimiter)) { best } else { best.with_delimiter(b',') }
@@ -68,7 +79,7 @@ impl<'a> Sheet<'a> {
 
     /// The rows.
     pub fn records(self) -> impl Iterator<Item = Record> + 'a {
-        let Self { text, delimiter, is_declared, kept } = self;
+        let Self { text, delimiter, is_declared, kept, chosen } = self;
         let start = if is_declared { text.find('\n').unwrap_or(text.len()) } else { 0 };
         let bytes = &text.as_bytes()[start..];
         let mut builder = csv::ReaderBuilder::new();
@@ -84,15 +95,29 @@ impl<'a> Sheet<'a> {
             if delimiter == b' ' {
                 cells = cells.iter().filter(|cell| !cell.is_empty()).collect();
             }
+            let (written, is_comment) = (cells.len(), is_comment(&cells, delimiter));
+            if let Some(chosen) = chosen.filter(|chosen| line >= chosen.line) {
+                let is_blank = cells.iter().all(str::is_empty);
+                cells = chosen.positions.iter().filter_map(|&at| cells.get(at)).collect();
+                // An empty cell under a chosen name is a missing value, even at the end.
+                if !is_blank && !is_comment {
+                    cells.truncate(kept);
+                    return Some(Record { line, cells, written });
+                }
+            }
             cells.truncate(kept);
             let trailing = cells.iter().rev().take_while(|cell| cell.is_empty()).count();
             cells.truncate(cells.len() - trailing);
-            let is_row = match cells.get(0) {
-                None => is_lone_quotes,
-                Some("#") => cells.len() > 1 && delimiter != b' ',
-                Some(first) => !first.starts_with("# "),
-            };
-            is_row.then_some(Record { line, cells })
+            let is_row = if cells.is_empty() { is_lone_quotes } else { !is_comment };
+            is_row.then_some(Record { line, cells, written })
         })
+    }
+}
+
+/// Whether `cells` are a comment. A lone `#` before other cells names an index.
+fn is_comment(cells: &csv::StringRecord, delimiter: u8) -> bool {
+    match cells.get(0) {
+        Some("#") => delimiter == b' ' || cells.iter().skip(1).all(str::is_empty),
+        first => first.is_some_and(|first| first.starts_with("# ")),
     }
 }

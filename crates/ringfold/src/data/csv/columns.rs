@@ -1,0 +1,102 @@
+//! Choosing a table's columns by the names in its header.
+//!
+//! Features in another order give a wrong answer that nothing later can notice. So where the model's columns have
+//! names, a header that has them all decides, and one that has some of them in other places is refused.
+
+use ringfold_ir::Result;
+
+use super::index::is_index_name;
+use super::records::{PROBED_ROWS, Record, Sheet};
+use crate::data::{Columns, Source, quoted, refusal};
+
+/// The most names that a message lists.
+const LISTED: usize = 8;
+
+/// The columns to keep, in order, from the header on.
+pub(super) struct Choice {
+    pub line: usize,
+    pub positions: Vec<usize>,
+    /// The names of the others.
+    pub left_out: Vec<String>,
+}
+
+/// The place of `name` in `header`. Exporters change case and punctuation, so those count only among rivals.
+fn position<'a>(header: impl Iterator<Item = &'a str> + Clone, name: &str) -> Option<usize> {
+    let plain = |c: char| if c.is_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+    let only = |is_it: &dyn Fn(&str) -> bool| {
+        let mut found = header.clone().enumerate().filter(|(_, cell)| is_it(cell));
+        found.next().filter(|_| found.next().is_none()).map(|(at, _)| at)
+    };
+    only(&|cell| cell == name)
+        .or_else(|| only(&|cell| cell.chars().map(plain).eq(name.chars().map(plain))))
+}
+
+/// `names` in quotes, or the first few and a count.
+pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
+    let shown = names.iter().take(LISTED).map(|name| quoted(name.as_ref()));
+    let rest = (names.len() > LISTED).then(|| format!("and {} more", names.len() - LISTED));
+    shown.chain(rest).collect::<Vec<_>>().join(", ")
+}
+
+impl Columns {
+    /// The columns of `sheet` that these name, unless they are all of them in their order, or no header names them.
+    pub(super) fn choose(&self, sheet: Sheet<'_>, source: &Source<'_>) -> Result<Option<Choice>> {
+        let top = || sheet.records().take(PROBED_ROWS);
+        let found = top().find_map(|row| self.wanted_in(&row).map(|kept| (row, kept)));
+        let found =
+            found.or_else(|| top().find_map(|row| self.rest_of(&row).map(|kept| (row, kept))));
+        let Some((header, positions)) = found else { return Ok(None) };
+        let length = header.cells.len();
+        if positions.iter().copied().eq(0..length) {
+            return Ok(None);
+        }
+        // In a row of another length, nothing says which cell is under which name.
+        let is_odd = |row: &Record| row.cells.len() > length || row.written < length;
+        if let Some(row) = sheet.records().find(|row| row.line > header.line && is_odd(row)) {
+            let message = format!("the row has {} cells, but the header {length}", row.written);
+            return Err(refusal(message).at(&source.at(row.line, 0)));
+        }
+        let mut is_kept = vec![false; length];
+        positions.iter().for_each(|&at| is_kept[at] = true);
+        let others = header.cells.iter().zip(is_kept).filter(|(_, is_kept)| !is_kept);
+        let left_out = others.map(|(name, _)| name.to_owned()).collect();
+        Ok(Some(Choice { line: header.line, positions, left_out }))
+    }
+
+    /// The place of each wanted column, if `row` has them all. An index stays in front, where it is checked as one.
+    fn wanted_in(&self, row: &Record) -> Option<Vec<usize>> {
+        let places = self.wanted.iter().map(|name| position(row.cells.iter(), name));
+        let places: Vec<_> = places.collect::<Option<_>>()?;
+        let is_distinct =
+            std::collections::HashSet::<&usize>::from_iter(&places).len() == places.len();
+        let index = row.cells.get(0).is_some_and(is_index_name) && !places.contains(&0);
+        (is_distinct && !places.is_empty())
+            .then(|| index.then_some(0).into_iter().chain(places).collect())
+    }
+
+    /// The places of the columns that are not ignored, if `row` names one that is.
+    fn rest_of(&self, row: &Record) -> Option<Vec<usize>> {
+        let is_kept = |at: &usize| !self.ignored.iter().any(|name| *name == row.cells[*at]);
+        let kept: Vec<_> = (0..row.cells.len()).filter(is_kept).collect();
+        (kept.len() < row.cells.len()).then_some(kept)
+    }
+
+    /// Refuses a `header` that has a wanted name in another place than the model does.
+    pub(super) fn check_order(&self, header: &[String]) -> Result<()> {
+        if header == self.wanted {
+            return Ok(());
+        }
+        let place = |name: &String| position(header.iter().map(String::as_str), name);
+        let places: Vec<_> = self.wanted.iter().map(place).collect();
+        let moved = places.iter().enumerate().find(|(own, at)| at.is_some_and(|at| at != *own));
+        let Some((own, _)) = moved else { return Ok(()) };
+        let lacking = self.wanted.iter().zip(&places).filter(|(_, at)| at.is_none());
+        let lacking: Vec<_> = lacking.map(|(name, _)| name).collect();
+        Err(refusal(format!(
+            "the model's column {} is {}, which the header has elsewhere",
+            own + 1,
+            quoted(&self.wanted[own])
+        ))
+        .note(format!("to be matched by name, the header also needs {}", listed(&lacking))))
+    }
+}

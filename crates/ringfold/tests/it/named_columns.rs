@@ -1,0 +1,73 @@
+//! A table's columns are matched by name where the model's have names.
+
+use std::path::Path;
+
+use crate::command::{Outcome, distance, file, numbers, ringfold_in};
+
+/// `a + 10 b + 100 c`, of one vector.
+const WEIGHTED: &str = r#"!s = !fhelium_semantic.secret<{shape = [3]}>
+!p = !fhelium_semantic.public<{shape = [3]}>
+!r = !fhelium_semantic.secret<{}>
+func.func @main(%x: !s) -> !r {
+  %w = "fhelium.constant"() {fhelium.literal = "[1, 10, 100]"} : () -> !p
+  %y = "ringfold_tensor.matmul"(%x, %w) : (!s, !p) -> !r
+  return %y : !r
+}"#;
+const EXAMPLES: &str = "a,label,b,c\n1,yes,2,3\n3,no,1,2\n2,no,3,1\n";
+
+fn command(folder: &Path, line: &str) -> Outcome {
+    ringfold_in(folder, &line.split(' ').collect::<Vec<_>>())
+}
+
+fn folder() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    file(folder.path(), "m.mlir", WEIGHTED);
+    file(folder.path(), "train.csv", EXAMPLES);
+    folder
+}
+
+#[test]
+fn an_input_follows_the_header_of_the_examples() {
+    let folder = folder();
+    let run = |table: &str| {
+        file(folder.path(), "x.csv", table);
+        let flags = "--examples train.csv --ignore-column label --backend clear --json";
+        command(folder.path(), &format!("run m.mlir --input x.csv {flags}"))
+    };
+    for table in [
+        "1,2,3\n",
+        "a,b,c\n1,2,3\n",
+        "c,a,b\n3,1,2\n",
+        "C;B;A\n3,0;2,0;1,0\n",
+        "A title\n# a comment\n,b,town,a,unknown,c,remark\n0,2,Oslo,1,,3,\n",
+        "p,q,r\n1,2,3\n",
+        "a,renamed,label,c\n1,2,7,3\n",
+    ] {
+        assert_eq!(numbers(&run(table).json()["outputs"]), [321.0], "{table}");
+    }
+    run("b,a,z\n2,1,3\n").refuses(&["x.csv", "column 1 is \"a\"", "also needs \"c\""]);
+    run("c,a,b,d\n3,1,2,0\n3,1,2,5,0\n").refuses(&["x.csv:3", "5 cells, but the header 4"]);
+    run("c,a,b,d\n3,1,2,0\n3,1,2\n").refuses(&["x.csv:3", "3 cells, but the header 4"]);
+    run("c,a,b,d\n3,1,2,0\n,,,5\n").refuses(&["x.csv:3", "empty"]);
+    run("c,a,b\n3,1,2\n,1,2\n").refuses(&["x.csv:3", "column 1 is empty"]);
+    run("c,d,a,b\n3,0,1,2\n3,0,one,2\n").refuses(&["x.csv:3", "column 3"]);
+    run("id,c,a,b\n1,3,1,2\nTotal,3,1,2\n").refuses(&["x.csv:3", "may be no sample"]);
+}
+
+#[test]
+fn a_client_knows_the_names() {
+    let folder = folder();
+    file(folder.path(), "x.csv", "label,c,b,a\nno,3,2,1\n");
+    let mut last = None;
+    for line in [
+        "compile m.mlir --examples train.csv --ignore-column label --tolerance 0.1 -o m.rf",
+        "keygen m.client.json --secret-key s.key --evaluation-keys e.keys",
+        "encrypt m.client.json --secret-key s.key --input x.csv -o x.ct",
+        "eval m.rf --evaluation-keys e.keys --input x.ct -o y.ct",
+        "decrypt m.client.json --secret-key s.key --input y.ct --json",
+    ] {
+        let outcome = last.insert(command(folder.path(), line));
+        assert_eq!(outcome.status, Some(0), "{line}: {}", outcome.errors);
+    }
+    assert!(distance(&numbers(&last.unwrap().json()["outputs"]), &[321.0]) <= 0.1);
+}

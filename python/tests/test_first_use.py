@@ -1,0 +1,217 @@
+"""What people try first: each works, or is refused with a way out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from programs import X, extension, square
+
+import ringfold as rf
+
+RNG = np.random.default_rng(0)
+
+
+def test_a_data_frame_is_matched_by_name(tmp_path):
+    table = pd.DataFrame(RNG.uniform(1, 2, (40, 3)), columns=["a", "b", "c"])
+    weight = np.array([1.0, 10, 100])
+    compiled = rf.compile(lambda x: x @ weight, table, tolerance=0.01)
+    compiled.save(tmp_path / "m.rf")
+    for model in (compiled, rf.load(tmp_path / "m.rf")):
+        for given in (table[["c", "a", "b"]].assign(town="Oslo"), table.to_numpy()):
+            np.testing.assert_allclose(model.reference(given), table.to_numpy() @ weight)
+        with pytest.raises(rf.InputError, match="column 1 is 'a'.*also needs 'c'"):
+            model.run(table.set_axis(["b", "a", "z"], axis=1))
+
+
+@pytest.mark.parametrize(
+    ("source", "examples", "way_out"),
+    [
+        ("model.rf", [X], "rf.load"),
+        ("model.pt2", [X], "torch.export.load"),
+        (type("Estimator", (), {"predict": None})(), [X], "skl2onnx"),
+        (np.square, "train.csv", "pandas.read_csv"),
+    ],
+)
+def test_a_wrong_source_has_a_way_out(source, examples, way_out):
+    with pytest.raises(rf.InputError, match=way_out):
+        rf.compile(source, examples)
+
+
+def test_an_argument_of_the_wrong_type_is_an_input_error(engine):
+    for call, words in [
+        (lambda: engine.rotate(1, 2), "Engine.rotate.*Ciphertext"),
+        (lambda: engine.rotate(engine.encrypt(X), "1"), "Engine.rotate.*str"),
+        (lambda: rf.Parameters(2**70, 1, 1), "too large"),
+        (lambda: rf.Engine(14), "Parameters"),
+        (lambda: rf.Compilation("text"), "Program"),
+        (lambda: rf.ir.Type(3), "str"),
+        (lambda: setattr(square().module, "name", 3), "str"),
+        (lambda: engine.encrypt(), "values"),
+        (lambda: rf.ir.parse(b"text"), "Program.parse"),
+        (lambda: rf.ir.inventory_program("text"), "inventory_program"),
+        (lambda: rf.compile(np.square, [X], tolerance="small"), "compile.*str"),
+        (lambda: rf.compile(np.square, [X], ranges={"x": (1, 2, 3)}), "two numbers"),
+        (lambda: rf.trace(np.square, [X], inputs=3), "inputs="),
+    ]:
+        with pytest.raises(rf.InputError, match=words):
+            call()
+
+
+def test_a_type_error_of_a_callback_stays_its_own():
+    def broken(compilation):
+        return len(3)
+
+    with pytest.raises(TypeError) as caught:
+        rf.Pipeline([broken]).run(square())
+    assert not isinstance(caught.value, rf.Error)
+
+
+def test_an_exponent_that_is_an_argument_is_explained():
+    def power(x, n):
+        return x**n
+
+    with pytest.raises(rf.RangeError, match=r"(?s)exponent is not a constant.*rf\.static"):
+        rf.jit(power)(np.array(X), 3)
+    cube = rf.jit(power, inputs={"n": rf.static()}, tolerance=1e-3)(np.array(X), 3)
+    np.testing.assert_allclose(cube, np.array(X) ** 3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("function", "pole"),
+    [(np.tan, np.pi / 2), (torch.tan, np.pi / 2), (rf.elementwise(lambda x: (x - 1.7) ** -2), 1.7)],
+)
+def test_a_margin_stops_before_a_pole(function, pole):
+    x = np.array([-1.1, 0.5, 1.0, 1.2])
+    model = rf.compile(lambda x: function(x), [x], tolerance=0.01)
+    np.testing.assert_allclose(
+        model.simulate(x), function(torch.tensor(x) if function is torch.tan else x), atol=0.01
+    )
+    with pytest.raises(rf.RangeError):
+        model.simulate(np.full(4, pole + 0.1))
+    with pytest.raises(rf.RangeError, match="to be finite between"):
+        rf.compile(lambda x: function(x), [x + 1])
+
+
+def test_a_pass_that_changes_the_results_is_named():
+    def no_square(op, builder):
+        return op.operands[0] if op.name == "fhelium_semantic.multiply" else None
+
+    model = rf.compile(square(), [X], pipeline=[no_square] + rf.default_pipeline())
+    with pytest.raises(rf.RangeError, match=r"passes \(no_square\) changes"):
+        model.simulate(X)
+
+
+def test_a_weight_that_a_pass_changes_is_the_one_that_runs(engine):
+    def double(compilation):
+        for symbol, weight in compilation.material_bindings.items():
+            compilation.material_bindings[symbol] = 2 * weight
+
+    weight = np.arange(4.0)
+    source = rf.trace(lambda x: x * weight, [X]).compilation
+    once = rf.Pipeline([double]).run(source)
+    twice = rf.Pipeline([double]).run(once)
+    source.workspace.update(engine=engine, public_key=engine.public_key)
+    for factor, each in [(1, source), (2, once), (4, twice)]:
+        expected = factor * weight * X
+        np.testing.assert_allclose(rf.compile(each, [X]).reference(X), expected)
+        result = each.program.run(X, workspace=source.workspace)
+        np.testing.assert_allclose(engine.decrypt(result), expected, atol=1e-6)
+
+
+def test_a_handler_of_a_program_that_is_not_compiled_may_roll_any_shape(engine):
+    program = rf.ir.parse("""!s = !fhelium_semantic.secret<{shape = [3]}>
+      func.func @main(%x: !s) -> !s {
+        %y = "my.roll"(%x) {ringfold.rotations = [1]} : (!s) -> !s
+        return %y : !s }""")
+    workspace = {"engine": engine, "handlers": {"my.roll": lambda op, xs, _: xs[0].rotate(1)}}
+    assert program.readiness(workspace).has("missing-evaluation-keys")
+    workspace["evaluation_keys"] = engine.evaluation_keys(program)
+    result = program.run(engine.encrypt([1, 2, 3]), workspace=workspace)
+    np.testing.assert_allclose(engine.decrypt(result), [3, 1, 2], atol=1e-6)
+
+
+def test_a_misspelled_operation_is_called_so():
+    with pytest.raises(rf.ProgramNotReadyError, match="Check its spelling"):
+        rf.compile(extension(), [X], pipeline=rf.default_pipeline())
+
+
+@pytest.mark.parametrize("length", [4, 6, 16])
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_handler_gets_the_keys_that_its_operation_declares(length, is_mapped):
+    def neighbours(op, operands, workspace):
+        (x,) = operands
+        if isinstance(x, rf.Ciphertext):
+            return x.rotate(1) + x.conjugate().rotate(-2)
+        return np.roll(x, 1) + np.roll(x, -2)
+
+    weight, x = RNG.uniform(-1, 1, (length, length)), RNG.uniform(-1, 1, length)
+    before = (lambda x: (x * x) @ weight) if is_mapped else (lambda x: x)
+    captured = rf.trace(lambda x: np.floor(before(x)), [x])
+    (call,) = (op for op in captured.program.walk() if op.name == "torch.call")
+    call.attributes.update({"ringfold.rotations": [1, -2], "ringfold.conjugates": True})
+    workspace = {"torch_handlers": {"numpy.floor": neighbours}}
+    if length == 6:
+        with pytest.raises(rf.UnsupportedError, match="power of two"):
+            rf.compile(captured, [x], workspace=workspace)
+        return
+    model = rf.compile(captured, [x], workspace=workspace, tolerance=1e-3)
+    client = model.client()
+    result = client.decrypt(model.server(client.evaluation_keys).run(client.encrypt(x)))
+    np.testing.assert_allclose(result, np.roll(before(x), 1) + np.roll(before(x), -2), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dimension"), [((6,), 0), ((2, 3), -1), ((4, 4), 1), ((4, 2), 0)]
+)
+def test_the_keys_of_a_roll_follow_from_its_shape(engine, shape, dimension):
+    program = rf.ir.parse(f"""!s = !fhelium_semantic.secret<{{}}>
+      func.func @main(%x: !s) -> !s {{
+        %y = "fhelium_semantic.roll"(%x) {{shift = 1, dimension = {dimension}}} : (!s) -> !s
+        return %y : !s }}""")
+    x = RNG.uniform(-1, 1, shape)
+
+    def run(keys):
+        workspace = {"engine": engine, "evaluation_keys": keys}
+        return engine.decrypt(program.run(engine.encrypt(x), workspace=workspace))
+
+    keys = engine.evaluation_keys(program, shapes={"x": shape})
+    np.testing.assert_allclose(run(keys), np.roll(x, 1, dimension), atol=1e-6)
+    with pytest.raises(rf.Error, match="shapes="):
+        run(engine.evaluation_keys(program))
+
+
+def with_effects(x):
+    torch.ops.aten._print("torch.export orders this by a token")
+    return (x @ torch.linalg.inv(2 * torch.eye(2, dtype=x.dtype))).mul_(3)
+
+
+def test_an_exported_program_is_a_source():
+    network = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.BatchNorm1d(3)).eval()
+    rows = torch.randn(40, 4)
+    exported = torch.export.export(
+        network, (rows,), dynamic_shapes=({0: torch.export.Dim("rows")},)
+    )
+    torch.testing.assert_close(rf.compile(exported, rows).reference(rows).float(), network(rows))
+    fixed = torch.export.export(network, (rows[:2],))
+    torch.testing.assert_close(
+        rf.compile(fixed, [rows[:2]]).reference(rows[2:4]).float(), network(rows[2:4])
+    )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.nn.functional.scaled_dot_product_attention(
+            x, x[:, :2], x[:, 2:], enable_gqa=True
+        ),
+        lambda x: torch.nn.functional.scaled_dot_product_attention(
+            x, x, x, attn_mask=torch.ones(3, 3).tril(-1).bool()
+        ),
+        lambda x: x.sum().prod(0),
+        with_effects,
+    ],
+)
+def test_corners_of_torchs_schemas(function):
+    x = torch.randn(1, 4, 3, 2, dtype=torch.float64)
+    found = rf.interp.Interpreter().eval(rf.trace(function, [x]), x)
+    np.testing.assert_allclose(found, function(x), atol=1e-12)
