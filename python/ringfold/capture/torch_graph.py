@@ -45,7 +45,8 @@ def read(exported: ExportedProgram, tape: Tape, inputs: Sequence[Traced]) -> lis
     """Translates `exported`, and returns its results."""
     refuse_unhandled([], (), [*_random_draws(exported.graph)])
     exported = _normalized(exported)
-    reader, rest, arguments = _Reader(tape), iter(inputs), []
+    reader, rest = _Reader(tape), iter(inputs)
+    arguments: list[Any] = []
     for spec in exported.graph_signature.input_specs:
         if spec.kind is InputKind.USER_INPUT:
             arguments.append(next(rest))
