@@ -5,7 +5,7 @@ is open: the `Pipeline` of passes, the Program in `ir`, the interpreter in `inte
 itself in the `Engine`.
 """
 
-from ringfold import _native_errors, interp, ir, passes  # noqa: F401
+from ringfold import _native_errors, distributed, interp, ir, passes  # noqa: F401
 from ringfold._core import (
     ArtifactMaterial,
     Ciphertext,
@@ -45,6 +45,7 @@ from ringfold.errors import (
     ParseError,
     ProgramNotReadyError,
     RangeError,
+    RankLostError,
     StructureError,
     ToleranceError,
     UnsupportedError,
@@ -103,6 +104,7 @@ __all__ = [
     "ProgramNotReadyError",
     "PublicKey",
     "RangeError",
+    "RankLostError",
     "ReadinessReport",
     "Report",
     "SecretKey",
@@ -115,6 +117,7 @@ __all__ = [
     "__version__",
     "compile",
     "default_pipeline",
+    "distributed",
     "elementwise",
     "encrypted",
     "interp",

@@ -52,6 +52,10 @@ class ExecutionError(Error, RuntimeError):
     """An operation that failed while it ran."""
 
 
+class RankLostError(ExecutionError):
+    """A rank of a group that is dead, or silent past the time limit. The group is of no more use."""
+
+
 class ProgramNotReadyError(Error):
     """A Program that lacks something. `report` lists all of it, where readiness found the fault."""
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, overload
 
-from ringfold import _core
+from ringfold import _core, distributed
 from ringfold._core import Encrypted
 from ringfold.conventions import Convention
+from ringfold.distributed.server import check_group, together
 from ringfold.errors import InputError, UnsupportedError
 from ringfold.progress import progress
 
 Path: TypeAlias = str | os.PathLike[str]
+Keys: TypeAlias = _core.EvaluationKeys | Path
 
 
 class Flooding(NamedTuple):
@@ -159,11 +161,40 @@ class Model:
         """A client with a new secret key, or with one of the keys that `rf.load_client` takes."""
         return Client(self._compiled.plan, self._convention, secret_key, public_key)
 
-    def server(self, evaluation_keys: _core.EvaluationKeys | Path, backend: str = "cpu") -> Server:
+    @overload
+    def server(self, evaluation_keys: Keys, backend: str = "cpu") -> Server: ...
+
+    @overload
+    def server(
+        self,
+        evaluation_keys: Keys | None = None,
+        backend: str = "cpu",
+        *,
+        group: distributed.Group | None,
+        partition: str = "batch",
+    ) -> distributed.Server: ...
+
+    def server(
+        self,
+        evaluation_keys: Keys | None = None,
+        backend: str = "cpu",
+        *,
+        group: distributed.Group | None = None,
+        partition: str | None = None,
+    ) -> Server | distributed.Server:
         """A server for the client that made `evaluation_keys`.
 
         Given the path of their file, it loads no more of them than the memory limit allows.
+
+        With a `group` from `rf.distributed`, every rank calls this, and only rank 0 needs the keys.
+        The ranks share the samples if `partition` is `"batch"`, and each one's work if `"model"`.
         """
+        if group is not None or partition is not None:
+            group = distributed.threads(1)[0] if group is None else check_group(group)
+            with together(group):
+                check_backend(backend, ["cpu"])
+            partition = "batch" if partition is None else partition
+            return distributed.Server(group, self._compiled, evaluation_keys, partition)
         check_backend(backend, ["cpu"])
         if isinstance(evaluation_keys, str | os.PathLike):
             return Server(self._compiled.server_from_file(evaluation_keys))
@@ -171,6 +202,10 @@ class Model:
             kind = type(evaluation_keys).__name__
             raise InputError(f"a server takes client.evaluation_keys, not a {kind}")
         return Server(self._compiled.server(evaluation_keys))
+
+    def partition(self, ranks: int) -> list[_core.Compilation]:
+        """The Program and the weights that each of `ranks` would get with `partition="model"`."""
+        return _core.partition(self._compiled, ranks)
 
     def __repr__(self) -> str:
         report = self.report
@@ -281,6 +316,14 @@ class Server:
         """Evaluates the model on what `Client.encrypt` gave."""
         with progress("evaluating"):
             return self._compiled.run(_encrypted(arguments, "client.encrypt"))
+
+    def run_file(self, input: Path, output: Path) -> dict[str, int]:
+        """Evaluates from a file to a file, and counts the `samples` and those `skipped`.
+
+        Finished samples wait in `OUTPUT.progress`, and a job that is started again skips them.
+        """
+        with progress("evaluating"):
+            return self._compiled.run_file(input, output)
 
     def __repr__(self) -> str:
         return "Server(backend='cpu')"

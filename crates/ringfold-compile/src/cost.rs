@@ -135,6 +135,15 @@ fn is_merged(op: OpRef<'_>) -> bool {
 impl Cost {
     /// The cost of `op`, whose types record their state.
     pub fn of(op: OpRef<'_>, parameters: &Parameters) -> Result<Self> {
+        Self::of_steps(op, parameters, None)
+    }
+
+    /// The same, or that of a linear transform if it had other `steps` than its own.
+    pub(crate) fn of_steps(
+        op: OpRef<'_>,
+        parameters: &Parameters,
+        steps: Option<&[i64]>,
+    ) -> Result<Self> {
         if let Some(plan) = bootstrap_plan(op, parameters)? {
             return Ok(Self {
                 seconds: seconds(parameters, plan.transforms()),
@@ -167,7 +176,7 @@ impl Cost {
                 (0.7 * switch + count as f64 * (baby_step + 2.0 * width), count, 0.0)
             }
             ckks::LINEAR_TRANSFORM => {
-                let steps = attr::STEPS.require(op)?;
+                let steps = steps.map_or_else(|| attr::STEPS.require(op), |own| Ok(own.into()))?;
                 let split = ckks::Split::of(op)?;
                 let (babies, giants) = (split.babies(&steps).len(), split.giants(&steps).len());
                 let hoisted = if babies > 0 { switch + babies as f64 * baby_step } else { 0.0 };

@@ -1,10 +1,11 @@
-//! `fhelium_dist`: what one rank asks of its group of processes.
+//! `fhelium_dist` and `ringfold_dist`: what one rank asks of its group of processes.
 //!
 //! Every rank must reach a collective, so collectives are opaque: no pass removes, merges or moves them.
 
-use ringfold_ir::{Dialect, Effect, NewOp, OpRef, Region, Result, Trait, Value};
+use ringfold_ir::{Dialect, Effect, NewOp, OpRef, Region, Result, Trait, Type, Value};
 
 use crate::Expect::{Any, Encrypted, Group, Index};
+use crate::State;
 use crate::ckks::constructors;
 use crate::define::{Definition, TABLES, define, directly_in, ensure, names, one, pure_body};
 
@@ -17,13 +18,27 @@ names! {
     ALL_REDUCE = "fhelium_dist.all_reduce";
     ALL_REDUCE_ADD_CIPHERTEXT = "fhelium_dist.all_reduce_add_ciphertext";
     YIELD = "fhelium_dist.yield";
+    EXTENSION = "ringfold_dist";
+    SCATTER = "ringfold_dist.scatter";
+    GATHER = "ringfold_dist.gather";
+    SEND = "ringfold_dist.send";
+    RECEIVE = "ringfold_dist.receive";
 }
+
+/// The resource that holds the group of a partitioned program.
+pub const GROUP_SYMBOL: &str = "group";
 
 /// The attributes.
 pub mod attr {
     crate::attribute::attributes! {
-        /// The rank whose value is broadcast.
+        /// The rank whose value is broadcast or scattered, or that gathers.
         ROOT: usize = "root";
+        /// The ranks that a value is sent to.
+        TO: Vec<usize> = "to";
+        /// The rank that a value comes from.
+        FROM: usize = "from";
+        /// The number that pairs a send with its receive.
+        TAG: usize = "tag";
     }
 }
 
@@ -38,6 +53,29 @@ constructors! {
     all_reduce_add_ciphertext(value, group) => ALL_REDUCE_ADD_CIPHERTEXT;
     /// The end of a combine region.
     yield_value(value) => YIELD;
+    /// This rank's item of the batch, or row of the tensor, that the rank `root` gives.
+    scatter(value, group; root: usize = ROOT) => SCATTER;
+    /// Every rank's `value` on the rank `root`: a batch of secrets, or the rows of a tensor.
+    gather(value, group; root: usize = ROOT) => GATHER;
+    /// Sends `value`, and does not wait.
+    send(value, group; to: Vec<usize> = TO; tag: usize = TAG) => SEND;
+    /// The value that the rank `from` sends with `tag`.
+    receive(group; from: usize = FROM; tag: usize = TAG) => RECEIVE;
+}
+
+/// The type of a group.
+pub fn group_type() -> Type {
+    State::default().to_type(GROUP)
+}
+
+/// The group that `op` works in, if it is an operation of these dialects that takes one.
+pub fn group_operand(op: OpRef<'_>) -> Option<Value> {
+    let index = match op.name() {
+        RANK | GROUP_SIZE | RECEIVE => 0,
+        BROADCAST | ALL_REDUCE | ALL_REDUCE_ADD_CIPHERTEXT | SCATTER | GATHER | SEND => 1,
+        _ => return None,
+    };
+    op.operands().get(index).copied()
 }
 
 /// Every rank's `value`, folded with the region `combine`.
@@ -68,6 +106,28 @@ pub(crate) fn dialect() -> Dialect {
             .structure(|op| directly_in(op, ALL_REDUCE)),
     ];
     Dialect::new(DIALECT).with_open_type(GROUP).with_operations(operations.map(Definition::finish))
+}
+
+pub(crate) fn extension() -> Dialect {
+    let (value, group) = (one("value", Any), one("group", Group));
+    let start = |name, family, summary| define(name, family, summary).effect(Effect::Opaque);
+    let rooted = |name, summary| {
+        start(name, "collective", summary).takes(&[value, group]).gives(Any).needs(attr::ROOT)
+    };
+    let operations = [
+        rooted(SCATTER, "Item r of the root's batch, or row r of its tensor, on rank r."),
+        rooted(GATHER, "Every rank's value as the root's batch or rows; an empty one elsewhere."),
+        start(SEND, "message", "Sends a value to other ranks, and does not wait.")
+            .takes(&[value, group])
+            .needs(attr::TO)
+            .needs(attr::TAG),
+        start(RECEIVE, "message", "The value that another rank sends with the same tag.")
+            .takes(&[group])
+            .gives(Any)
+            .needs(attr::FROM)
+            .needs(attr::TAG),
+    ];
+    Dialect::new(EXTENSION).with_operations(operations.map(Definition::finish))
 }
 
 fn check_combine(op: OpRef<'_>) -> Result<()> {

@@ -51,6 +51,7 @@ pub fn registry() -> Registry {
             ntt::dialect(),
             memory::dialect(),
             dist::dialect(),
+            dist::extension(),
             fusion::dialect(),
             torch::dialect(),
         ];

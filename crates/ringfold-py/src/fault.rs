@@ -1,6 +1,7 @@
 //! Errors in both directions. Rust's become the classes of `ringfold.errors`, and Python's stay what they are.
 
 use pyo3::prelude::*;
+use ringfold::distributed::GroupFault;
 use ringfold::runtime::{ReadinessCode, ReadinessReport};
 use ringfold::{Error, ErrorKind, ckks};
 
@@ -109,6 +110,14 @@ fn class(error: &Error) -> &'static str {
 
     if let Some(KeyMismatch { .. } | ParametersMismatch { .. }) = error.cause() {
         return "KeyMismatchError";
+    }
+    match error.cause() {
+        Some(GroupFault::Lost { .. }) => return "RankLostError",
+        Some(
+            GroupFault::Failed { is_key_mismatch: true, .. }
+            | GroupFault::Disagreement { is_key_mismatch: true, .. },
+        ) => return "KeyMismatchError",
+        _ => {}
     }
     if let Some(report) = error.cause::<ReadinessReport>()
         && (report.has(IncompatibleEvaluationKeys) || report.has(IncompatiblePublicKey))

@@ -4,6 +4,7 @@
 //! Doc comments on exported items are their Python docstrings.
 
 mod compilation;
+mod distributed;
 mod engine;
 mod explanation;
 mod fault;
@@ -41,6 +42,7 @@ mod _core {
     #[pymodule_export]
     use crate::{
         compilation::{Argument, Compilation, load_source},
+        distributed::{DistributedServer, Group, partition},
         engine::{Ciphertext, Engine, EvaluationKeys, Parameters, Plaintext, PublicKey, SecretKey},
         explanation::Explanation,
         interp::{Frame, Profiler, interpret},
@@ -60,7 +62,7 @@ mod _core {
     /// Runs the command line, and returns its exit status.
     #[pyfunction]
     fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
-        py.detach(|| ringfold::cli::main(arguments))
+        py.detach(|| ringfold::cli::main_with(arguments, &crate::distributed::connect))
     }
 
     #[pymodule_init]

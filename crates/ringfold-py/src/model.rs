@@ -287,7 +287,7 @@ impl CompiledModel {
 }
 
 /// `json` as dicts, lists and numbers.
-fn from_json(py: Python<'_>, json: serde_json::Result<String>) -> Outcome<Bound<'_, PyAny>> {
+pub fn from_json(py: Python<'_>, json: serde_json::Result<String>) -> Outcome<Bound<'_, PyAny>> {
     let json = json.map_err(|cause| Error::wrap(ErrorKind::Execution, cause))?;
     Ok(py.import("json")?.call_method1("loads", (json,))?)
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 use ringfold::{Client, ClientPlan, Encryptor};
 
 use crate::engine::{EvaluationKeys, Parameters, PublicKey, SecretKey};
@@ -258,5 +258,17 @@ impl CompiledServer {
             turn.iter_mut().for_each(|is_warm| **is_warm = true);
             Ok(Encrypted(Arc::new(results)))
         })
+    }
+
+    /// Evaluates from the file `input` to the file `output`, and skips what an earlier job finished.
+    fn run_file<'py>(
+        &self,
+        input: &Bound<'py, PyAny>,
+        output: &Bound<'py, PyAny>,
+    ) -> Outcome<Bound<'py, PyDict>> {
+        let (py, server) = (input.py(), self.server.clone());
+        let (input, output) = (files::path(input)?, files::path(output)?);
+        let done = work(py, move || Ok(server.run_file(input, output, |_| poll())?))?;
+        Ok(crate::distributed::counts(py, done)?)
     }
 }

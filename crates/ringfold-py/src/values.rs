@@ -12,6 +12,7 @@ use ringfold::ndarray::ArrayD;
 use ringfold::runtime::{CkksDatum, LazyMaterial};
 use ringfold::{Error, ErrorKind, Tensor};
 
+use crate::distributed::Group;
 use crate::engine::{Ciphertext, Keyring, Plaintext};
 use crate::fault::{Outcome, invalid, mismatch};
 use crate::from_package;
@@ -109,9 +110,10 @@ pub fn counts<T: TryFrom<i64>>(name: &str, numbers: &[i64]) -> Outcome<Vec<T>> {
     numbers.iter().map(|&number| count(name, number)).collect()
 }
 
-/// `object` as it is, for a callback to get back.
+/// `object` as it is, for a callback to get back. A group is one that the run itself can use.
 pub fn foreign(object: &Bound<'_, PyAny>) -> Datum {
-    Datum::object(Foreign(hold(object)))
+    let group = object.cast::<Group>().map(|group| group.get().0.clone().into());
+    group.unwrap_or_else(|_| Datum::object(Foreign(hold(object))))
 }
 
 /// `object` as a value of a run. Where `ty` asks for numbers it must hold some; elsewhere it may be anything.
@@ -194,6 +196,8 @@ pub fn object<'py>(
     }
     if let Some(Foreign(object)) = datum.downcast() {
         Ok(object.bind(py).clone())
+    } else if let Some(group) = datum.downcast() {
+        Group(ringfold::distributed::Group::nested(group)).into_bound_py_any(py)
     } else if let Some(items) = datum.batch() {
         objects(py, items, keyring)?.into_bound_py_any(py)
     } else if let Some(ciphertext) = keyring.and_then(|keyring| Ciphertext::of(datum, keyring)) {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use ringfold::ir::{Binding, Bindings, Datum, OpRef, Type};
-use ringfold::runtime::link;
+use ringfold::runtime::collectives::{is_group, link_and_run};
 use ringfold::{Workspace, ir};
 
 use crate::engine::{Engine, EvaluationKeys, Keyring, PublicKey};
@@ -200,10 +200,12 @@ pub fn arguments(
     let Some(block) = program.function(entry).ok().and_then(|entry| entry.entry_block(0)) else {
         return Ok(Vec::new());
     };
-    let types: Vec<Type> =
+    let mut types: Vec<Type> =
         program.arguments(block).iter().map(|&value| program.type_of(value).clone()).collect();
-    if types.len() != arguments.len() {
-        let (expected, given) = (types.len(), arguments.len());
+    let (expected, given) = (types.len(), arguments.len());
+    // Groups that are left out are the workspace's.
+    types.retain(|ty| given == expected || !is_group(ty));
+    if types.len() != given {
         return Err(invalid(format!("@{entry} takes {expected} arguments, not {given}")));
     }
     values::data(arguments, &types)
@@ -218,7 +220,7 @@ pub fn run<'py>(
 ) -> Outcome<Bound<'py, PyAny>> {
     let arguments = arguments(&program.read(), &entry, given)?;
     let results = work(given.py(), move || {
-        Ok(link(program.introduce(), &workspace, &entry)?.run_polled(arguments, poll)?)
+        Ok(link_and_run(program.introduce(), &workspace, &entry, arguments, poll)?)
     })?;
     Ok(values::returned(given.py(), &results, keyring.as_ref())?)
 }

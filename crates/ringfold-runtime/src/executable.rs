@@ -10,6 +10,7 @@ use ringfold_ir::interp::{Concurrent, Interpreter};
 use ringfold_ir::{Datum, Program, Result, Type};
 
 use crate::arguments::Arguments;
+use crate::collectives::{self, Groups};
 use crate::encrypted::{self, Context};
 use crate::memo::Memos;
 use crate::pace::Pacing;
@@ -29,6 +30,7 @@ pub(crate) fn interpreter(
         .register(workspace.backend_table().key(BACKEND_KEY))
         .register_all(workspace.extension_tables())
         .register(workspace.material_table(context.clone()))
+        .register_all(collectives::tables(workspace.engine()))
         .register_all(encrypted::tables(context))
         .register_all(ringfold_dialects::clear::tables());
     workspace.overlaid(interpreter)
@@ -56,7 +58,8 @@ pub fn link(
     let function = Concurrent::new(linked, pacing.window(), |op| {
         Pacing::pace(workspace, context.origins(), op)
     });
-    Ok(Executable { function, pacing, memos: context.memos().clone(), arguments, results })
+    let groups = Arc::new(Groups::of(&program, workspace, entry));
+    Ok(Executable { function, pacing, memos: context.memos().clone(), arguments, results, groups })
 }
 
 /// A linked function. Any number of threads may run it at once, and clones share it.
@@ -69,6 +72,7 @@ pub struct Executable {
     memos: Arc<Memos>,
     arguments: Arc<Arguments>,
     results: Arc<[DeclaredShape]>,
+    groups: Arc<Groups>,
 }
 
 impl Executable {
@@ -83,7 +87,11 @@ impl Executable {
         arguments: Vec<Datum>,
         poll: impl Fn() -> Result<()> + Sync,
     ) -> Result<Vec<Datum>> {
-        let run = || self.call(arguments, |admitted| self.function.run_polled(admitted, &poll));
+        let run = || {
+            self.groups.run(arguments, &poll, &|arguments, poll| {
+                self.call(arguments, |admitted| self.function.run_polled(admitted, poll))
+            })
+        };
         if self.pacing.calls_back || rayon::current_num_threads() == 1 {
             return run();
         }
@@ -161,6 +169,6 @@ impl Runnable for Program {
     }
 
     fn run(&self, arguments: Vec<Datum>, workspace: &Workspace, entry: &str) -> Result<Vec<Datum>> {
-        link(self.clone(), workspace, entry)?.run(arguments)
+        collectives::link_and_run(self.clone(), workspace, entry, arguments, || Ok(()))
     }
 }

@@ -3,6 +3,7 @@
 //! Nothing here can hold a secret key, make a key or decrypt.
 
 mod arguments;
+pub mod collectives;
 mod encrypted;
 mod executable;
 mod fault;

@@ -1,6 +1,6 @@
 //! Where each value comes from: constants alone, a run's public inputs, or a secret.
 
-use ringfold_dialects::{Role, ckks, core, fusion, is_secret, rns, torch};
+use ringfold_dialects::{Role, ckks, core, dist, fusion, is_secret, rns, torch};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Facts, Flow, Lattice, MethodTable};
 use ringfold_ir::{OpRef, Program, Result, Type, Value};
 
@@ -53,8 +53,16 @@ impl Origins {
                 call.run_region(0, call.operands().to_vec()).map(Flow::Values)
             })
             .method(fusion::YIELD, |call| Ok(Flow::Yield(call.take_operands())));
+        let reductions = MethodTable::new(dist::DIALECT)
+            .method(dist::ALL_REDUCE, |call| {
+                let value = Origin::Public.join(&call.operands()[0]);
+                let combined = call.run_region(0, vec![value.clone(); 2])?;
+                Ok(Flow::value(combined.iter().fold(value, |value, other| value.join(other))))
+            })
+            .method(dist::YIELD, |call| Ok(Flow::Yield(call.take_operands())));
         let interpreter = AbstractInterpreter::new(["main"])
             .register(regions)
+            .register(reductions)
             .register(MethodTable::new("*").fallback(derive));
         interpreter.analyze(program, entry, arguments.collect()).map(Self)
     }

@@ -68,7 +68,7 @@ impl Pacing {
 
     pub fn pace(workspace: &Workspace, origins: &Origins, op: OpRef<'_>) -> Pace {
         let is_control = matches!(op.dialect(), "func" | "scf" | "cf");
-        let is_known = is_built_in(op.name()) && op.dialect() != ringfold_dialects::dist::DIALECT;
+        let is_known = is_built_in(op.name());
         let is_straight = op.regions().is_empty() || op.name() == fusion::EXECUTE;
         if workspace.residency().is_tight
             || is_control
@@ -86,10 +86,12 @@ impl Pacing {
     }
 }
 
-/// Whether an overlay, a handler, a back end or a resolver sees `op`.
+/// Whether an overlay, a handler, a back end, a resolver or a group's transport sees `op`.
 fn calls_back(workspace: &Workspace, op: OpRef<'_>) -> bool {
     let is_reference = matches!(op.name(), core::MATERIAL_REF | core::RESOURCE_REF);
     workspace.has_overlays()
+        || ringfold_dialects::dist::group_operand(op).is_some()
+        || op.result_types().any(crate::collectives::is_group)
         || workspace.handler_of(op).or(workspace.implementation_of(op)).is_some()
         || is_reference && matches!(workspace.source_of(op), Ok(Source::Resolved(..)))
 }

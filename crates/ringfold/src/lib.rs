@@ -23,6 +23,7 @@
 
 pub mod cli;
 pub mod data;
+pub mod distributed;
 pub mod files;
 mod model;
 pub mod onnx;

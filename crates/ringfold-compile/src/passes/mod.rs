@@ -16,6 +16,7 @@ mod lower_ckks_to_rns;
 mod lower_logical_to_ckks;
 mod lower_torch_calls;
 mod pack_tensors;
+mod partition_model;
 pub(crate) mod place_bootstraps;
 mod place_rescales;
 pub(crate) mod raise_to_ckks;
@@ -43,6 +44,7 @@ pub use lower_ckks_to_rns::lower_ckks_to_rns;
 pub use lower_logical_to_ckks::{PERIOD, UNPLACED, lower_logical_to_ckks};
 pub use lower_torch_calls::{is_lowerable_torch_call, lower_torch_calls};
 pub use pack_tensors::pack_tensors;
+pub use partition_model::{BYTE_SECONDS, MESSAGE_SECONDS, RANKS, partition_model, share_of_rank};
 pub use place_bootstraps::place_bootstraps;
 pub use place_rescales::place_rescales;
 pub use raise_to_ckks::raise_to_ckks;
@@ -96,6 +98,7 @@ pub fn default_pipeline() -> Pipeline {
 pub fn pass_table() -> PassTable {
     let mut own = default_pipeline().passes().to_vec();
     own.extend([fold_constants(), lower_ckks_to_rns(), fuse_rns(), select_implementations()]);
+    own.push(partition_model());
     let mut all = structural::all();
     all.retain(|pass| own.iter().all(|wider| wider.name() != pass.name()));
     PassTable::new(own.into_iter().chain(all)).expect("names are distinct")

@@ -73,3 +73,13 @@ fn sum_over(engine: &Engine, batch: &Datum, axis: usize) -> Outcome<Datum> {
         Ok(each(&[sum, item.clone()], 1, &add)?.swap_remove(0))
     })
 }
+
+/// The sum of two ciphertexts, or of two batches item by item, as `fhelium_ckks.add` gives it.
+pub(crate) fn add_items(engine: &Engine, pair: &[Datum; 2]) -> Outcome<Datum> {
+    let add = |pair: &[Datum]| {
+        let a = pair[0].ciphertext()?;
+        let b = super::in_domain(engine, pair[1].ciphertext()?, Some(a.domain()))?;
+        Ok(vec![crate::values::encrypted(engine.add(&a, &b)?, shape_of(&pair[0]))])
+    };
+    Ok(each(pair, 1, &add)?.swap_remove(0))
+}

@@ -22,6 +22,7 @@ use ringfold_ir::interp::{Call, Flow, Interpreter, Method, MethodTable};
 use ringfold_ir::{Block, Datum, Op, OpRef, Program, Result, TypeKind};
 use rustc_hash::FxHashSet;
 
+pub(crate) use batch::add_items;
 pub(crate) use roll::Roll;
 
 use crate::fault::Outcome;

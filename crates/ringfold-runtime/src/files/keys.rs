@@ -1,5 +1,6 @@
 //! The files of parameters, public keys and evaluation keys. Each key is a tensor, with its random half as a seed.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -191,6 +192,19 @@ impl KeyFile {
     pub fn new(reader: Reader<'static>) -> Result<Self> {
         reader.expect(Kind::EvaluationKeys)?;
         Ok(Self { index: Index::read(&reader, None)?, reader })
+    }
+
+    /// This file without the keys that `wanted` does not list.
+    #[must_use]
+    pub fn only(mut self, wanted: &KeyPlan) -> Self {
+        if let Some(Index { plan, .. }) = &mut self.index {
+            let (all, kinds) = (plan.clone(), wanted.iter().collect::<BTreeMap<_, _>>());
+            *plan = KeyPlan::new(all.parameters());
+            for (kind, depth) in all.iter().filter(|(kind, _)| kinds.contains_key(kind)) {
+                plan.require(kind, depth).ok();
+            }
+        }
+        self
     }
 
     /// All the keys, each checked now. Those beyond `kept` bytes are then dropped, and read again at every use.

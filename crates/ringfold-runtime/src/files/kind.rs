@@ -43,4 +43,5 @@ kinds! {
     Client = "client", "a model's client plan";
     Compilation = "compilation", "a Compilation";
     Tensor = "tensor", "a tensor";
+    Message = "message", "a message between ranks";
 }

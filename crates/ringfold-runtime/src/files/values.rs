@@ -47,6 +47,17 @@ impl ValueRecord {
         Self { secret_id: Some(ciphertext.secret_id().into()), seed, ..record }
     }
 
+    /// Adds `plaintext` to `writer` as the tensor `name`.
+    pub(crate) fn add_plaintext<'a>(
+        writer: &mut Writer<'a>,
+        name: &str,
+        plaintext: &'a Plaintext,
+        engine: &Engine,
+    ) -> Self {
+        let rows = std::slice::from_ref(plaintext.polynomial());
+        Self::add(writer, name, rows, plaintext.scale(), engine)
+    }
+
     fn add<'a>(
         writer: &mut Writer<'a>,
         name: &str,
@@ -76,6 +87,20 @@ impl ValueRecord {
             None => Ciphertext::from_components(rows, self.scale, owner),
         }
         .map_err(|cause| reader.malformed(cause))
+    }
+
+    /// The plaintext in the tensor `name`.
+    pub(crate) fn plaintext(
+        &self,
+        reader: &Reader<'_>,
+        name: &str,
+        engine: &Engine,
+    ) -> Result<Plaintext> {
+        if self.secret_id.is_some() || self.seed.is_some() {
+            return Err(reader.malformed("a plaintext has no secret key and no seed"));
+        }
+        Plaintext::from_polynomial(self.rows(reader, name, engine)?.remove(0), self.scale)
+            .map_err(|cause| reader.malformed(cause))
     }
 
     /// Refuses a tensor `name` that cannot hold this value. It needs no engine, so it can come before one is built.
@@ -155,16 +180,11 @@ impl Value for Plaintext {
     }
 
     fn add_to<'a>(&'a self, writer: &mut Writer<'a>, engine: &Engine) -> ValueRecord {
-        let rows = std::slice::from_ref(self.polynomial());
-        ValueRecord::add(writer, VALUE, rows, self.scale(), engine)
+        ValueRecord::add_plaintext(writer, VALUE, self, engine)
     }
 
     fn restore(record: &ValueRecord, reader: &Reader<'_>, engine: &Engine) -> Result<Self> {
-        if record.secret_id.is_some() || record.seed.is_some() {
-            return Err(reader.malformed("a plaintext has no secret key and no seed"));
-        }
-        Self::from_polynomial(record.rows(reader, VALUE, engine)?.remove(0), record.scale)
-            .map_err(|cause| reader.malformed(cause))
+        record.plaintext(reader, VALUE, engine)
     }
 }
 

@@ -3,6 +3,7 @@
 //! The check only observes. It calls no resolver or handler and changes no cache. It covers what the entry can reach,
 //! but for what is nested in an operation that a handler or back end runs.
 
+mod groups;
 mod keys;
 mod operations;
 mod report;
@@ -65,6 +66,7 @@ pub(crate) fn examine(
         let origins = findings.unless(InvalidExecutableGraph, Origins::of(current, entry));
         let check =
             Check { program: current, workspace, entry, stage, ops, origins: origins.as_ref() };
+        check.groups(&mut findings);
         check.operations(&mut findings);
         if stage == Stage::Run {
             check.engine_and_keys(&mut findings);

@@ -112,6 +112,7 @@ pub fn module(functions: &str) -> Program {
         ("rns", "fhelium_rns.bundle"),
         ("moduli", "fhelium_rns.parameters"),
         ("handle", "fhelium.resource"),
+        ("group", "fhelium_dist.group"),
     ];
     text.extend(aliases.map(|(alias, name)| format!("!{alias} = !{name}<{{}}> ")));
     text.extend((0..8).map(|d| format!("!ct{d} = !fhelium_ckks.ciphertext<{{depth = {d}}}> ")));

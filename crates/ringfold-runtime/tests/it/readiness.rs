@@ -120,8 +120,8 @@ fn operations_that_cannot_run() {
         ("%c = cast %x :: i1\ncf.assert %c <{msg = \"\"}>", InvalidExecutableGraph, "secret"),
         (
             "%g = fhelium.resource.ref {symbol = \"group\"} :: !handle\n%r = dist.rank %g :: index",
-            InvalidExecutableGraph,
-            "fhelium_dist.rank: nothing here can run it",
+            MalformedWorkspaceBinding,
+            "must be a group of ranks",
         ),
         ("%r = fhelium.material.ref :: !public", MalformedReference, "symbol"),
         (

@@ -7,6 +7,7 @@ mod as_written;
 mod bench;
 mod calls;
 mod check;
+mod eval;
 mod explain;
 mod inspect;
 mod opt;
@@ -22,6 +23,8 @@ use std::io::Write;
 use clap::{Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ringfold_ir::{Error, ErrorKind, Result};
+
+pub use self::eval::Connect;
 
 /// Runs ordinary tensor programs on CKKS-encrypted data.
 #[derive(Parser)]
@@ -45,7 +48,7 @@ enum Command {
     /// Encrypt an input, with the secret key or with a public key
     Encrypt(roles::Encrypt),
     /// Evaluate a compiled model on an encrypted input. It takes no secret
-    Eval(roles::Eval),
+    Eval(eval::Arguments),
     /// Decrypt the server's results
     Decrypt(roles::Decrypt),
     /// Check any file that ringfold wrote, and say what it holds
@@ -62,17 +65,26 @@ enum Command {
 
 /// Runs the command line on `arguments`, the first of which is the program's name, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    main_with(arguments, &eval::no_engines)
+}
+
+/// As [`main`], for a program that can `connect` the processes of `eval --distributed`.
+pub fn main_with(
+    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+    connect: Connect<'_>,
+) -> u8 {
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(usage) => return if usage.print().is_ok() && !usage.use_stderr() { 0 } else { 2 },
     };
     let outcome = thread_pool(cli.threads.map_or(0, usize::from)).and_then(|pool| {
+        let group = if let Command::Eval(own) = &cli.command { own.group(connect)? } else { None };
         pool.install(|| match cli.command {
             Command::Run(arguments) => run::main(&arguments).map(|()| 0),
             Command::Compile(arguments) => roles::compile(&arguments).map(|()| 0),
             Command::Keygen(arguments) => roles::keygen(&arguments).map(|()| 0),
             Command::Encrypt(arguments) => roles::encrypt(&arguments).map(|()| 0),
-            Command::Eval(arguments) => roles::eval(&arguments).map(|()| 0),
+            Command::Eval(arguments) => eval::main(&arguments, group.as_ref()).map(|()| 0),
             Command::Decrypt(arguments) => roles::decrypt(&arguments).map(|()| 0),
             Command::Inspect(arguments) => inspect::main(&arguments).map(|()| 0),
             Command::Explain(arguments) => explain::main(&arguments).map(|()| 0),
@@ -113,5 +125,6 @@ fn progress_bar(samples: usize) -> ProgressBar {
 
 /// Writes progress or a fault. There is nowhere to report it if that fails.
 fn say(text: impl std::fmt::Display) {
-    writeln!(std::io::stderr(), "{text}").ok();
+    // One write, so that the lines of several ranks do not mix.
+    std::io::stderr().write_all(format!("{text}\n").as_bytes()).ok();
 }

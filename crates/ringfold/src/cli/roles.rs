@@ -1,4 +1,4 @@
-//! The steps of a split deployment: `compile` and `eval` on the server's side, `keygen`, `encrypt` and `decrypt` on the
+//! The steps of a split deployment: `compile` on the server's side, before `eval`, and `keygen`, `encrypt` and `decrypt` on the
 //! client's. Only the last three can be given a secret key.
 
 use std::path::{Path, PathBuf};
@@ -12,9 +12,9 @@ use serde_json::json;
 use super::calls::{Calls, Inputs};
 use super::outputs::{OutputFlag, Outputs};
 use super::source::{CompileFlags, ModelFlags};
-use super::{print, progress_bar, say};
+use super::{print, say};
 use crate::files::{OnDevice, Stored, save_secret_key};
-use crate::{Client, ClientPlan, Encrypted, Encryptor, Model};
+use crate::{Client, ClientPlan, Encrypted, Encryptor};
 
 #[derive(Args)]
 pub(super) struct Compile {
@@ -87,25 +87,6 @@ pub(super) struct Encrypt {
 }
 
 #[derive(Args)]
-pub(super) struct Eval {
-    /// The compiled model
-    #[arg(value_name = "MODEL.rf")]
-    model: PathBuf,
-    /// The client's evaluation keys
-    #[arg(long, value_name = "FILE")]
-    evaluation_keys: PathBuf,
-    /// What `encrypt` wrote
-    #[arg(long, value_name = "FILE")]
-    input: PathBuf,
-    /// The most memory to take, such as 8GB [default: the limit that the model was compiled with]
-    #[arg(long, value_name = "SIZE")]
-    memory_limit: Option<Bytes>,
-    /// The encrypted results to write
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
-}
-
-#[derive(Args)]
 pub(super) struct Decrypt {
     #[command(flatten)]
     plan: PlanFlags,
@@ -127,7 +108,7 @@ fn place(path: &Path) -> Location {
 }
 
 /// Refuses, before any work is done, an output that has no folder, or that is an input or another output.
-fn check_outputs(outputs: &[&PathBuf], inputs: &[&PathBuf]) -> Result<()> {
+pub(super) fn check_outputs(outputs: &[&PathBuf], inputs: &[&PathBuf]) -> Result<()> {
     let resolved = |path: &Path| {
         let absolute = std::path::absolute(path).ok()?;
         let unborn = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
@@ -151,12 +132,12 @@ fn check_outputs(outputs: &[&PathBuf], inputs: &[&PathBuf]) -> Result<()> {
     Ok(())
 }
 
-fn wrote(path: &Path, what: impl std::fmt::Display) {
+pub(super) fn wrote(path: &Path, what: impl std::fmt::Display) {
     let size = Bytes(path.metadata().map_or(0, |file| file.len()));
     say(format_args!("Wrote {} ({size}): {what}", path.display()));
 }
 
-fn samples(count: usize) -> String {
+pub(super) fn samples(count: usize) -> String {
     format!("{count} sample{}", if count == 1 { "" } else { "s" })
 }
 
@@ -247,27 +228,6 @@ pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
     };
     encrypted.presented(input.has_rows, false).save(output)?;
     wrote(output, samples(input.calls.len()));
-    Ok(())
-}
-
-pub(super) fn eval(arguments: &Eval) -> Result<()> {
-    let Eval { model, evaluation_keys, input, memory_limit, output } = arguments;
-    check_outputs(&[output], &[model, evaluation_keys, input])?;
-    let limited = |model: Model, limit: &Bytes| model.with_memory_limit(limit.0);
-    let model = memory_limit.iter().try_fold(Model::load(model)?, limited)?;
-    let plan = model.client_plan();
-    let encrypted = Encrypted::load_for(input, plan)?;
-    let server = model.server_from_file(evaluation_keys)?;
-    server.check(&encrypted).map_err(|fault| fault.at(&place(input)))?;
-    say(format_args!("Evaluating {} under {}", samples(encrypted.calls()), plan.parameters()));
-    let bar = progress_bar(encrypted.calls());
-    let results = server.run_with_progress(&encrypted, |done| {
-        bar.set_position(done as u64);
-        Ok(())
-    })?;
-    bar.finish_and_clear();
-    results.save(output)?;
-    wrote(output, format_args!("the results of {}", samples(results.calls())));
     Ok(())
 }
 

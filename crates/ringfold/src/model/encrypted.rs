@@ -1,12 +1,14 @@
 //! What travels between client and server: the ciphertexts of some calls, tied to one model.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 
 use rayon::prelude::*;
 use ringfold_ckks::{Ciphertext, Engine, Identity, Parameters};
 use ringfold_compile::{Feed, Layout};
-use ringfold_ir::{Error, ErrorKind, Result, Tensor};
+use ringfold_ir::{Datum, Error, ErrorKind, Result, Tensor};
+use ringfold_runtime::CkksDatum;
 use ringfold_runtime::files::{
     Hex, Kind, OnDevice, Reader, StoredParameters, ValueRecord, Writer, engine_for,
 };
@@ -19,6 +21,16 @@ use super::ClientPlan;
 pub(super) enum Part {
     Secret(Ciphertext),
     Public(Tensor),
+}
+
+impl Part {
+    pub(super) fn of(datum: &Datum) -> Result<Self> {
+        if datum.is_secret() {
+            datum.ciphertext().map(Self::Secret)
+        } else {
+            datum.tensor().map(Self::Public)
+        }
+    }
 }
 
 /// How the caller gave the arguments, so that the results can be given back alike. The server only copies it.
@@ -125,7 +137,7 @@ fn name(are_results: bool) -> &'static str {
     if are_results { "results" } else { "arguments" }
 }
 
-fn check_model(plan: &ClientPlan, found: Identity, are_results: bool) -> Result<()> {
+pub(super) fn check_model(plan: &ClientPlan, found: Identity, are_results: bool) -> Result<()> {
     let (own, what) = (plan.model_id, name(are_results));
     if own == found {
         return Ok(());
@@ -165,18 +177,52 @@ fn are_results(plan: &ClientPlan, run: &[Part]) -> bool {
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Description {
-    model_id: Hex<16>,
-    parameters: StoredParameters,
-    are_results: bool,
-    calls: usize,
-    presentation: Presentation,
+pub(super) struct Description {
+    pub model_id: Hex<16>,
+    pub parameters: StoredParameters,
+    pub are_results: bool,
+    pub calls: usize,
+    pub presentation: Presentation,
     /// A public part has no record.
-    runs: Vec<Vec<Option<ValueRecord>>>,
+    pub runs: Vec<Vec<Option<ValueRecord>>>,
 }
 
-fn tensor_name(run: usize, part: usize) -> String {
+pub(super) fn tensor_name(run: usize, part: usize) -> String {
     format!("{run}.{part}")
+}
+
+impl Description {
+    /// Refuses tensors that cannot hold what it describes. It needs no engine.
+    pub fn check(&self, reader: &Reader<'_>) -> Result<()> {
+        for (run, records) in self.runs.iter().enumerate() {
+            for (index, record) in records.iter().enumerate() {
+                let name = tensor_name(run, index);
+                record.iter().try_for_each(|own| own.check(reader, &name, &self.parameters.0))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The file's content, with only the `runs` that are asked for.
+    pub fn read(
+        &self,
+        reader: &Reader<'_>,
+        runs: Range<usize>,
+        engine: Engine,
+    ) -> Result<Encrypted> {
+        let read = |run: usize| {
+            let part = |(index, record): (usize, &Option<ValueRecord>)| match record {
+                Some(own) => {
+                    own.ciphertext(reader, &tensor_name(run, index), &engine).map(Part::Secret)
+                }
+                None => reader.tensor(&tensor_name(run, index)).map(Part::Public),
+            };
+            self.runs[run].iter().enumerate().map(part).collect()
+        };
+        let runs = runs.into_par_iter().map(read).collect::<Result<_>>()?;
+        let Self { model_id, are_results, calls, presentation, .. } = *self;
+        Ok(Encrypted { model_id: model_id.into(), engine, are_results, calls, presentation, runs })
+    }
 }
 
 impl OnDevice for Encrypted {
@@ -211,27 +257,11 @@ impl OnDevice for Encrypted {
     }
 
     fn read_on(reader: &Reader<'_>, engine: Option<&Engine>) -> Result<Self> {
-        let Description { model_id, parameters, are_results, calls, presentation, runs } =
-            reader.description()?;
-        for (run, records) in runs.iter().enumerate() {
-            for (index, record) in records.iter().enumerate() {
-                let check =
-                    |own: &ValueRecord| own.check(reader, &tensor_name(run, index), &parameters.0);
-                record.iter().try_for_each(check)?;
-            }
-        }
-        let engine = engine_for(&parameters.0, engine).map_err(|fault| fault.at(reader.place()))?;
-        let read = |(run, records): (usize, &Vec<Option<ValueRecord>>)| {
-            let part = |(index, record): (usize, &Option<ValueRecord>)| match record {
-                Some(own) => {
-                    own.ciphertext(reader, &tensor_name(run, index), &engine).map(Part::Secret)
-                }
-                None => reader.tensor(&tensor_name(run, index)).map(Part::Public),
-            };
-            records.iter().enumerate().map(part).collect()
-        };
-        let runs = runs.par_iter().enumerate().map(read).collect::<Result<_>>()?;
-        Ok(Self { model_id: model_id.into(), engine, are_results, calls, presentation, runs })
+        let description: Description = reader.description()?;
+        description.check(reader)?;
+        let engine = engine_for(&description.parameters.0, engine);
+        let engine = engine.map_err(|fault| fault.at(reader.place()))?;
+        description.read(reader, 0..description.runs.len(), engine)
     }
 }
 

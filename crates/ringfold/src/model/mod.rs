@@ -4,6 +4,7 @@ mod allowance;
 mod client;
 mod client_file;
 mod client_plan;
+pub(crate) mod distributed;
 mod encrypted;
 mod explain;
 mod model_file;
@@ -133,6 +134,7 @@ pub struct Model {
     simulation: OnceLock<Result<Simulation>>,
     /// The client and the server of [`Model::run`].
     session: Mutex<Option<Arc<(Client, Server)>>>,
+    shares: distributed::Shares,
 }
 
 impl Model {
@@ -158,6 +160,7 @@ impl Model {
             workspace,
             simulation: OnceLock::new(),
             session: Mutex::new(None),
+            shares: distributed::Shares::default(),
         }
     }
 

@@ -13,11 +13,11 @@ use super::{ClientPlan, Encrypted};
 /// A model that is linked to one client's keys. Any number of threads may run it at once.
 #[derive(Clone, Debug)]
 pub struct Server {
-    executable: Executable,
+    pub(super) executable: Executable,
     arguments: Vec<Type>,
-    plan: Arc<ClientPlan>,
+    pub(super) plan: Arc<ClientPlan>,
     /// The secret key of the evaluation keys, if the program needs any.
-    owner: Option<Identity>,
+    pub(super) owner: Option<Identity>,
 }
 
 impl Server {
@@ -89,7 +89,7 @@ impl Server {
         Ok(arguments.answered(results))
     }
 
-    fn evaluate(
+    pub(super) fn evaluate(
         &self,
         runs: &[Vec<Part>],
         poll: impl Fn() -> Result<()> + Sync,
@@ -100,14 +100,7 @@ impl Server {
         };
         let call = |parts: &Vec<Part>| parts.iter().zip(&self.arguments).map(argument).collect();
         let calls = runs.iter().map(call).collect::<Result<_>>()?;
-        let result = |datum: &Datum| {
-            if datum.is_secret() {
-                datum.ciphertext().map(Part::Secret)
-            } else {
-                datum.tensor().map(Part::Public)
-            }
-        };
         let results = self.executable.run_all(calls, poll)?;
-        results.iter().map(|results| results.iter().map(result).collect()).collect()
+        results.iter().map(|results| results.iter().map(Part::of).collect()).collect()
     }
 }

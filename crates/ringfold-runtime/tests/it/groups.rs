@@ -1,0 +1,164 @@
+//! Jobs of a group: their messages, and the ways in which they end.
+
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Barrier, Mutex};
+use std::thread::sleep;
+use std::time::Duration;
+
+use ringfold_ir::{Error, ErrorKind, Result};
+use ringfold_runtime::collectives::{Arrival, Group, GroupFault, Job, MAX_FRAME_BYTES, Transport};
+
+const SHORT: Duration = Duration::from_millis(600);
+
+fn work_until_stopped(job: &Job) -> Result<()> {
+    loop {
+        job.poll()?;
+        sleep(Duration::from_millis(1));
+    }
+}
+
+/// One of two ranks, which records the longest frame that it is given.
+struct Line(usize, Sender<Vec<u8>>, Mutex<Receiver<Vec<u8>>>, Arc<Mutex<usize>>);
+
+impl Transport for Line {
+    fn rank(&self) -> usize {
+        self.0
+    }
+
+    fn size(&self) -> usize {
+        2
+    }
+
+    fn send(&self, _: &[usize], frame: &[u8]) -> Result<()> {
+        let mut longest = self.3.lock().unwrap();
+        *longest = longest.max(frame.len());
+        self.1.send(frame.to_vec()).map_err(|cause| Error::wrap(ErrorKind::Io, cause))
+    }
+
+    fn receive(&self, _: &[usize], wait: Duration) -> Result<Option<Arrival>> {
+        Ok(self.2.lock().unwrap().recv_timeout(wait).ok().map(|frame| (1 - self.0, Ok(frame))))
+    }
+
+    fn flush(&self, _: Duration) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+#[test]
+fn a_message_of_any_length_arrives_whole_in_bounded_frames() {
+    let (longest, (to_one, at_one), (to_zero, at_zero)) = (Arc::default(), channel(), channel());
+    let first = Group::new(Line(0, to_one, at_zero.into(), Arc::clone(&longest)));
+    let second = Group::new(Line(1, to_zero, at_one.into(), Arc::clone(&longest)));
+    let all = Vec::from_iter(0..=250).repeat(3 * MAX_FRAME_BYTES / 250);
+    let half = MAX_FRAME_BYTES / 2;
+    let messages = [0, 1, half - 1, half, half + 1, MAX_FRAME_BYTES, all.len()].map(|n| &all[..n]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| first.job(|job| messages.iter().try_for_each(|m| job.send(&[1], "x", m))));
+        let found = second.job(|job| messages.iter().map(|_| job.receive(0, "x")).collect());
+        assert!(found.is_ok_and(|found: Vec<_>| found == messages));
+    });
+    assert!((half..=MAX_FRAME_BYTES).contains(&longest.lock().unwrap()));
+    let bytes = messages.iter().map(|message| message.len() as u64).sum();
+    assert_eq!((first.traffic().bytes_sent, second.traffic().bytes_received), (bytes, bytes));
+}
+
+#[test]
+fn an_error_reaches_ranks_that_wait_work_or_have_ended_and_the_group_goes_on() {
+    Group::on_threads(4, |group| {
+        let fault = group.job(|job| match job.rank() {
+            0 => job.receive(1, "never").map(drop),
+            1 => work_until_stopped(job),
+            2 => {
+                job.send(&[0, 3], "unread", b"left over")?;
+                Err(Error::new(ErrorKind::Range, "too large"))
+            }
+            _ => Ok(()),
+        });
+        let fault = fault.unwrap_err();
+        let expected = if group.rank() == 2 { "too large" } else { "rank 2 failed: too large" };
+        assert_eq!((fault.kind(), &*fault.to_string()), (ErrorKind::Range, expected));
+        let (rank, next) = (group.rank(), (group.rank() + 1) % 4);
+        let passed = group.job(|job| {
+            job.send_json(&[next], "a number", &rank)?;
+            job.receive_json::<usize>((rank + 3) % 4, "a number")
+        });
+        assert_eq!(passed.unwrap(), (rank + 3) % 4);
+    });
+}
+
+#[test]
+fn a_panic_reaches_the_others() {
+    Group::on_threads(2, |group| {
+        let job = || group.job(|job| if job.rank() == 1 { panic!("a bug") } else { Ok(()) });
+        match std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)) {
+            Ok(outcome) => assert_eq!(outcome.unwrap_err().message(), "rank 1 failed: it panicked"),
+            Err(_) => assert_eq!(group.rank(), 1),
+        }
+    });
+}
+
+#[test]
+fn a_silent_rank_is_lost_even_to_those_that_compute() {
+    let all_done = Barrier::new(3);
+    Group::on_threads(3, |group| {
+        let group = group.with_timeout(SHORT);
+        let outcome = match group.rank() {
+            0 => Some(group.job(work_until_stopped)),
+            1 => Some(group.job(|job| job.receive(0, "never").map(drop))),
+            _ => None,
+        };
+        all_done.wait();
+        let Some(fault) = outcome.map(Result::unwrap_err) else { return };
+        assert!(matches!(fault.cause(), Some(GroupFault::Lost { rank: 2, .. })), "{fault}");
+        assert!(fault.message().contains("silent for 600ms"), "{fault}");
+        assert!(group.job(|_| Ok(())).unwrap_err().to_string().contains("earlier job"));
+    });
+}
+
+#[test]
+fn a_rank_that_has_gone_is_lost_without_a_wait() {
+    let faults = Group::on_threads(3, |group| {
+        let group = group.with_timeout(Duration::MAX);
+        (group.rank() != 1).then(|| group.job(|_| Ok(())).unwrap_err().to_string())
+    });
+    assert_eq!(
+        Vec::from_iter(faults.iter().flatten()),
+        ["rank 1 is lost: it has left the group"; 2]
+    );
+}
+
+#[test]
+fn a_rank_that_computes_past_the_limit_is_not_silent() {
+    let results = Group::on_threads(3, |group| {
+        group.with_timeout(SHORT).job(|job| match job.rank() {
+            0 => job.receive(1, "late"),
+            1 => {
+                sleep(3 * SHORT);
+                job.send(&[0], "late", b"done").map(|()| Vec::new())
+            }
+            _ => Ok(Vec::new()),
+        })
+    });
+    assert_eq!(results.into_iter().flat_map(Result::unwrap).collect::<Vec<_>>(), b"done");
+}
+
+#[test]
+fn ranks_that_are_out_of_step_do_not_hang() {
+    type Work = fn(&Job) -> Result<()>;
+    let cases: [(Work, Work, &str); 3] = [
+        (|job| job.receive(1, "a").map(drop), |job| job.send(&[0], "b", &[]), "which has sent b"),
+        (|job| job.receive(1, "a").map(drop), |_| Ok(()), "which has ended its part"),
+        (
+            |job| job.receive(1, "a").map(drop),
+            |job| job.receive(0, "b").map(drop),
+            "no rank has worked",
+        ),
+    ];
+    for (first, second, expected) in cases {
+        Group::on_threads(2, |group| {
+            let work = [first, second][group.rank()];
+            let fault = group.with_timeout(SHORT).job(work).unwrap_err().to_string();
+            assert!(fault.contains(expected), "{fault}");
+        });
+    }
+}

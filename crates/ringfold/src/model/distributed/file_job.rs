@@ -1,0 +1,135 @@
+//! Evaluating from a file to a file, a few samples at a time, so that a job that is started again goes on where it was.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use ringfold_ckks::Engine;
+use ringfold_ir::{Error, ErrorKind, Location, Result};
+use ringfold_runtime::files::{Kind, Reader, engine_for};
+
+use super::finished::Finished;
+use super::{DistributedServer, Stream};
+use crate::model::encrypted::{Description, check_model};
+use crate::{ClientPlan, Encrypted, Server};
+
+/// How far the job of one file is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The samples in the file.
+    pub samples: usize,
+    /// Those that are finished, the skipped ones included.
+    pub done: usize,
+    /// Those that an earlier job had finished.
+    pub skipped: usize,
+}
+
+/// A file of encrypted arguments or results, whose ciphertexts are read when they are asked for.
+pub(crate) struct EncryptedFile {
+    pub(super) reader: Reader<'static>,
+    pub(super) description: Description,
+}
+
+impl EncryptedFile {
+    /// Reads the header, and refuses a file of another model than `plan`'s.
+    pub fn open(path: &Path, plan: &ClientPlan) -> Result<Self> {
+        let reader = Reader::open(path)?;
+        reader.expect(Kind::Encrypted)?;
+        let description: Description = reader.description()?;
+        check_model(plan, description.model_id.into(), description.are_results)
+            .map_err(|fault| fault.at(reader.place()))?;
+        description.check(&reader)?;
+        if description.runs.len() != description.calls.div_ceil(plan.batch_size()) {
+            let fault = Error::new(ErrorKind::Input, "its samples are not in the model's form");
+            return Err(fault.at(reader.place()));
+        }
+        Ok(Self { reader, description })
+    }
+
+    /// The runs in `range`, as if each of them were full.
+    fn read(&self, range: Range<usize>, lanes: usize, engine: &Engine) -> Result<Encrypted> {
+        let engine = engine_for(&self.description.parameters.0, Some(engine));
+        let engine = engine.map_err(|fault| fault.at(self.reader.place()))?;
+        Ok(Encrypted {
+            calls: range.len() * lanes,
+            ..self.description.read(&self.reader, range, engine)?
+        })
+    }
+}
+
+/// Refuses, before any work is done, an `output` that could not be written, or that is the `input`.
+fn check_output(input: &Path, output: &Path) -> Result<()> {
+    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let cause = if output.is_dir() {
+        "it is a folder"
+    } else if folder.is_some_and(|folder| !folder.is_dir()) {
+        "its folder does not exist"
+    } else if output.canonicalize().is_ok_and(|own| input.canonicalize().is_ok_and(|x| x == own)) {
+        "it is the input; give another name"
+    } else {
+        return Ok(());
+    };
+    let place = Location::file(output.display().to_string(), 0, 0);
+    Err(Error::new(ErrorKind::Io, format!("cannot write the file: {cause}")).at(&place))
+}
+
+impl DistributedServer {
+    /// Evaluates the arguments in the file `input`, and writes the results to `output`. Only rank 0 opens them, and only
+    /// it is told the `progress`, from any of its threads; an error from that cancels the job.
+    ///
+    /// `output` is written whole or not at all. Meanwhile finished samples go to the folder `OUTPUT.progress`, about once a
+    /// second, and a job for the same `input` skips them, whatever its ranks and its partition.
+    pub fn run_file(
+        &self,
+        input: impl AsRef<Path>,
+        output: impl AsRef<Path>,
+        progress: impl Fn(Progress) -> Result<()> + Sync,
+    ) -> Result<Option<Progress>> {
+        self.in_job(&|| self.group.poll(), |job, server| {
+            check_output(input.as_ref(), output.as_ref())?;
+            let input = EncryptedFile::open(input.as_ref(), &server.plan)?;
+            let (runs, lanes) = (input.description.runs.len(), server.plan.batch_size());
+            let read = |range| {
+                let arguments = input.read(range, lanes, &self.engine)?;
+                server.check(&arguments).map_err(|fault| fault.at(input.reader.place()))?;
+                Ok::<_, Error>(arguments)
+            };
+            input.reader.verify()?;
+            let form = read(0..runs.min(1))?.answered(Vec::new());
+            let mut finished = Finished::resume(&input, output.as_ref(), &server.plan, form);
+            let (first, samples) = (finished.runs(), input.description.calls);
+            let done = AtomicUsize::new(first);
+            let now = || {
+                let [done, skipped] = [done.load(Relaxed), first].map(|n| samples.min(n * lanes));
+                Progress { samples, done, skipped }
+            };
+            progress(now())?;
+            let source =
+                &|range: Range<usize>| Ok(read(first + range.start..first + range.end)?.runs);
+            let sink = &mut |results: super::Runs| {
+                done.fetch_add(results.len(), Relaxed);
+                finished.add(results)
+            };
+            let stream = Stream { runs: runs - first, source, sink };
+            if let Err(fault) = self.lead(job, server, stream, &|| progress(now())) {
+                return Err(finished.suspend(fault, now()));
+            }
+            finished.write_output().map(|()| now())
+        })
+    }
+}
+
+impl Server {
+    /// As [`distributed::Server::run_file`](DistributedServer::run_file), in this process alone.
+    pub fn run_file(
+        &self,
+        input: impl AsRef<Path>,
+        output: impl AsRef<Path>,
+        progress: impl Fn(Progress) -> Result<()> + Sync,
+    ) -> Result<Progress> {
+        DistributedServer::alone(self)
+            .run_file(input, output, progress)
+            .map(Option::unwrap_or_default)
+    }
+}

@@ -1,0 +1,121 @@
+"""One rank's part of a server."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from ringfold import _core
+from ringfold._core import Encrypted, Group
+from ringfold.errors import Error, InputError
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def together(group: Group) -> Iterator[None]:
+    """Has an error in this rank's arguments end the same call on the other ranks."""
+    try:
+        yield
+    except Error as error:
+        group._refuse(str(error))
+        raise
+
+
+def check_group(group: object) -> Group:
+    """`group`, if it is one."""
+    if not isinstance(group, Group):
+        kind = type(group).__name__
+        raise InputError(f"a group comes from rf.distributed.from_torch or from_mpi, not a {kind}")
+    return group
+
+
+class Server:
+    """One rank's part of a server, from `Model.server` with a group, or from `join`.
+
+    Every rank calls `run` or `run_file`, in the same order. It cannot hold a secret key.
+    """
+
+    def __init__(
+        self,
+        group: Group,
+        model: _core.CompiledModel | None,
+        keys: _core.EvaluationKeys | Path | None,
+        partition: str,
+    ) -> None:
+        with together(group):
+            if not isinstance(keys, _core.EvaluationKeys | str | os.PathLike | None):
+                kind = type(keys).__name__
+                raise InputError(f"a server takes client.evaluation_keys, not a {kind}")
+            if partition not in ("batch", "model"):
+                raise InputError(f"there is no partition {partition!r}; use batch or model")
+        self._group = group
+        self._compiled = _core.DistributedServer(group, model, keys, partition)
+
+    @property
+    def group(self) -> Group:
+        """The group."""
+        return self._group
+
+    @property
+    def partition(self) -> str:
+        """What the ranks share: `"batch"` for the samples, `"model"` for each sample's work."""
+        return self._compiled.partition
+
+    @property
+    def program(self) -> _core.Program:
+        """What this rank runs."""
+        return self._compiled.program
+
+    @property
+    def key_bytes(self) -> int:
+        """The stored size of the evaluation keys that this rank uses."""
+        return self._compiled.key_bytes
+
+    @property
+    def weight_bytes(self) -> int:
+        """The size of the weights that this rank uses, before they are encoded."""
+        return self._compiled.weight_bytes
+
+    def run(self, arguments: Encrypted | None = None) -> Encrypted | None:
+        """Evaluates the model on rank 0's `arguments`. Rank 0 gets the results, the others None.
+
+        Raises:
+            RankLostError: A rank is dead or silent. The group cannot be used again.
+        """
+        if self._group.rank != 0:
+            return self._compiled.run(None)
+        with together(self._group):
+            if not isinstance(arguments, Encrypted):
+                kind = type(arguments).__name__
+                raise InputError(f"rank 0 takes what client.encrypt returns, not a {kind}")
+        return self._compiled.run(arguments)
+
+    def run_file(
+        self, input: Path | None = None, output: Path | None = None
+    ) -> dict[str, int] | None:
+        """Evaluates from rank 0's file `input` to its file `output`, a few samples at a time.
+
+        `output` is written whole or not at all. Finished samples wait in the folder
+        `OUTPUT.progress`, and a job that is started again skips them. Rank 0 gets the number of
+        `samples` and of those `skipped`, and the others None.
+        """
+        if self._group.rank != 0:
+            return self._compiled.run_file("", "")
+        with together(self._group):
+            if not (isinstance(input, str | os.PathLike) and isinstance(output, str | os.PathLike)):
+                raise InputError("rank 0 needs the path of the input, and that of the output")
+        return self._compiled.run_file(input, output)
+
+    def __repr__(self) -> str:
+        return f"Server(group={self._group!r}, partition={self.partition!r})"
+
+
+def join(group: Group) -> Server:
+    """What a rank other than 0 calls in place of `Model.server`, if it has no model.
+
+    Rank 0 sends it the keys and the weights that it uses, and it never holds any others.
+    """
+    return Server(check_group(group), None, None, "batch")
