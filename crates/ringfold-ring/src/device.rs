@@ -99,6 +99,31 @@ pub trait Device: Send + Sync + std::fmt::Debug {
     /// The ring that this device was made for.
     fn ring(&self) -> &Ring;
 
+    /// Whether its kernels can read `a`.
+    fn holds(&self, a: &Buffer) -> bool;
+
+    /// Whether kernels only queue work, as on a GPU. Calling them from several threads then gains
+    /// nothing, and a failure may show only at a later call. Such a device takes no secrets.
+    fn is_queued(&self) -> bool {
+        false
+    }
+
+    /// Waits for all queued work.
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// A copy of `a`, which the device `source` holds.
+    fn fetch(&self, over: &[usize], source: &dyn Device, a: &Buffer) -> Result<Buffer> {
+        let mut residues = vec![0; over.len() * self.ring().degree()];
+        let copy = (source.download(over, a, &mut residues))
+            .and_then(|()| self.upload(over, &residues, a.domain(), a.secrecy()));
+        if a.secrecy() == Secrecy::Secret {
+            zeroize::Zeroize::zeroize(&mut residues);
+        }
+        copy
+    }
+
     /// Takes `N` canonical residues, in `[0, q)` and in the order of [`Domain`], for each prime.
     fn upload(
         &self,

@@ -48,12 +48,26 @@ pub enum Error {
     Randomness(String),
     #[error("cannot use the instruction set {0}")]
     Instructions(String),
+    #[error("the backend {backend} cannot be used: {cause}")]
+    NoDevice { backend: String, cause: String },
+    #[error(
+        "the device has too little memory: one step needs {:.1} MB at once, and at most {:.1} MB may be used, \
+         less what other programs hold",
+        *needed as f64 / 1e6,
+        *available as f64 / 1e6
+    )]
+    DeviceMemory { needed: u64, available: u64 },
+    #[error(
+        "a secret, or a decryption, is never sent to a GPU; work on it with an engine on the processor"
+    )]
+    SecretOnDevice,
     #[error("the device failed: {0}")]
     Device(String),
 }
 
 impl Error {
-    pub(crate) fn check_length(what: &'static str, expected: usize, found: usize) -> Result<()> {
+    /// Refuses a list of `what` whose length is not the `expected` one.
+    pub fn check_length(what: &'static str, expected: usize, found: usize) -> Result<()> {
         if expected == found { Ok(()) } else { Err(Error::Length { what, expected, found }) }
     }
 }

@@ -10,7 +10,7 @@ use crate::{Buffer, Device, Domain, Error, Pointwise, Result};
 const JOINED_TERMS: usize = 32;
 
 /// One term of a [`Node::Sum`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Summand {
     /// The node.
     pub value: usize,
@@ -28,7 +28,7 @@ impl Summand {
 }
 
 /// One polynomial of a region. Operands share a domain, which for products is the NTT's.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Node {
     /// A run's input at this position, which must be in this domain.
@@ -44,7 +44,8 @@ pub enum Node {
 }
 
 impl Node {
-    fn operands(&self) -> Vec<usize> {
+    /// The nodes that it names.
+    pub fn operands(&self) -> Vec<usize> {
         let mut operands = Vec::new();
         self.clone().for_operands(|operand| operands.push(*operand));
         operands
@@ -61,7 +62,7 @@ impl Node {
 }
 
 /// Where a node is held while one limb is worked on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
     /// In the input at this position.
     Input(usize),
@@ -72,7 +73,7 @@ pub enum Place {
 }
 
 /// Transforms, and then element-wise nodes that one pass over the residues computes together.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Sweep {
     /// The transforms, which read and write whole limbs.
@@ -82,7 +83,7 @@ pub struct Sweep {
 }
 
 /// Checked and scheduled work for [`Device::region`]. It holds no data, and fits any ring and any primes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Region {
     nodes: Vec<Node>,
     domains: Vec<Domain>,

@@ -64,13 +64,13 @@ impl Ring {
     }
 
     /// Refuses a number of coefficients that is the degree of no subring.
-    pub(crate) fn check_subring(&self, count: usize) -> Result<()> {
+    pub fn check_subring(&self, count: usize) -> Result<()> {
         let degree = self.degree();
         if degree.is_multiple_of(count) { Ok(()) } else { Err(Error::Period { count, degree }) }
     }
 
     /// Refuses what is not the exponent of an automorphism.
-    pub(crate) fn check_element(&self, element: usize) -> Result<()> {
+    pub fn check_element(&self, element: usize) -> Result<()> {
         let order = self.order();
         let is_valid = element % 2 == 1 && element < order;
         if is_valid { Ok(()) } else { Err(Error::GaloisElement { element, order }) }
@@ -134,7 +134,8 @@ impl Ring {
         Ok(over.iter().map(|&prime| self.product(prime, factors.iter().copied())).collect())
     }
 
-    pub(crate) fn product(&self, prime: usize, factors: impl Iterator<Item = usize>) -> u64 {
+    /// The product of the primes `factors`, modulo one `prime`. It panics if an index is past the table.
+    pub fn product(&self, prime: usize, factors: impl Iterator<Item = usize>) -> u64 {
         factors.fold(1, |x, factor| self.moduli[prime].mul(x, self.moduli[factor].value()))
     }
 
@@ -166,7 +167,7 @@ impl Ring {
     /// Of the first stage that leaves a *fold*, `a_j + w a_(N-j)` with `w = -psi^N`, which is entry
     /// 0; the fold by `1/w` undoes it but for a factor of 2. The other entries are those of the
     /// first half of each later stage.
-    pub(crate) fn twiddles(&self, prime: usize) -> [Vec<u64>; 2] {
+    pub fn twiddles(&self, prime: usize) -> [Vec<u64>; 2] {
         let (q, length) = (self.moduli[prime], self.order() / 2);
         let root = self.root(prime);
         // Each stage's entries are those of all the stages before it, times one power.

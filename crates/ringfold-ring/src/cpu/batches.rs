@@ -107,6 +107,10 @@ impl Device for CpuDevice {
         &self.pool.ring
     }
 
+    fn holds(&self, a: &Buffer) -> bool {
+        self.storage(a).is_ok()
+    }
+
     fn upload(
         &self,
         over: &[usize],

@@ -1,0 +1,95 @@
+//! The GPU of each API. A process opens it once, and all rings share its queue and its memory.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ringfold_ring::{Error, Result};
+
+use crate::drivers::{Description, cuda::Cuda, opencl::OpenCl};
+use crate::queue::{Counts, Queue, Released};
+
+/// A way to reach a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Api {
+    /// NVIDIA's driver, with NVRTC to compile.
+    Cuda,
+    /// Any OpenCL device with doubles and shared virtual memory.
+    OpenCl,
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Cuda { "cuda" } else { "opencl" })
+    }
+}
+
+/// An open GPU.
+pub struct Gpu {
+    api: Api,
+    pub(crate) description: Description,
+    pub(crate) released: Released,
+    queue: Mutex<Queue>,
+    /// A driver's threads and handles do not survive a fork.
+    process: u32,
+}
+
+impl Gpu {
+    /// The process's GPU for `api`. It stays open until the process ends.
+    pub fn shared(api: Api) -> Result<Arc<Self>> {
+        static OPEN: Mutex<Vec<Arc<Gpu>>> = Mutex::new(Vec::new());
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(gpu) = open.iter().find(|gpu| gpu.api == api) {
+            return gpu.check_process().map(|()| gpu.clone());
+        }
+        let gpu = Self::open(api)?;
+        open.push(gpu.clone());
+        Ok(gpu)
+    }
+
+    /// The same hardware with a queue, a pool and a limit of its own.
+    pub fn open(api: Api) -> Result<Arc<Self>> {
+        let (driver, description) = match api {
+            Api::Cuda => Cuda::open(),
+            Api::OpenCl => OpenCl::open(),
+        }
+        .map_err(|cause| Error::NoDevice { backend: api.to_string(), cause })?;
+        let released = Released::default();
+        let queue = Mutex::new(Queue::new(driver, description.memory, released.clone())?);
+        Ok(Arc::new(Self { api, description, released, queue, process: std::process::id() }))
+    }
+
+    /// The API and the hardware, such as `cuda (NVIDIA H100 80GB HBM3)`.
+    pub fn name(&self) -> String {
+        format!("{} ({})", self.api, self.description.name)
+    }
+
+    /// Keeps the pool within `bytes`, or within the device's memory. Values that do not fit wait on the host.
+    pub fn set_memory_limit(&self, bytes: Option<u64>) -> Result<()> {
+        let most = self.description.memory;
+        self.queue()?.set_limit(bytes.map_or(most, |bytes| bytes.min(most)))
+    }
+
+    /// What it has done so far.
+    pub fn counts(&self) -> Result<Counts> {
+        Ok(self.queue()?.counts())
+    }
+
+    pub(crate) fn queue(&self) -> Result<MutexGuard<'_, Queue>> {
+        self.check_process()?;
+        self.queue.lock().map_err(|_| Error::Device("an earlier call panicked".into()))
+    }
+
+    fn check_process(&self) -> Result<()> {
+        if self.process == std::process::id() {
+            return Ok(());
+        }
+        let cause = "it was opened before this process was forked; start workers by spawning them";
+        Err(Error::NoDevice { backend: self.api.to_string(), cause: cause.into() })
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name())
+    }
+}

@@ -1,0 +1,33 @@
+//! Devices and rings for the tests.
+
+use ringfold_gpu::Api;
+use ringfold_ring::{Buffer, Device, Ring, primes};
+
+/// The API under test, or none, with a note that the test is skipped.
+pub fn api() -> Option<Api> {
+    match std::env::var("RINGFOLD_TEST_BACKEND").as_deref() {
+        Ok("cuda") => Some(Api::Cuda),
+        Ok("opencl") => Some(Api::OpenCl),
+        Ok(other) => panic!("RINGFOLD_TEST_BACKEND is {other:?}"),
+        Err(_) => {
+            eprintln!("skipped: RINGFOLD_TEST_BACKEND is not set");
+            None
+        }
+    }
+}
+
+/// A ring with the largest primes of these widths.
+pub fn ring(log_n: u32, is_conjugate_invariant: bool, widths: &[u32]) -> Ring {
+    let mut all = Vec::new();
+    for &bits in widths {
+        all.push(primes::below(bits, log_n + 1, &all).unwrap());
+    }
+    let make = if is_conjugate_invariant { Ring::conjugate_invariant } else { Ring::new };
+    make(log_n, all).unwrap()
+}
+
+pub fn residues(device: &dyn Device, a: &Buffer) -> Vec<u64> {
+    let mut residues = vec![0; a.primes().len() * device.ring().degree()];
+    device.download(a.primes(), a, &mut residues).unwrap();
+    residues
+}
