@@ -34,7 +34,9 @@ from ringfold.capture import (
     trace,
 )
 from ringfold.compiler import compile
+from ringfold.devices import limit_device_memory
 from ringfold.errors import (
+    DeviceError,
     Error,
     ExecutionError,
     FileError,
@@ -76,6 +78,7 @@ __all__ = [
     "Compilation",
     "CompileWorkspace",
     "DecisionRecord",
+    "DeviceError",
     "Diagnostic",
     "Elementwise",
     "Encrypted",
@@ -123,6 +126,7 @@ __all__ = [
     "interp",
     "ir",
     "jit",
+    "limit_device_memory",
     "load",
     "load_client",
     "load_compilation",

@@ -37,6 +37,8 @@ _Values: TypeAlias = Value | Operation | Iterable[Value]
 __version__: str
 
 def command(arguments: Sequence[str]) -> int: ...
+def open_backend(name: str) -> None: ...
+def limit_device_memory(name: str, limit: str | None) -> None: ...
 
 # Front ends
 
@@ -159,6 +161,7 @@ class Reference:
 
 @final
 class Report:
+    device: str
     log_n: int
     log_qp: int
     security: int
@@ -212,6 +215,7 @@ class Run:
 
 @final
 class CompiledModel:
+    def on(self, backend: str) -> CompiledModel: ...
     @property
     def program(self) -> Program: ...
     @property
@@ -294,6 +298,8 @@ class CompiledClient:
 
 @final
 class CompiledServer:
+    @property
+    def device(self) -> str: ...
     def run(self, arguments: Encrypted) -> Encrypted: ...
     def run_file(self, input: _Path, output: _Path) -> dict[str, int]: ...
 
@@ -325,6 +331,7 @@ class DistributedServer:
         model: CompiledModel | None,
         keys: EvaluationKeys | _Path | None,
         partition: str,
+        backend: str,
     ) -> DistributedServer: ...
     @property
     def partition(self) -> str: ...
@@ -495,7 +502,11 @@ class Engine:
         secret_key: SecretKey | None = None,
         public_key: PublicKey | None = None,
         evaluation_keys: EvaluationKeys | None = None,
+        backend: str | None = None,
     ) -> Engine: ...
+    @property
+    def device(self) -> str: ...
+    def synchronize(self) -> None: ...
     @property
     def parameters(self) -> Parameters: ...
     @property

@@ -64,3 +64,7 @@ class ProgramNotReadyError(Error):
 
 class IncompatibleKeysError(ProgramNotReadyError, KeyMismatchError):
     """A Program that is not ready because its workspace has keys that do not fit."""
+
+
+class DeviceError(ExecutionError):
+    """A GPU is missing, has too little memory, or has failed."""

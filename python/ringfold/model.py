@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, overload
 from ringfold import _core, distributed
 from ringfold._core import Encrypted
 from ringfold.conventions import Convention
+from ringfold.devices import BACKENDS
 from ringfold.distributed.server import check_group, together
 from ringfold.errors import InputError, UnsupportedError
 from ringfold.progress import progress
@@ -29,7 +30,9 @@ class Flooding(NamedTuple):
     decryptions: int
 
 
-def check_backend(backend: object, offered: Sequence[str] = ("cpu", "clear", "simulate")) -> None:
+def check_backend(
+    backend: object, offered: Sequence[str] = (*BACKENDS, "clear", "simulate")
+) -> None:
     """Refuses a backend that is not among `offered`."""
     if backend not in offered:
         raise UnsupportedError(f"there is no backend {backend!r} here; use {', '.join(offered)}")
@@ -49,6 +52,7 @@ class Model:
         convention: Convention,
     ) -> None:
         self._compiled, self._source, self._convention = compiled, source, convention
+        self._latest = compiled
 
     @property
     def program(self) -> _core.Program:
@@ -69,8 +73,16 @@ class Model:
 
     @property
     def report(self) -> _core.Report:
-        """The plan in figures: parameters, keys, tolerance, predicted error and time."""
-        return self._compiled.report
+        """The plan in figures: parameters, keys, tolerance, predicted error and time.
+
+        Its `device` is that of the latest encrypted run or server.
+        """
+        return self._latest.report
+
+    def _on(self, backend: str) -> _core.CompiledModel:
+        check_backend(backend, BACKENDS)
+        self._latest = moved = self._compiled.on(backend)
+        return moved
 
     @property
     def parameters(self) -> _core.Parameters:
@@ -85,16 +97,18 @@ class Model:
     def run(self, *args: Any, backend: str = "cpu", **kwargs: Any) -> Any:
         """Encrypts, evaluates and decrypts. The keys are made once, and kept.
 
-        The backends `"clear"` and `"simulate"` are `reference` and `simulate`.
+        The backends `"cuda"` and `"opencl"` evaluate on a GPU. `"clear"` and `"simulate"` are
+        `reference` and `simulate`.
 
         Raises:
+            DeviceError: The GPU is missing, or has too little memory.
             RangeError: An argument or an intermediate value is outside its planned range.
         """
         check_backend(backend)
         calls, has_rows, as_torch = self._convention.calls(args, kwargs)
         with progress("running", len(calls)) as update:
-            if backend == "cpu":
-                outputs = self._compiled.run_all(calls, update).outputs
+            if backend in BACKENDS:
+                outputs = self._on(backend).run_all(calls, update).outputs
             elif backend == "simulate":
                 outputs = self._compiled.simulate_all(calls).outputs
             else:
@@ -192,16 +206,16 @@ class Model:
         if group is not None or partition is not None:
             group = distributed.threads(1)[0] if group is None else check_group(group)
             with together(group):
-                check_backend(backend, ["cpu"])
+                compiled = self._on(backend)
             partition = "batch" if partition is None else partition
-            return distributed.Server(group, self._compiled, evaluation_keys, partition)
-        check_backend(backend, ["cpu"])
+            return distributed.Server(group, compiled, evaluation_keys, partition, backend)
+        compiled = self._on(backend)
         if isinstance(evaluation_keys, str | os.PathLike):
-            return Server(self._compiled.server_from_file(evaluation_keys))
+            return Server(compiled.server_from_file(evaluation_keys))
         if not isinstance(evaluation_keys, _core.EvaluationKeys):
             kind = type(evaluation_keys).__name__
             raise InputError(f"a server takes client.evaluation_keys, not a {kind}")
-        return Server(self._compiled.server(evaluation_keys))
+        return Server(compiled.server(evaluation_keys))
 
     def partition(self, ranks: int) -> list[_core.Compilation]:
         """The Program and the weights that each of `ranks` would get with `partition="model"`."""
@@ -325,5 +339,10 @@ class Server:
         with progress("evaluating"):
             return self._compiled.run_file(input, output)
 
+    @property
+    def device(self) -> str:
+        """Where it evaluates, such as `cuda (NVIDIA H100 80GB HBM3)`."""
+        return self._compiled.device
+
     def __repr__(self) -> str:
-        return "Server(backend='cpu')"
+        return f"Server(backend={self.device.split()[0]!r})"

@@ -162,3 +162,11 @@ pub enum Error {
     #[error(transparent)]
     Device(#[from] ringfold_ring::Error),
 }
+
+impl Error {
+    /// Whether a GPU is missing, has too little memory or has failed.
+    pub fn is_of_device(&self) -> bool {
+        use ringfold_ring::Error::{Device, DeviceMemory, NoDevice};
+        matches!(self, Self::Device(Device(_) | DeviceMemory { .. } | NoDevice { .. }))
+    }
+}

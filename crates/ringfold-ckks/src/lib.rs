@@ -40,7 +40,7 @@ pub use bootstrap::{
     BootstrapWork, Bootstrapping,
 };
 pub use encoding::wipe;
-pub use engine::{Automatic, Engine};
+pub use engine::{Automatic, Backend, Engine};
 pub use error::{Error, Result};
 pub use identity::Identity;
 pub use keys::{
@@ -57,3 +57,8 @@ pub use ringfold_ring::Domain;
 pub use ringfold_ring::sample::Seed;
 pub use rns::Rounding;
 pub use values::{Ciphertext, Plaintext};
+
+/// What the GPU back ends have beside their [`Backend`].
+pub mod gpu {
+    pub use ringfold_gpu::{Counts, Gpu, Source, suggest_nvrtc_folders};
+}

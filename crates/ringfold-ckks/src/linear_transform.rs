@@ -267,7 +267,7 @@ impl Engine {
         };
         let still = transform.groups.contains_key(&0).then(|| vec![(0, 0)]);
         let chains: Vec<_> = still.into_iter().chain(transform.chains.iter().cloned()).collect();
-        let total = (chains.par_chunks(chains.len().div_ceil(rayon::current_num_threads())))
+        let total = (chains.par_chunks(chains.len().div_ceil(rns.threads())))
             .map(run)
             .try_reduce(|| None, |total, sum| sum.map(|sum| add(total, sum)).transpose())?;
         Ok(total.expect("a plan has a diagonal"))

@@ -197,7 +197,9 @@ impl DistributedServer {
         model: Option<&CompiledModel>,
         keys: Option<Bound<'_, PyAny>>,
         partition: &str,
+        backend: &str,
     ) -> Outcome<Self> {
+        let backend = crate::backend::backend(py, backend)?;
         let read = |keys: Bound<'_, PyAny>| match keys.cast::<EvaluationKeys>() {
             Ok(keys) => Ok(Keys::from(&keys.get().0)),
             Err(_) => files::path(&keys).map(Keys::File),
@@ -205,8 +207,8 @@ impl DistributedServer {
         let (keys, partition) = (keys.map(read).transpose()?, partition.parse()?);
         let (group, model) = (group.0.clone(), model.map(|model| model.0.clone()));
         let server = work(py, move || match model {
-            Some(model) => Ok(model.server_over(keys, &group, partition)?),
-            None => Ok(distributed::Server::join(&group)?),
+            Some(model) => Ok(model.on(backend)?.server_over(keys, &group, partition)?),
+            None => Ok(distributed::Server::join(&group, backend)?),
         });
         Ok(Self(Arc::new(server?), Arc::default()))
     }

@@ -119,6 +119,9 @@ fn class(error: &Error) -> &'static str {
         ) => return "KeyMismatchError",
         _ => {}
     }
+    if error.cause().is_some_and(ckks::Error::is_of_device) {
+        return "DeviceError";
+    }
     if let Some(report) = error.cause::<ReadinessReport>()
         && (report.has(IncompatibleEvaluationKeys) || report.has(IncompatiblePublicKey))
     {

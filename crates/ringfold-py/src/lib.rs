@@ -3,6 +3,7 @@
 //! It converts values, and leaves all else to the `ringfold` crate. Work runs without the GIL, by way of [`threads`].
 //! Doc comments on exported items are their Python docstrings.
 
+mod backend;
 mod compilation;
 mod distributed;
 mod engine;
@@ -41,6 +42,7 @@ mod _core {
 
     #[pymodule_export]
     use crate::{
+        backend::{limit_device_memory, open_backend},
         compilation::{Argument, Compilation, load_source},
         distributed::{DistributedServer, Group, partition},
         engine::{Ciphertext, Engine, EvaluationKeys, Parameters, Plaintext, PublicKey, SecretKey},
@@ -61,8 +63,9 @@ mod _core {
 
     /// Runs the command line, and returns its exit status.
     #[pyfunction]
-    fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
-        py.detach(|| ringfold::cli::main_with(arguments, &crate::distributed::connect))
+    fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> PyResult<u8> {
+        crate::backend::suggest_nvrtc(py)?;
+        Ok(py.detach(|| ringfold::cli::main_with(arguments, &crate::distributed::connect)))
     }
 
     #[pymodule_init]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
-use ringfold::{Batch, Error, ErrorKind, Flooding, Options, Security, Tensor};
+use ringfold::{Backend, Batch, Error, ErrorKind, Flooding, Options, Security, Tensor};
 
 use crate::compilation::Compilation;
 use crate::engine::{EvaluationKeys, Parameters};
@@ -137,11 +137,11 @@ impl Reference {
 
 /// A program that has been compiled for a tolerance. Any number of threads may use it at once.
 #[pyclass(frozen, module = "ringfold._core")]
-pub struct CompiledModel(pub Arc<ringfold::Model>, Arc<Mutex<bool>>);
+pub struct CompiledModel(pub Arc<ringfold::Model>, Arc<Mutex<bool>>, Backend);
 
 impl CompiledModel {
     pub fn new(model: ringfold::Model) -> Self {
-        Self(Arc::new(model), Arc::default())
+        Self(Arc::new(model), Arc::default(), Backend::Cpu)
     }
 }
 
@@ -161,8 +161,15 @@ impl CompiledModel {
 
     /// The plan in figures.
     #[getter]
-    fn report(&self) -> Report {
-        Report(self.0.report().clone())
+    fn report(&self) -> Outcome<Report> {
+        Ok(Report(self.0.on(self.2)?.report().clone()))
+    }
+
+    /// This model, with servers that evaluate on `backend`.
+    fn on(&self, py: Python<'_>, backend: &str) -> Outcome<Self> {
+        let backend = crate::backend::backend(py, backend)?;
+        compute(py, || Ok(self.0.on(backend).map(drop)?))?;
+        Ok(Self(self.0.clone(), self.1.clone(), backend))
     }
 
     /// All that a client needs.
@@ -240,7 +247,8 @@ impl CompiledModel {
             }
             _ => poll(),
         };
-        work(calls.py(), move || Ok(Run(model.run_all(&read, tell)?)))
+        let backend = self.2;
+        work(calls.py(), move || Ok(Run(model.on(backend)?.run_all(&read, tell)?)))
     }
 
     /// The plan by source layer, with ranges and simulated errors. It needs no keys.
@@ -264,7 +272,8 @@ impl CompiledModel {
     /// A server for the client that made `keys`.
     fn server(&self, py: Python<'_>, keys: &EvaluationKeys) -> Outcome<CompiledServer> {
         let (model, is_warm, keys) = (self.0.clone(), self.1.clone(), keys.0.clone());
-        work(py, move || Ok(CompiledServer { server: model.server(&keys)?, is_warm }))
+        let backend = self.2;
+        work(py, move || Ok(CompiledServer { server: model.on(backend)?.server(&keys)?, is_warm }))
     }
 
     /// A server for the keys in the file at `path`.
@@ -274,7 +283,10 @@ impl CompiledModel {
         path: std::path::PathBuf,
     ) -> Outcome<CompiledServer> {
         let (model, is_warm) = (self.0.clone(), self.1.clone());
-        work(py, move || Ok(CompiledServer { server: model.server_from_file(&path)?, is_warm }))
+        let backend = self.2;
+        work(py, move || {
+            Ok(CompiledServer { server: model.on(backend)?.server_from_file(&path)?, is_warm })
+        })
     }
 
     fn __reduce__(&self) -> Outcome<()> {

@@ -247,6 +247,12 @@ pub struct CompiledServer {
 
 #[pymethods]
 impl CompiledServer {
+    /// Where it evaluates.
+    #[getter]
+    fn device(&self) -> String {
+        self.server.device_name()
+    }
+
     /// Evaluates the model on every call in `arguments`.
     fn run(&self, py: Python<'_>, arguments: &Encrypted) -> Outcome<Encrypted> {
         let (server, is_warm, arguments) =

@@ -110,8 +110,12 @@ pub fn counts<T: TryFrom<i64>>(name: &str, numbers: &[i64]) -> Outcome<Vec<T>> {
     numbers.iter().map(|&number| count(name, number)).collect()
 }
 
-/// `object` as it is, for a callback to get back. A group is one that the run itself can use.
+/// `object` as it is, for a callback to get back. The run itself can use a group, or the name of a back end.
 pub fn foreign(object: &Bound<'_, PyAny>) -> Datum {
+    let name = object.cast_exact::<pyo3::types::PyString>().ok();
+    if let Some(backend) = name.and_then(|name| name.to_cow().ok()?.parse().ok()) {
+        return Datum::from_backend(backend);
+    }
     let group = object.cast::<Group>().map(|group| group.get().0.clone().into());
     group.unwrap_or_else(|_| Datum::object(Foreign(hold(object))))
 }
@@ -198,6 +202,8 @@ pub fn object<'py>(
         Ok(object.bind(py).clone())
     } else if let Some(group) = datum.downcast() {
         Group(ringfold::distributed::Group::nested(group)).into_bound_py_any(py)
+    } else if let Ok(backend) = datum.backend() {
+        backend.name().into_bound_py_any(py)
     } else if let Some(items) = datum.batch() {
         objects(py, items, keyring)?.into_bound_py_any(py)
     } else if let Some(ciphertext) = keyring.and_then(|keyring| Ciphertext::of(datum, keyring)) {

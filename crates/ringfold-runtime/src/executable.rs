@@ -6,6 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use ringfold_ckks::Engine;
 use ringfold_ir::interp::{Concurrent, Interpreter};
 use ringfold_ir::{Datum, Program, Result, Type};
 
@@ -16,7 +17,7 @@ use crate::memo::Memos;
 use crate::pace::Pacing;
 use crate::readiness::{Stage, examine};
 use crate::values::DeclaredShape;
-use crate::{ReadinessReport, Workspace, side_by_side};
+use crate::{ReadinessReport, Workspace, ckks_error, side_by_side};
 
 const BACKEND_KEY: &str = "backend";
 
@@ -59,16 +60,26 @@ pub fn link(
         Pacing::pace(workspace, context.origins(), op)
     });
     let groups = Arc::new(Groups::of(&program, workspace, entry));
-    Ok(Executable { function, pacing, memos: context.memos().clone(), arguments, results, groups })
+    Ok(Executable {
+        function,
+        pacing,
+        engine: workspace.engine().cloned(),
+        memos: context.memos().clone(),
+        arguments,
+        results,
+        groups,
+    })
 }
 
 /// A linked function. Any number of threads may run it at once, and clones share it.
 ///
-/// A run uses the current `rayon` pool. Its results and its errors do not depend on the number of threads.
+/// A run uses the current `rayon` pool. Its results and its errors do not depend on the number of threads. On a GPU
+/// it waits for the device once, at its end.
 #[derive(Clone)]
 pub struct Executable {
     function: Concurrent<Datum>,
     pacing: Pacing,
+    engine: Option<Engine>,
     memos: Arc<Memos>,
     arguments: Arc<Arguments>,
     results: Arc<[DeclaredShape]>,
@@ -87,12 +98,27 @@ impl Executable {
         arguments: Vec<Datum>,
         poll: impl Fn() -> Result<()> + Sync,
     ) -> Result<Vec<Datum>> {
+        self.finished(self.start(arguments, poll))
+    }
+
+    /// `outcome`, once a GPU has done the work for it.
+    fn finished<T>(&self, outcome: Result<T>) -> Result<T> {
+        let waited = self.engine.iter().try_for_each(Engine::synchronize);
+        outcome.and_then(|results| waited.map(|()| results).map_err(ckks_error))
+    }
+
+    /// A run whose work may still be queued.
+    fn start(
+        &self,
+        arguments: Vec<Datum>,
+        poll: impl Fn() -> Result<()> + Sync,
+    ) -> Result<Vec<Datum>> {
         let run = || {
             self.groups.run(arguments, &poll, &|arguments, poll| {
                 self.call(arguments, |admitted| self.function.run_polled(admitted, poll))
             })
         };
-        if self.pacing.calls_back || rayon::current_num_threads() == 1 {
+        if self.pacing.calls_back || self.pacing.is_queued || rayon::current_num_threads() == 1 {
             return run();
         }
         let _first = self.memos.first_run();
@@ -119,6 +145,9 @@ impl Executable {
         calls: Vec<Vec<Datum>>,
         poll: impl Fn() -> Result<()> + Sync,
     ) -> Result<Vec<Vec<Datum>>> {
+        if self.pacing.is_queued {
+            return self.finished(calls.into_iter().map(|call| self.start(call, &poll)).collect());
+        }
         let (mut calls, mut results) = (calls.into_iter(), Vec::new());
         // The first run does the public work for all. Many at once need no more threads, nor the memory to look ahead.
         while (!self.memos.is_warm() || self.width().min(calls.len()) == 1)
@@ -135,6 +164,16 @@ impl Executable {
     /// How many calls [`Executable::run_all`] would run at once on the current `rayon` pool.
     pub fn width(&self) -> usize {
         self.pacing.width()
+    }
+
+    /// How many calls are worth giving to [`Executable::run_all`] together.
+    pub fn calls_at_once(&self) -> usize {
+        self.pacing.calls_at_once()
+    }
+
+    /// The engine that it runs on, if it has one.
+    pub fn engine(&self) -> Option<&Engine> {
+        self.engine.as_ref()
     }
 
     /// The Program, in the current version of the dialects.

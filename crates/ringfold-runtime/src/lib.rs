@@ -17,6 +17,7 @@ mod samples;
 mod values;
 mod workspace;
 
+pub use encrypted::gpu_kernels;
 pub use executable::{Executable, Runnable, link};
 pub use fault::ckks_error;
 pub use packing::{pack, unpack};

@@ -3,6 +3,7 @@
 //! Built-in operations change nothing but their results, so any order gives the same bits. A user's code may have effects,
 //! so it runs on the calling thread and in the order of the program, sample after sample.
 
+use ringfold_ckks::Engine;
 use ringfold_dialects::{ckks, core, fusion, rns};
 use ringfold_ir::interp::Pace;
 use ringfold_ir::standard::builtin;
@@ -38,6 +39,8 @@ pub(crate) struct Pacing {
     pub calls_back: bool,
     /// Whether memory is too short for more than one operation at a time.
     is_tight: bool,
+    /// Whether the engine only queues its work. One thread then keeps its GPU busy, and repeats the same launches.
+    pub is_queued: bool,
     ciphertext_bytes: usize,
 }
 
@@ -47,6 +50,7 @@ impl Pacing {
         Self {
             calls_back: program.walk().any(|op| calls_back(workspace, op)),
             is_tight: workspace.residency().is_tight,
+            is_queued: workspace.engine().is_some_and(Engine::is_queued),
             ciphertext_bytes: parameters.map_or(1, |p| 16 * p.degree() * p.limbs(0)),
         }
     }
@@ -58,7 +62,7 @@ impl Pacing {
 
     /// How many samples run at once on the current pool.
     pub fn width(self) -> usize {
-        let most = if self.calls_back || self.is_tight {
+        let most = if self.calls_back || self.is_tight || self.is_queued {
             1
         } else {
             (WIDTH_BYTES / self.ciphertext_bytes).max(2)
@@ -66,11 +70,24 @@ impl Pacing {
         most.min(rayon::current_num_threads())
     }
 
+    /// How many samples are worth giving at once: several for each thread, so that few threads wait for the last one,
+    /// or as many as may share a GPU's launches.
+    pub fn calls_at_once(self) -> usize {
+        match self.width() {
+            _ if self.is_queued && !self.is_tight => {
+                (WIDTH_BYTES / self.ciphertext_bytes).clamp(1, 64)
+            }
+            0 | 1 => 1,
+            width => 4 * width,
+        }
+    }
+
     pub fn pace(workspace: &Workspace, origins: &Origins, op: OpRef<'_>) -> Pace {
         let is_control = matches!(op.dialect(), "func" | "scf" | "cf");
         let is_known = is_built_in(op.name());
         let is_straight = op.regions().is_empty() || op.name() == fusion::EXECUTE;
         if workspace.residency().is_tight
+            || workspace.engine().is_some_and(Engine::is_queued)
             || is_control
             || !is_known
             || !is_straight

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ringfold_ckks::rns::Polynomial;
 use ringfold_ckks::{
-    Ciphertext, Complex64, Identity, LinearTransform, Plaintext, PublicKey, SwitchingKey,
+    Backend, Ciphertext, Complex64, Identity, LinearTransform, Plaintext, PublicKey, SwitchingKey,
 };
 use ringfold_dialects::{State, tensor_shape};
 use ringfold_ir::{Datum, Object, Result, Tensor, Type};
@@ -31,6 +31,9 @@ pub trait CkksDatum: Sized {
     /// A key, for a material that `encrypt` takes.
     fn from_public_key(key: PublicKey) -> Self;
 
+    /// A device, as the target of `fhelium_memory.transfer`.
+    fn from_backend(backend: Backend) -> Self;
+
     /// A batch. Operations apply to each item, and a batch of batches has two axes.
     fn from_batch(items: Vec<Self>) -> Self;
 
@@ -45,6 +48,9 @@ pub trait CkksDatum: Sized {
 
     /// The public key.
     fn public_key(&self) -> Result<&PublicKey>;
+
+    /// The device.
+    fn backend(&self) -> Result<Backend>;
 
     /// The items, if this is a batch.
     fn batch(&self) -> Option<&[Self]>;
@@ -80,6 +86,14 @@ impl CkksDatum for Datum {
 
     fn from_public_key(key: PublicKey) -> Self {
         Self::object(Held(key))
+    }
+
+    fn from_backend(backend: Backend) -> Self {
+        Self::object(Held(backend))
+    }
+
+    fn backend(&self) -> Result<Backend> {
+        held(self).copied().ok_or_else(|| self.mismatch("a device: cpu, cuda or opencl"))
     }
 
     fn from_batch(items: Vec<Self>) -> Self {
@@ -360,6 +374,12 @@ impl Describe for Bundle {
 impl Describe for Arc<SwitchingKey> {
     fn describe(&self) -> String {
         format!("a {}", self.kind())
+    }
+}
+
+impl Describe for Backend {
+    fn describe(&self) -> String {
+        format!("the device {self}")
     }
 }
 

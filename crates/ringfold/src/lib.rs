@@ -36,7 +36,7 @@ pub use model::{
 };
 pub use ndarray;
 pub use ringfold_ckks::{
-    Engine, EvaluationKeys, ParameterSpec, Parameters, PublicKey, SecretKey, Security,
+    Backend, Engine, EvaluationKeys, ParameterSpec, Parameters, PublicKey, SecretKey, Security,
 };
 pub use ringfold_compile::{Batch, Flooding, Interval, Ranges, default_pipeline};
 pub use ringfold_ir::pass::{Compilation, PassResult, Pipeline};

@@ -44,15 +44,17 @@ class Server:
         model: _core.CompiledModel | None,
         keys: _core.EvaluationKeys | Path | None,
         partition: str,
+        backend: str,
     ) -> None:
         with together(group):
+            _core.open_backend(backend)
             if not isinstance(keys, _core.EvaluationKeys | str | os.PathLike | None):
                 kind = type(keys).__name__
                 raise InputError(f"a server takes client.evaluation_keys, not a {kind}")
             if partition not in ("batch", "model"):
                 raise InputError(f"there is no partition {partition!r}; use batch or model")
         self._group = group
-        self._compiled = _core.DistributedServer(group, model, keys, partition)
+        self._compiled = _core.DistributedServer(group, model, keys, partition, backend)
 
     @property
     def group(self) -> Group:
@@ -113,9 +115,9 @@ class Server:
         return f"Server(group={self._group!r}, partition={self.partition!r})"
 
 
-def join(group: Group) -> Server:
+def join(group: Group, backend: str = "cpu") -> Server:
     """What a rank other than 0 calls in place of `Model.server`, if it has no model.
 
     Rank 0 sends it the keys and the weights that it uses, and it never holds any others.
     """
-    return Server(check_group(group), None, None, "batch")
+    return Server(check_group(group), None, None, "batch", backend)

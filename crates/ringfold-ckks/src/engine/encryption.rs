@@ -8,10 +8,10 @@ use crate::{Ciphertext, Domain, Engine, Identity, Plaintext, PublicKey, Result, 
 impl Engine {
     /// Encrypts with the secret key, at the plaintext's depth and scale.
     pub fn encrypt(&self, plaintext: &Plaintext, secret: &SecretKey) -> Result<Ciphertext> {
-        let message = self.rns().to_domain(plaintext.polynomial(), Domain::Ntt)?;
+        let message = self.host().rns().to_domain(plaintext.polynomial(), Domain::Ntt)?;
         let seed = sample::seed()?;
-        let mask = self.rns().uniform(&seed, 0, message.depth(), Basis::Q)?;
-        let body = self.rns().masked(Some(&message), &mask, secret.polynomial(self)?)?;
+        let mask = self.host().rns().uniform(&seed, 0, message.depth(), Basis::Q)?;
+        let body = self.host().rns().masked(Some(&message), &mask, secret.polynomial(self)?)?;
         Ok(Ciphertext::from_components(vec![body, mask], plaintext.scale(), secret.id())?
             .seeded(seed))
     }
@@ -19,8 +19,8 @@ impl Engine {
     /// Encrypts with a public key, at the plaintext's depth and scale.
     pub fn encrypt_public(&self, plaintext: &Plaintext, key: &PublicKey) -> Result<Ciphertext> {
         self.parameters().check_same(key.parameters())?;
-        let message = self.rns().to_domain(plaintext.polynomial(), Domain::Ntt)?;
-        let components = self.rns().masked_publicly(&message, key.pair())?;
+        let message = self.host().rns().to_domain(plaintext.polynomial(), Domain::Ntt)?;
+        let components = self.host().rns().masked_publicly(&message, key.pair())?;
         Ciphertext::from_components(components.into(), plaintext.scale(), key.secret_id())
     }
 
@@ -31,13 +31,13 @@ impl Engine {
         self.parameters().check_same(ciphertext.parameters())?;
         let polynomial = secret.polynomial(self)?;
         secret.id().check_secret("ciphertext", ciphertext.secret_id())?;
-        let message = self.rns().unmasked(ciphertext.components(), polynomial)?;
+        let message = self.host().rns().unmasked(ciphertext.components(), polynomial)?;
         Plaintext::from_polynomial(message, ciphertext.scale())
     }
 
     /// [Encodes](Self::encode) at depth 0 and the standard scale, and encrypts with the secret key.
     pub fn encrypt_values(&self, values: &[f64], secret: &SecretKey) -> Result<Ciphertext> {
-        self.encrypt(&self.encode(values, 0, self.parameters().scale(0))?, secret)
+        self.encrypt(&self.host().encode(values, 0, self.parameters().scale(0))?, secret)
     }
 
     /// Decrypts, and decodes the real part of every slot.

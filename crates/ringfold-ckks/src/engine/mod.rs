@@ -2,18 +2,19 @@
 
 mod arithmetic;
 mod automatic;
+mod backend;
 mod encryption;
 mod levels;
 mod polynomial;
-mod shared;
 mod switching;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ringfold_ring::{CpuDevice, Device};
 
 pub use self::automatic::Automatic;
+pub use self::backend::Backend;
 use crate::bootstrap::Matrices;
 use crate::encoding::Embedding;
 use crate::rns::Rns;
@@ -32,6 +33,8 @@ struct Tables {
     rns: Rns,
     embedding: Arc<Embedding>,
     matrices: Matrices,
+    /// Only for a GPU.
+    host: OnceLock<Engine>,
 }
 
 impl Engine {
@@ -57,7 +60,12 @@ impl Engine {
     }
 
     fn assemble(rns: Rns, embedding: Arc<Embedding>) -> Self {
-        Self(Arc::new(Tables { rns, embedding, matrices: Matrices::default() }))
+        Self(Arc::new(Tables {
+            rns,
+            embedding,
+            matrices: Matrices::default(),
+            host: OnceLock::new(),
+        }))
     }
 
     /// The parameters.

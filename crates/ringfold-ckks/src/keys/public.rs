@@ -39,8 +39,8 @@ impl Engine {
     /// Makes a public key for `secret`.
     pub fn generate_public_key(&self, secret: &SecretKey) -> Result<PublicKey> {
         let seed = sample::seed()?;
-        let mask = self.rns().uniform(&seed, 0, 0, Basis::QP)?;
-        let body = self.rns().masked(None, &mask, secret.polynomial(self)?)?;
+        let mask = self.host().rns().uniform(&seed, 0, 0, Basis::QP)?;
+        let body = self.host().rns().masked(None, &mask, secret.polynomial(self)?)?;
         Ok(PublicKey { secret_id: secret.id(), seed, pair: [body, mask] })
     }
 

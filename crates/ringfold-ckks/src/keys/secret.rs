@@ -63,7 +63,7 @@ impl Engine {
                 coefficients.len()
             )));
         }
-        let polynomial = self.rns().lift_secret(coefficients)?;
+        let polynomial = self.host().rns().lift_secret(coefficients)?;
         Ok(SecretKey { id, coefficients: Zeroizing::new(coefficients.to_vec()), polynomial })
     }
 }

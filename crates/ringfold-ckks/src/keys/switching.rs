@@ -160,6 +160,9 @@ impl Engine {
         kind: KeyKind,
         depth: usize,
     ) -> Result<Arc<SwitchingKey>> {
+        if self.is_queued() {
+            return self.transfer_key(&self.host().generate_key(secret, kind, depth)?);
+        }
         let (rns, parameters) = (self.rns(), self.parameters());
         let s = secret.polynomial(self)?.restrict(depth)?;
         let kind = kind.normalized(parameters);
@@ -186,6 +189,9 @@ impl Engine {
         to: &SecretKey,
         depth: usize,
     ) -> Result<Arc<SwitchingKey>> {
+        if self.is_queued() {
+            return self.transfer_key(&self.host().generate_switch_key(from, to, depth)?);
+        }
         let held = from.polynomial(self)?.restrict(depth)?;
         self.encrypt_secret(KeyKind::Switch, [from.id(), to.id()], &held, to.polynomial(self)?)
     }

@@ -4,11 +4,11 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use ringfold_ring::{
-    Buffer, CpuDevice, Device, Domain, InstructionSet, Pointwise, Ring, Sum, Tail, Term, primes,
+    Buffer, Device, Domain, InstructionSet, Pointwise, Ring, Sum, Tail, Term, primes,
 };
 
 use super::{alone, median};
-use crate::{Error, Result};
+use crate::{Backend, Error, Result};
 
 /// No cache holds this much.
 const UNCACHED_BYTES: usize = 128 << 20;
@@ -17,6 +17,8 @@ const LIMBS: usize = 16;
 const DIGIT: usize = 4;
 /// The baby steps and the giant steps of a timed matrix.
 const STEPS: usize = 8;
+/// One call is too little for a GPU, which is timed on this many at once.
+const QUEUED_CALLS: usize = 32;
 
 // Floating-point operations, with a fused multiply-add as two.
 const PRODUCT_FLOPS: usize = 9;
@@ -65,7 +67,7 @@ impl KernelTime {
 /// Measures the ceilings, each for `budget`.
 pub fn ceilings(budget: Duration) -> Result<Ceilings> {
     let (set, rounds) = (InstructionSet::chosen(), 1 << 18);
-    let arithmetic = median(budget, || Ok::<_, Error>(set.multiply_adds(rounds)))?;
+    let arithmetic = median(None, budget, || Ok::<_, Error>(set.multiply_adds(rounds)))?;
     let out_of_memory = |_| ringfold_ring::Error::OutOfMemory { bytes: UNCACHED_BYTES };
     let mut memory = memmap2::MmapMut::map_anon(UNCACHED_BYTES).map_err(out_of_memory)?;
     // Limbs lie in huge pages too, where the system has them.
@@ -74,7 +76,7 @@ pub fn ceilings(budget: Duration) -> Result<Ceilings> {
     memory.fill(1);
     let mut reading = f64::INFINITY;
     for read in [read::<1>, read::<4>, read::<8>] {
-        reading = reading.min(median(budget, || Ok::<_, Error>(read(black_box(&memory))))?);
+        reading = reading.min(median(None, budget, || Ok::<_, Error>(read(black_box(&memory))))?);
     }
     Ok(Ceilings {
         instruction_set: set.to_string(),
@@ -93,16 +95,16 @@ fn read<const STREAMS: usize>(memory: &[u8]) -> u64 {
 }
 
 /// Times each kernel for `budget`, on 16 limbs of 45-bit primes at degree 2^`log_n`.
-pub fn kernels(log_n: u32, budget: Duration) -> Result<Vec<KernelTime>> {
+pub fn kernels(log_n: u32, backend: Backend, budget: Duration) -> Result<Vec<KernelTime>> {
     let mut moduli = Vec::new();
     while moduli.len() < LIMBS {
         moduli.push(primes::below(45, log_n, &moduli)?);
     }
-    let device = CpuDevice::new(Ring::new(log_n, moduli)?);
-    alone(|| Ok(time_kernels(&device, budget)?))
+    let device = backend.device(Ring::new(log_n, moduli)?)?;
+    alone(|| Ok(time_kernels(&*device, budget)?))
 }
 
-fn time_kernels(device: &CpuDevice, budget: Duration) -> ringfold_ring::Result<Vec<KernelTime>> {
+fn time_kernels(device: &dyn Device, budget: Duration) -> ringfold_ring::Result<Vec<KernelTime>> {
     let (log_n, n) = (device.ring().log_n(), device.ring().degree());
     let all: &[usize] = &Vec::from_iter(0..LIMBS);
     let (digit, rest) = all.split_at(DIGIT);
@@ -119,8 +121,11 @@ fn time_kernels(device: &CpuDevice, budget: Duration) -> ringfold_ring::Result<V
     let mut time =
         |name, flops: usize, words: usize, run: &dyn Fn() -> ringfold_ring::Result<()>| {
             let (flops, bytes) = ((flops * n) as f64, (8 * words * n) as f64);
-            median(budget, run)
-                .map(|seconds| times.push(KernelTime { name, log_n, seconds, flops, bytes }))
+            let calls = if device.is_queued() { QUEUED_CALLS } else { 1 };
+            let seconds = median(Some(device), budget, || (0..calls).try_for_each(|_| run()));
+            seconds.map(|all| {
+                times.push(KernelTime { name, log_n, seconds: all / calls as f64, flops, bytes })
+            })
         };
     let transforms = LIMBS * BUTTERFLY_FLOPS * log_n as usize / 2;
     time("forward NTT", transforms, 0, &|| {
@@ -147,6 +152,8 @@ fn time_kernels(device: &CpuDevice, budget: Duration) -> ringfold_ring::Result<V
     let sums = [Sum { terms: &terms, addends: [None; 2], tail: Tail::NONE }; STEPS];
     time("periodic matrix", STEPS * sum(STEPS), 0, &|| device.dots(all, &sums).map(drop))?;
     time("automorphism", 0, 0, &|| device.automorphism(all, a, 5).map(drop))?;
-    time("seed expansion", 0, 0, &|| uniform(0).map(drop))?;
+    if !device.is_queued() {
+        time("seed expansion", 0, 0, &|| uniform(0).map(drop))?;
+    }
     Ok(times)
 }

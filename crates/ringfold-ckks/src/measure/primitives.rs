@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{alone, median};
-use crate::{Ciphertext, Engine, Error, KeyKind, ParameterSpec, Parameters, Result};
+use super::{alone, median, uniform};
+use crate::{Backend, Ciphertext, Engine, Error, KeyKind, ParameterSpec, Parameters, Result};
 
 /// The names of the benchmark's sets, with their log N, levels and bits of scale.
 pub const SETS: [(&str, u32, usize, u32); 3] =
@@ -40,8 +40,15 @@ pub fn set(name: &str) -> Result<ParameterSpec> {
 
 /// Times each primitive for `budget`, on values that are uniform in [-1, 1] and encrypted with a
 /// public key. A result that is off by more than 2^-10 is an error.
-pub fn primitives(parameters: &Parameters, budget: Duration) -> Result<Vec<PrimitiveTime>> {
-    alone(|| time_primitives(&Engine::new(parameters), budget))
+///
+/// On a GPU, the primitives that run on the host are left out.
+pub fn primitives(
+    parameters: &Parameters,
+    backend: Backend,
+    budget: Duration,
+) -> Result<Vec<PrimitiveTime>> {
+    let engine = Engine::on(parameters, backend)?;
+    alone(|| time_primitives(&engine, budget))
 }
 
 fn time_primitives(engine: &Engine, budget: Duration) -> Result<Vec<PrimitiveTime>> {
@@ -52,15 +59,14 @@ fn time_primitives(engine: &Engine, budget: Duration) -> Result<Vec<PrimitiveTim
     let rotation_key = || engine.generate_key(&secret, KeyKind::Rotation(-1), 0);
     let rotation = rotation_key()?;
 
-    let mut stream = blake3::Hasher::new().finalize_xof();
-    let mut uniform = |_| {
-        let mut bytes = [0; 8];
-        stream.fill(&mut bytes);
-        i64::from_le_bytes(bytes) as f64 / i64::MAX as f64
-    };
-    let [x, y] = [(); 2].map(|()| (0..slots).map(&mut uniform).collect::<Vec<_>>());
+    let mut x = uniform(2 * slots);
+    let (y, device) = (x.split_off(slots), Some(&**engine.rns().device()));
     let encrypt = |values| engine.encrypt_public(&engine.encode(values, 0, scale)?, &public);
-    let (a, b, plaintext) = (encrypt(&x)?, encrypt(&y)?, engine.encode(&y, 0, scale)?);
+    let (a, b, plaintext) = (
+        engine.transfer(&encrypt(&x)?)?,
+        engine.transfer(&encrypt(&y)?)?,
+        engine.encode(&y, 0, scale)?,
+    );
     let product: Vec<_> = x.iter().zip(&y).map(|(x, y)| x * y).collect();
     let rolled = [&x[1..], &x[..1]].concat();
 
@@ -76,20 +82,31 @@ fn time_primitives(engine: &Engine, budget: Duration) -> Result<Vec<PrimitiveTim
         Ok(PrimitiveTime { name, seconds, worst_bits, mean_bits, key_bytes: None })
     };
     let timed = |name, run: &dyn Fn() -> Result<Ciphertext>, expected: &[f64]| {
-        checked(name, median(budget, run)?, &run()?, expected)
+        checked(name, median(device, budget, run)?, &run()?, expected)
     };
     let multiply_plain = || engine.rescale(&engine.multiply_plaintext(&a, &plaintext)?);
     let multiply = || engine.multiply_relinearize_rescale(&a, &b, &relinearization);
-    let rotated = engine.rotate(&a, -1, &rotation_key()?)?;
-    Ok(vec![
-        timed("encode_encrypt", &|| encrypt(&x), &x)?,
-        checked("decrypt_decode", median(budget, || engine.decrypt_values(&a, &secret))?, &a, &x)?,
+    let evaluation = [
         timed("mul_plain_rescale", &multiply_plain, &product)?,
         timed("mul_relin_rescale", &multiply, &product)?,
         timed("rotate", &|| engine.rotate(&a, -1, &rotation), &rolled)?,
-        PrimitiveTime {
-            key_bytes: Some(rotation.bytes()),
-            ..checked("rotation_key", median(budget, rotation_key)?, &rotated, &rolled)?
-        },
-    ])
+    ];
+    if engine.is_queued() {
+        return Ok(evaluation.into());
+    }
+    let rotated = engine.rotate(&a, -1, &rotation_key()?)?;
+    let ends = [
+        timed("encode_encrypt", &|| encrypt(&x), &x)?,
+        checked(
+            "decrypt_decode",
+            median(device, budget, || engine.decrypt_values(&a, &secret))?,
+            &a,
+            &x,
+        )?,
+    ];
+    let key = PrimitiveTime {
+        key_bytes: Some(rotation.bytes()),
+        ..checked("rotation_key", median(device, budget, rotation_key)?, &rotated, &rolled)?
+    };
+    Ok([&ends[..], &evaluation, &[key]].concat())
 }

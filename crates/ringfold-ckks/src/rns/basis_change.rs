@@ -23,7 +23,7 @@ impl Rns {
     pub fn raise(&self, a: &Polynomial) -> Result<Polynomial> {
         self.parameters.check_same(&a.parameters)?;
         a.check_basis("raise", Basis::Q)?;
-        let scaled = Pointwise::MultiplyScalar(&a.buffer, &self.special_residues[a.depth]);
+        let scaled = Pointwise::MultiplyScalar(self.buffer(a)?, &self.special_residues[a.depth]);
         Ok(self.wrap(self.device.pointwise(&self.bases[a.depth], scaled)?, a.depth, Basis::QP))
     }
 
@@ -52,7 +52,9 @@ impl Rns {
         let (all, kept) = (self.primes_of(a)?, self.prime_ids(depth, Basis::Q)?);
         Ok(match &all[kept.len()..] {
             [] => Polynomial { basis: Basis::Q, ..a.clone() },
-            dropped => self.wrap(self.device.divide(kept, &a.buffer, dropped)?, depth, Basis::Q),
+            dropped => {
+                self.wrap(self.device.divide(kept, self.buffer(a)?, dropped)?, depth, Basis::Q)
+            }
         })
     }
 
@@ -66,8 +68,9 @@ impl Rns {
                 vec![(self.parameters.primes()[last] / 2) as i64; self.parameters.degree()];
             let halves =
                 self.device.lift(over, Integers::Wide(&halves), a.domain(), Secrecy::Public)?;
-            let shifted =
-                self.device.pointwise(over, Pointwise::Subtract(&quotient.buffer, &halves))?;
+            let shifted = self
+                .device
+                .pointwise(over, Pointwise::Subtract(self.buffer(&quotient)?, &halves))?;
             let buffer = self.device.divide(&all[..last], &shifted, &[last])?;
             quotient = self.wrap(buffer, a.depth + 1, Basis::Q);
         }

@@ -53,8 +53,8 @@ impl Rns {
             let noise = self.lift_as(Integers::Wide(&noise), Secrecy::Secret, a.depth, a.basis)?;
             let weights: Vec<_> =
                 self.moduli(self.primes_of(a)?).map(|q| q.pow(2, position)).collect();
-            let weighted = self.like(a, |over| {
-                self.device.pointwise(over, Pointwise::MultiplyScalar(&noise.buffer, &weights))
+            let weighted = self.like(&noise, |over, noise| {
+                self.device.pointwise(over, Pointwise::MultiplyScalar(noise, &weights))
             })?;
             sum = self.add(&sum, &weighted)?;
         }

@@ -18,7 +18,7 @@ impl Rns {
         a.check_basis("mod_up_digit", Basis::Q)?;
         let raised = self.device.extend(
             &self.bases[a.depth],
-            &a.buffer,
+            self.buffer(a)?,
             self.digit_primes(a.depth, digit)?,
         )?;
         Ok(self.wrap(raised, a.depth, Basis::QP))
@@ -58,11 +58,12 @@ impl Rns {
         let over = &self.bases[a.depth];
         let pairs = key.digits()?;
         let digits = self.parameters.digit_prime_ids(a.depth).zip(pairs.iter());
-        let digits: Vec<Digit<'_>> =
-            digits.map(|(ids, pair)| (&over[ids], buffers(pair))).collect();
+        let digits = digits.map(|(ids, pair)| Ok((&over[ids], self.buffers(pair.each_ref())?)));
+        let digits: Vec<Digit<'_>> = digits.collect::<Result<_>>()?;
         let ones = vec![1; over.len()];
-        let (addends, tail) = (self.addends(a.depth, addends, &ones), self.tail(key, total));
-        let sum = self.device.key_product_then(over, &a.buffer, &digits, addends, tail)?;
+        let total = total.map(|total| self.buffers(total.each_ref())).transpose()?;
+        let (addends, tail) = (self.addends(a.depth, addends, &ones)?, self.tail(key, total));
+        let sum = self.device.key_product_then(over, self.buffer(a)?, &digits, addends, tail)?;
         Ok(sum.map(|buffer| self.wrap(buffer, a.depth, Basis::QP)))
     }
 
@@ -85,11 +86,13 @@ impl Rns {
         let pairs = keys.iter().map(|key| key.digits()).collect::<Result<Vec<_>>>()?;
         let terms = pairs.iter().map(|pairs| {
             let terms = raised.iter().zip(pairs.iter());
-            terms.map(|(digit, pair)| (&*digit.buffer, buffers(pair))).collect()
+            terms
+                .map(|(digit, pair)| Ok((self.buffer(digit)?, self.buffers(pair.each_ref())?)))
+                .collect()
         });
-        let terms: Vec<Vec<Term<'_>>> = terms.collect();
+        let terms: Vec<Vec<Term<'_>>> = terms.collect::<Result<_>>()?;
         let ones = vec![1; self.bases[depth].len()];
-        let addends = self.addends(depth, [Some(addend), None], &ones);
+        let addends = self.addends(depth, [Some(addend), None], &ones)?;
         let sums = terms.iter().zip(&keys);
         let sums = sums.map(|(terms, key)| Sum { terms, addends, tail: self.tail(key, None) });
         let sums = self.device.dots(&self.bases[depth], &sums.collect::<Vec<_>>())?;
@@ -102,9 +105,7 @@ impl Rns {
         let residues = self.bases[a.depth].iter().zip(&self.special_residues[a.depth]);
         let gadget: Vec<u64> =
             residues.map(|(id, &residue)| if own.contains(id) { residue } else { 0 }).collect();
-        self.like(a, |over| {
-            self.device.pointwise(over, Pointwise::MultiplyScalar(&a.buffer, &gadget))
-        })
+        self.like(a, |over, a| self.device.pointwise(over, Pointwise::MultiplyScalar(a, &gadget)))
     }
 
     fn addends<'a>(
@@ -112,13 +113,15 @@ impl Rns {
         depth: usize,
         addends: [Option<&'a Polynomial>; 2],
         ones: &'a [u64],
-    ) -> Addends<'a> {
+    ) -> Result<Addends<'a>> {
         let factor = |basis| if basis == Basis::Q { &self.special_residues[depth] } else { ones };
-        addends.map(|addend| addend.map(|a| (&*a.buffer, factor(a.basis))))
+        let scaled = |a: &'a Polynomial| self.buffer(a).map(|buffer| (buffer, factor(a.basis)));
+        let [first, second] = addends.map(|addend| addend.map(scaled).transpose());
+        Ok([first?, second?])
     }
 
-    fn tail<'a>(&self, key: &SwitchingKey, total: Option<&'a [Polynomial; 2]>) -> Tail<'a> {
-        Tail { element: key.kind().galois_element(&self.parameters), total: total.map(buffers) }
+    fn tail<'a>(&self, key: &SwitchingKey, total: Option<[&'a Buffer; 2]>) -> Tail<'a> {
+        Tail { element: key.kind().galois_element(&self.parameters), total }
     }
 
     fn check_key(&self, a: &Polynomial, key: &SwitchingKey) -> Result<()> {
@@ -143,8 +146,4 @@ impl Rns {
         })?;
         Ok(&self.bases[depth][ids])
     }
-}
-
-fn buffers(pair: &[Polynomial; 2]) -> [&Buffer; 2] {
-    pair.each_ref().map(|half| &*half.buffer)
 }

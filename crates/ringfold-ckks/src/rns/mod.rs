@@ -18,6 +18,7 @@ mod arithmetic;
 mod basis_change;
 mod flooding;
 mod key_switch;
+mod placement;
 mod polynomial;
 mod region;
 mod rlwe;
@@ -93,16 +94,17 @@ impl Rns {
     }
 
     fn wrap(&self, buffer: Buffer, depth: usize, basis: Basis) -> Polynomial {
-        Polynomial { buffer: Arc::new(buffer), parameters: self.parameters.clone(), depth, basis }
+        let placed = Arc::new(placement::Placed::new(buffer, &self.device));
+        Polynomial { placed, parameters: self.parameters.clone(), depth, basis }
     }
 
-    /// Runs a kernel over the primes of `a`, for a result of the same depth and basis.
+    /// Runs a kernel on the primes and the limbs of `a`, for a result of the same depth and basis.
     fn like(
         &self,
         a: &Polynomial,
-        kernel: impl FnOnce(&[usize]) -> ringfold_ring::Result<Buffer>,
+        kernel: impl FnOnce(&[usize], &Buffer) -> ringfold_ring::Result<Buffer>,
     ) -> Result<Polynomial> {
-        Ok(self.wrap(kernel(self.primes_of(a)?)?, a.depth, a.basis))
+        Ok(self.wrap(kernel(self.primes_of(a)?, self.buffer(a)?)?, a.depth, a.basis))
     }
 
     fn moduli<'a>(&'a self, ids: &'a [usize]) -> impl Iterator<Item = Modulus> + 'a {
@@ -121,7 +123,7 @@ pub(crate) fn both(
     [first, second]: &[Polynomial; 2],
     stage: impl Fn(&Polynomial) -> Result<Polynomial> + Sync,
 ) -> Result<[Polynomial; 2]> {
-    if rayon::current_num_threads() == 1 {
+    if first.placed.device.is_queued() || rayon::current_num_threads() == 1 {
         return Ok([stage(first)?, stage(second)?]);
     }
     let (first, second) = rayon::join(|| stage(first), || stage(second));

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ringfold_ring::Buffer;
-
+use super::placement::Placed;
 use crate::{Domain, Error, Parameters, Result};
 
 /// The modulus of a polynomial at some depth.
@@ -20,7 +19,7 @@ pub enum Basis {
 #[derive(Clone)]
 pub struct Polynomial {
     /// Has a limb for every prime of the basis, and may have more.
-    pub(super) buffer: Arc<Buffer>,
+    pub(super) placed: Arc<Placed>,
     pub(super) parameters: Parameters,
     pub(super) depth: usize,
     pub(super) basis: Basis,
@@ -44,12 +43,12 @@ impl Polynomial {
 
     /// Whether it is held as coefficients or as values.
     pub fn domain(&self) -> Domain {
-        self.buffer.domain()
+        self.placed.buffer.domain()
     }
 
     /// The memory that it holds on its device, dropped limbs included.
     pub fn bytes(&self) -> u64 {
-        self.buffer.bytes() as u64
+        self.placed.buffer.bytes() as u64
     }
 
     /// The same polynomial modulo the fewer primes of a later `depth`. Nothing is copied.

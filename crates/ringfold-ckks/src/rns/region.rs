@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use ringfold_gpu::{Arithmetic, Target};
 use ringfold_ring::region::{Node, Region, Summand};
 
 use super::{Basis, Polynomial, Rns};
@@ -262,6 +263,15 @@ pub struct Recording {
     results: Vec<Source>,
 }
 
+impl Recording {
+    /// The kernels that a GPU generates for it, in the order in which they run.
+    pub fn gpu_kernels(&self) -> Result<Vec<ringfold_gpu::Source>> {
+        let ring = self.parameters.ring();
+        let target = Target::new(&ring, Arithmetic::for_ring(&ring))?;
+        Ok(self.parts.iter().flat_map(|part| target.region(&part.region)).collect())
+    }
+}
+
 impl Rns {
     /// The results of `recording` on `inputs`, which have the forms that it was made for.
     pub fn replay(&self, recording: &Recording, inputs: &[&Polynomial]) -> Result<Vec<Polynomial>> {
@@ -272,7 +282,7 @@ impl Rns {
             let message = format!("the recording takes {expected:?}, and was given {inputs:?}");
             return Err(Error::InvalidArgument(message));
         }
-        let buffers: Vec<_> = inputs.iter().map(|input| &*input.buffer).collect();
+        let buffers = inputs.iter().map(|input| self.buffer(input)).collect::<Result<Vec<_>>>()?;
         let run = |&Part { depth, basis, ref region, ref scalars }: &Part| {
             let scalars: Vec<_> = scalars.iter().map(Vec::as_slice).collect();
             let over = self.prime_ids(depth, basis)?;

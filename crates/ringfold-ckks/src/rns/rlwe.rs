@@ -34,13 +34,13 @@ impl Rns {
         mask: &Polynomial,
         secret: &Polynomial,
     ) -> Result<Polynomial> {
-        self.like(mask, |over| {
+        let (secret, message) =
+            (self.buffer(secret)?, message.map(|x| self.buffer(x)).transpose()?);
+        self.like(mask, |over, mask| {
             let error = self.fresh(over, sample::gaussian)?;
-            let pad = self
-                .device
-                .pointwise(over, Pointwise::MultiplyAdd(&mask.buffer, &secret.buffer, &error))?;
+            let pad = self.device.pointwise(over, Pointwise::MultiplyAdd(mask, secret, &error))?;
             let body = match message {
-                Some(message) => Pointwise::Subtract(&message.buffer, &pad),
+                Some(message) => Pointwise::Subtract(message, &pad),
                 None => Pointwise::Negate(&pad),
             };
             Ok(self.device.pointwise(over, body)?.declassified())
@@ -58,13 +58,15 @@ impl Rns {
         let (q, qp) = (self.primes_of(message)?, &self.bases[message.depth]);
         let over = &qp[..qp.len().min(q.len() + 1)];
         let ephemeral = self.fresh(over, sample::ternary)?;
-        let zero = |half: &Polynomial| {
+        let zero = |half: &Buffer| {
             let error = sample::gaussian(self.parameters.degree())?;
-            let pad = self.device.pointwise(over, Pointwise::Multiply(&ephemeral, &half.buffer))?;
+            let pad = self.device.pointwise(over, Pointwise::Multiply(&ephemeral, half))?;
             self.device.divide_sum(q, &pad, &error, &over[q.len()..])
         };
-        let body = self.device.pointwise(q, Pointwise::Add(&zero(&key[0])?, &message.buffer))?;
-        Ok([body, zero(&key[1])?]
+        let key = self.buffers(key.each_ref())?;
+        let body =
+            self.device.pointwise(q, Pointwise::Add(&zero(key[0])?, self.buffer(message)?))?;
+        Ok([body, zero(key[1])?]
             .map(|half| self.wrap(half.declassified(), message.depth, Basis::Q)))
     }
 

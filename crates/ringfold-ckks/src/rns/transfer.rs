@@ -12,7 +12,7 @@ impl Rns {
     pub fn download(&self, a: &Polynomial) -> Result<Vec<u64>> {
         let over = self.primes_of(a)?;
         let mut residues = vec![0; over.len() * self.parameters.degree()];
-        self.device.download(over, &a.buffer, &mut residues)?;
+        a.placed.device.download(over, &a.placed.buffer, &mut residues)?;
         Ok(residues)
     }
 
@@ -51,7 +51,12 @@ impl Rns {
     /// A raw decryption gives the key away, so every copy is wiped.
     pub fn coefficients(&self, a: &Polynomial, scale: f64) -> Result<Zeroizing<Vec<f64>>> {
         let mut coefficients = Zeroizing::new(vec![0.0; self.parameters.degree()]);
-        self.device.reconstruct(self.primes_of(a)?, &a.buffer, scale.recip(), &mut coefficients)?;
+        a.placed.device.reconstruct(
+            self.primes_of(a)?,
+            &a.placed.buffer,
+            scale.recip(),
+            &mut coefficients,
+        )?;
         Ok(coefficients)
     }
 

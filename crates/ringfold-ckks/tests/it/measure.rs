@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use ringfold_ckks::{ParameterSpec, Result, measure};
+use ringfold_ckks::{Backend, ParameterSpec, Result, measure};
 
 #[test]
 fn primitives_are_checked_against_the_clear_result() -> Result<()> {
     let run = |scale_bits| {
         let parameters = ParameterSpec::from_levels(10, 1, scale_bits).build_insecure()?;
-        measure::primitives(&parameters, Duration::ZERO)
+        measure::primitives(&parameters, Backend::Cpu, Duration::ZERO)
     };
     let times = run(40)?;
     assert_eq!(times.len(), 6);
@@ -21,9 +21,9 @@ fn primitives_are_checked_against_the_clear_result() -> Result<()> {
 
 #[test]
 fn kernels_count_their_work() -> Result<()> {
-    let times = measure::kernels(8, Duration::ZERO)?;
+    let times = measure::kernels(8, Backend::Cpu, Duration::ZERO)?;
     // 16 limbs, 8 stages, 128 butterflies.
     assert_eq!((times[0].name, times[0].flops), ("forward NTT", 16.0 * 8.0 * 128.0 * 11.0));
-    assert!(measure::kernels(40, Duration::ZERO).is_err());
+    assert!(measure::kernels(40, Backend::Cpu, Duration::ZERO).is_err());
     Ok(())
 }

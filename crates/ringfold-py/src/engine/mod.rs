@@ -24,6 +24,7 @@ use crate::threads::{compute, work};
 ///
 /// `Engine(parameters)` draws a secret key, or takes `secret_key`, and makes every other key when it is first used.
 /// Given only `public_key` or `evaluation_keys`, an engine has those alone, and cannot decrypt.
+/// With `backend="cuda"` or `"opencl"` it evaluates on a GPU, and does all work on secrets on the processor.
 ///
 /// Operators on ciphertexts align, relinearize and rescale. The methods here take one step each, and convert nothing.
 #[pyclass(frozen, module = "ringfold")]
@@ -107,7 +108,7 @@ fn require_bootstrap(keys: &mut KeyPlan) -> ckks::Result<()> {
 #[pymethods]
 impl Engine {
     #[new]
-    #[pyo3(signature = (parameters, *, secret_key = None, public_key = None, evaluation_keys = None))]
+    #[pyo3(signature = (parameters, *, secret_key = None, public_key = None, evaluation_keys = None, backend = None))]
     fn new(
         py: Python<'_>,
         #[pyo3(from_py_with = crate::fault::argument)] parameters: PyRef<'_, Parameters>,
@@ -116,11 +117,13 @@ impl Engine {
         #[pyo3(from_py_with = crate::fault::argument)] evaluation_keys: Option<
             PyRef<'_, EvaluationKeys>,
         >,
+        #[pyo3(from_py_with = crate::fault::argument)] backend: Option<String>,
     ) -> Outcome<Self> {
+        let backend = crate::backend::backend(py, backend.as_deref().unwrap_or("cpu"))?;
         let (parameters, secret_key) = (&*parameters, secret_key.as_deref());
         let (public_key, evaluation_keys) = (public_key.as_deref(), evaluation_keys.as_deref());
         let keyring = compute(py, || {
-            let engine = ckks::Engine::shared(&parameters.0);
+            let engine = ckks::Engine::on(&parameters.0, backend)?;
             if secret_key.is_none() && public_key.is_none() && evaluation_keys.is_none() {
                 return Keyring::generate(engine);
             }
@@ -137,6 +140,17 @@ impl Engine {
     #[getter]
     fn parameters(&self) -> Parameters {
         Parameters(self.0.engine.parameters().clone())
+    }
+
+    /// Where it evaluates, such as `cpu (avx2)`.
+    #[getter]
+    fn device(&self) -> String {
+        self.0.engine.device_name()
+    }
+
+    /// Waits until a GPU has done all that was asked of it, as before reading a clock. Decrypting and saving wait too.
+    fn synchronize(&self, py: Python<'_>) -> Outcome<()> {
+        compute(py, || Ok(self.0.engine.synchronize()?))
     }
 
     /// Whether this engine holds a secret key.
@@ -209,7 +223,8 @@ impl Engine {
         levels: Option<i64>,
         scale: Option<f64>,
     ) -> Outcome<Plaintext> {
-        let (engine, clear) = (&self.0.engine, Clear::read(values)?);
+        // The values may be about to be encrypted, so they do not go to a GPU until one uses them.
+        let (engine, clear) = (self.0.engine.host(), Clear::read(values)?);
         let depth = levels.map_or(Ok(0), |levels| self.depth(levels))?;
         let (form, scale) = (clear.form(), scale.unwrap_or(engine.parameters().scale(depth)));
         let plaintext = compute(values.py(), || clear.encode(engine, &form, depth, scale))?;

@@ -6,12 +6,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use ringfold_ckks::Engine;
-use ringfold_ckks::rns::{Form, Limbwise, Recorded, Recorder, Recording, Rns};
-use ringfold_dialects::{core, fusion, rns};
+use ringfold_ckks::rns::{Basis, Form, Limbwise, Recorded, Recorder, Recording, Rns};
+use ringfold_ckks::{Domain, Engine, gpu};
+use ringfold_dialects::{State, core, fusion, is_secret, rns};
 use ringfold_ir::interp::{Call, Flow, Method};
 use ringfold_ir::standard::builtin;
-use ringfold_ir::{Datum, OpRef, Result, Value};
+use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Value};
 use rustc_hash::FxHashMap;
 
 use super::limbwise::Stage;
@@ -79,6 +79,35 @@ pub(super) fn method(
             Err(_) => call.pass_on(),
         }
     })))
+}
+
+/// The kernels that a GPU generates for the fusion region `op`, when its operands are as their types say.
+pub fn gpu_kernels(op: OpRef<'_>, engine: &Engine) -> Result<Vec<gpu::Source>> {
+    let body = Some(op).filter(|op| op.name() == fusion::EXECUTE).and_then(Body::read);
+    let body = body.ok_or_else(|| {
+        op.error(
+            ErrorKind::Unsupported,
+            "not all of it is limb-wise, so it runs operation by operation",
+        )
+    })?;
+    let outline = |&position: &usize| -> Outcome<Outline<Form>> {
+        let ty = op.program().type_of(op.operands()[position]);
+        let (state, parameters) = (State::of(ty), engine.parameters());
+        let depth = state.depth.unwrap_or(0);
+        parameters.check_depth(depth)?;
+        let has_special = state.basis == Some(ringfold_dialects::Basis::Qp);
+        let basis = if has_special { Basis::QP } else { Basis::Q };
+        let form = Form { depth, basis, domain: state.domain.map_or(Domain::Ntt, super::domain) };
+        let is_pair = is_secret(ty) || state.value_kind.as_deref() == Some("ciphertext");
+        let count = state.components.or(state.component_count).unwrap_or(1 + usize::from(is_pair));
+        let scale = state.scale.unwrap_or(parameters.scale(depth));
+        Ok((Bundle { components: vec![form; count.clamp(1, 3)], scale, owner: None }, None))
+    };
+    let kernels = || -> Outcome<_> {
+        let operands = body.operands.iter().map(outline).collect::<Outcome<_>>()?;
+        Ok(body.record(engine.rns(), operands)?.recording.gpu_kernels()?)
+    };
+    kernels().map_err(|fault| ringfold_ir::Error::from(fault).at(op.location()))
 }
 
 impl Body {

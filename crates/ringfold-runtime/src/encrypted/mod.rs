@@ -12,6 +12,7 @@ mod limbwise;
 mod residues;
 mod roll;
 mod switching;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ use ringfold_ir::{Block, Datum, Op, OpRef, Program, Result, TypeKind};
 use rustc_hash::FxHashSet;
 
 pub(crate) use batch::add_items;
+pub use fusion::gpu_kernels;
 pub(crate) use roll::Roll;
 
 use crate::fault::Outcome;
@@ -143,7 +145,8 @@ pub(crate) fn tables(context: Option<Arc<Context>>) -> Vec<MethodTable<Datum>> {
     let covers = |op: OpRef<'_>| {
         needs_engine(op)
             || op.dialect() == semantic::DIALECT && is_built_in(op.name())
-            || op.name() == ringfold_dialects::fusion::EXECUTE
+            || [ringfold_dialects::fusion::EXECUTE, ringfold_dialects::memory::TRANSFER]
+                .contains(&op.name())
     };
     let scheme = MethodTable::new("*").linked_if("*", covers, move |op| {
         shared.as_ref().map_or(Ok(None), |context| method(context, op))
@@ -162,8 +165,14 @@ fn method(context: &Context, op: OpRef<'_>) -> Result<Option<Method<Datum>>> {
     if let Some(method) = batch::sum(&engine, op)? {
         return Ok(Some(method));
     }
-    let families =
-        [eager::kernel, codec::kernel, arithmetic::kernel, switching::kernel, residues::kernel];
+    let families = [
+        eager::kernel,
+        codec::kernel,
+        arithmetic::kernel,
+        switching::kernel,
+        residues::kernel,
+        transfer::kernel,
+    ];
     let found = families.iter().find_map(|family| family(context, op).transpose());
     let Some(kernel) = found.transpose()? else { return Ok(None) };
     let has_clear_form = op.dialect() == semantic::DIALECT;

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use ringfold_ckks::{EvaluationKeys, KeyKind};
+use ringfold_ckks::{Backend, EvaluationKeys, KeyKind};
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::{core, rns};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
@@ -27,6 +27,8 @@ pub(crate) enum Source<'w> {
     PublicKey,
     /// The moduli and tables, which the engine holds.
     Engine,
+    /// A device that is bound to nothing, and has the name of a back end.
+    Device(Backend),
     Missing,
 }
 
@@ -65,12 +67,20 @@ fn is_moduli(op: OpRef<'_>) -> bool {
     op.name() == core::MATERIAL_REF && types.any(|(name, _)| name == rns::PARAMETERS)
 }
 
+fn named_device(op: OpRef<'_>, symbol: &str) -> Option<Source<'static>> {
+    let mut types = op.result_types().filter_map(|ty| ty.as_open());
+    let is_device = types.any(|(name, _)| name == ringfold_dialects::memory::DEVICE);
+    symbol.parse().ok().filter(|_| is_device).map(Source::Device)
+}
+
 impl Workspace {
     /// The source of the reference `op`. An explicit binding comes before a reserved symbol's meaning.
     pub(crate) fn source_of(&self, op: OpRef<'_>) -> Result<Source<'_>> {
         let symbol = core::symbol(op)?;
         let (bindings, resolver, reserved) = match op.name() {
-            core::RESOURCE_REF => (&self.resources, &self.resource_resolver, None),
+            core::RESOURCE_REF => {
+                (&self.resources, &self.resource_resolver, named_device(op, symbol))
+            }
             _ => (&self.materials, &self.material_resolver, Source::reserved(symbol)),
         };
         Ok(match (bindings.get(symbol), reserved, resolver) {
@@ -158,6 +168,7 @@ fn bind(op: OpRef<'_>, workspace: &Arc<Workspace>, memo: Memo) -> Result<Option<
         }
         Source::PublicKey => fixed(op, workspace.public_key.clone().map(Datum::from_public_key)),
         Source::Engine => fixed(op, None),
+        Source::Device(backend) => fixed(op, Some(Datum::from_backend(backend))),
         Source::Missing => {
             Err(op.error(ErrorKind::NotReady, format!("nothing is bound to {symbol:?}")))
         }

@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use ringfold_ckks::{Engine, Parameters};
+use ringfold_ckks::{Backend, Engine, Parameters};
 use ringfold_compile::{as_argument, passes, recorded_parameters};
 use ringfold_dialects::{ntt, rns};
 use ringfold_ir::pass::{Compilation, Pipeline};
@@ -54,14 +54,15 @@ impl<'a> AsWritten<'a> {
     }
 
     /// Makes keys, and encrypts, evaluates and decrypts each call.
-    pub(super) fn run(&self, input: &Calls) -> Result<Run> {
+    pub(super) fn run(&self, input: &Calls, backend: Backend) -> Result<Run> {
         say(format_args!(
-            "note: the program works on residues, so it runs as it is written, under {}; \
+            "note: the program works on residues, so it runs as it is written, on {backend} under {}; \
              no tolerance or range is checked",
             self.parameters
         ));
         let (program, entry) = (&self.source.program, self.source.entry());
-        let (engine, start) = (Engine::shared(&self.parameters), Instant::now());
+        let (engine, start) =
+            (Engine::on(&self.parameters, backend).map_err(ckks_error)?, Instant::now());
         let secret = engine.generate_secret_key().map_err(ckks_error)?;
         let plan = required_keys(program, entry, &self.parameters)?;
         let mut workspace = Workspace::new();

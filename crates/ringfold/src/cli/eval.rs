@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use ringfold_compile::Bytes;
 use ringfold_ir::{Error, ErrorKind, Result};
 
+use super::device::DeviceFlags;
 use super::roles::{check_outputs, samples, wrote};
 use super::{progress_bar, say};
 use crate::Model;
@@ -39,6 +40,8 @@ pub(super) struct Arguments {
     /// The most memory to take, such as 8GB [default: the limit that the model was compiled with]
     #[arg(long, value_name = "SIZE")]
     memory_limit: Option<Bytes>,
+    #[command(flatten)]
+    device: DeviceFlags,
     /// The encrypted results to write. Finished samples wait in FILE.progress, and a new start skips them
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -108,8 +111,10 @@ pub(super) fn main(arguments: &Arguments, group: Option<&Group>) -> Result<()> {
         let under = format!("on {} ranks, partitioned by {}", group.size(), server.partition());
         server.run_file(input, output, |progress| show(progress, &under))?
     } else {
-        let model = arguments.prepare(true)?;
-        let under = format!("under {}", model.client_plan().parameters());
+        let (backend, model) = (arguments.device.open()?, arguments.prepare(true)?);
+        let model = model.on(backend)?;
+        let under =
+            format!("on {} under {}", model.report().device, model.client_plan().parameters());
         let server = model.server_from_file(evaluation_keys)?;
         Some(server.run_file(input, output, |progress| show(progress, &under))?)
     };
@@ -125,6 +130,7 @@ fn join(arguments: &Arguments, group: &Group) -> Result<crate::distributed::Serv
     let Arguments { model: path, evaluation_keys, memory_limit, partition, .. } = arguments;
     let (is_first, is_batch) =
         (group.rank() == 0, partition.unwrap_or_default() == Partition::Batch);
+    let backend = group.job(|_| arguments.device.open())?;
     // Loading is a job, so that a slow rank is not taken for a silent one, and a fault reaches all.
     let (model, plan) = group.job(|_| match (is_first, path.exists()) {
         (true, _) => Ok((Some(arguments.prepare(is_batch)?), None)),
@@ -134,6 +140,7 @@ fn join(arguments: &Arguments, group: &Group) -> Result<crate::distributed::Serv
     })?;
     let model = model.as_ref().map(Holding::Model).or(plan.as_ref().map(Holding::Plan));
     let setup = Setup {
+        backend,
         model: model.unwrap_or(Holding::Nothing),
         keys: (is_first || evaluation_keys.exists()).then(|| Keys::File(evaluation_keys.clone())),
         partition: Some(partition.unwrap_or_default()),

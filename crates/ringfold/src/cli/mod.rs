@@ -7,9 +7,11 @@ mod as_written;
 mod bench;
 mod calls;
 mod check;
+mod device;
 mod eval;
 mod explain;
 mod inspect;
+mod kernels;
 mod opt;
 mod outputs;
 mod plain_files;
@@ -59,7 +61,7 @@ enum Command {
     Opt(opt::Arguments),
     /// Say whether a model is ready to run, and list all that it lacks
     Check(check::Arguments),
-    /// Time kernels, primitives and small networks on this machine
+    /// Time kernels, primitives, small networks and bootstraps on this machine or its GPU
     Bench(bench::Arguments),
 }
 

@@ -6,7 +6,7 @@ use ringfold_ir::interp::to_graphviz;
 use ringfold_ir::{PrintOptions, Result};
 
 use super::source::{CompileFlags, DEFAULT, ModelFlags, pipeline};
-use super::{print, say};
+use super::{kernels, print, say};
 
 #[derive(Args)]
 #[command(mut_arg("pipeline", |own| own.hide(true).conflicts_with("path")))]
@@ -32,6 +32,10 @@ pub(super) struct Arguments {
     /// Print a Graphviz drawing in place of the text
     #[arg(long, conflicts_with_all = ["generic", "locations"])]
     dot: bool,
+    /// Print the GPU kernels of each fusion region in place of the text: what is generated of them, or their whole source
+    #[arg(long, value_name = "PART", num_args = 0..=1, require_equals = true, default_missing_value = "generated")]
+    #[arg(conflicts_with_all = ["generic", "locations", "dot"])]
+    kernels: Option<kernels::Part>,
     #[command(flatten)]
     compile: CompileFlags,
 }
@@ -75,6 +79,9 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
             }
             Ok(())
         })?;
+    }
+    if let Some(part) = arguments.kernels {
+        return print(kernels::text(&source.program, part)?.trim_end());
     }
     print(
         if arguments.dot {

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::as_written::AsWritten;
 use super::calls::{Calls, Inputs};
+use super::device::MemoryFlag;
 use super::outputs::{OutputFlag, Outputs};
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, progress_bar, say};
@@ -22,6 +23,10 @@ const CLEAR_RESOLUTION: f64 = 1e-6;
 enum Backend {
     /// Encrypted, on this machine's processor
     Cpu,
+    /// Encrypted, on an NVIDIA GPU
+    Cuda,
+    /// Encrypted, on an OpenCL device
+    Opencl,
     /// The source program, with no encryption
     Clear,
     /// The compiled program with modelled noise, and no keys
@@ -40,6 +45,8 @@ pub(super) struct Arguments {
     /// Where to run
     #[arg(long, value_enum, default_value = "cpu")]
     backend: Backend,
+    #[command(flatten)]
+    memory: MemoryFlag,
     /// Compare encrypted with clear values layer by layer, on the first sample
     #[arg(long)]
     debug: bool,
@@ -50,17 +57,30 @@ pub(super) struct Arguments {
     compile: CompileFlags,
 }
 
+impl Arguments {
+    /// Where ciphertexts are evaluated.
+    fn device(&self) -> crate::Backend {
+        match self.backend {
+            Backend::Cuda => crate::Backend::Cuda,
+            Backend::Opencl => crate::Backend::OpenCl,
+            Backend::Cpu | Backend::Clear | Backend::Simulate => crate::Backend::Cpu,
+        }
+    }
+}
+
 pub(super) fn main(arguments: &Arguments) -> Result<()> {
+    arguments.memory.open(arguments.device())?;
     let optional = arguments.model.materials.iter().chain(&arguments.compile.examples);
     arguments.output.check(optional.chain([&arguments.input]))?;
     let (input, run, report, compile_seconds) =
         match arguments.model.compiled(Some(&arguments.compile))? {
             Some(model) => {
+                let model = model.on(arguments.device())?;
                 let inputs = arguments.compile.narrowed(Inputs::of_plan(model.client_plan()));
                 let input = Calls::read(&arguments.input, &inputs)?;
                 let (run, report) = match arguments.backend {
                     Backend::Clear => (run_clear(|call| model.reference(call), &input)?, None),
-                    _ => (run_compiled(arguments, &model, &input)?, Some(model.report().clone())),
+                    _ => (run_compiled(arguments, model, &input)?, Some(model.report().clone())),
                 };
                 (input, run, report, 0.0)
             }
@@ -124,10 +144,10 @@ fn run_source(arguments: &Arguments) -> Result<(Calls, Run, Option<Report>, f64)
         let run = run_clear(|call| reference.run(call), &input)?;
         return Ok((input, run, None, 0.0));
     }
-    if arguments.backend == Backend::Cpu
+    if arguments.backend != Backend::Simulate
         && let Some(written) = AsWritten::of(&source, &arguments.compile)?
     {
-        let run = written.run(&input)?;
+        let run = written.run(&input, arguments.device())?;
         return Ok((input, run, None, 0.0));
     }
     let start = Instant::now();
@@ -135,7 +155,8 @@ fn run_source(arguments: &Arguments) -> Result<(Calls, Run, Option<Report>, f64)
     let examples = if examples.calls.is_empty() { &input } else { &examples };
     let model = arguments.compile.compile(source, examples, input.calls.len())?;
     let seconds = start.elapsed().as_secs_f64();
-    let run = run_compiled(arguments, &model, &input)?;
+    let model = model.on(arguments.device())?;
+    let run = run_compiled(arguments, model, &input)?;
     Ok((input, run, Some(model.report().clone()), seconds))
 }
 

@@ -17,7 +17,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
-use ringfold_ckks::{Engine, EvaluationKeys};
+use ringfold_ckks::{Backend, Engine, EvaluationKeys};
 use ringfold_compile::passes::{NARROW_MARGIN, assign_ckks_state};
 use ringfold_compile::{
     Calibration, Figure, Goal, Interval, Memory, Packing, Plan, Simulation, default_pipeline,
@@ -25,7 +25,7 @@ use ringfold_compile::{
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Location, Program, Result, Tensor};
 use ringfold_runtime::files::{KeyFile, OnDevice};
-use ringfold_runtime::{Workspace, link};
+use ringfold_runtime::{Workspace, ckks_error, link};
 
 pub(crate) use self::allowance::decryptions_in;
 pub use self::client::{Client, Encryptor};
@@ -117,6 +117,8 @@ fn lower(
     Ok(Stages { calibrated, scheduled, lowered })
 }
 
+type Session = (Arc<Client>, Server);
+
 /// A program that has been compiled for a tolerance. Any number of threads may use it at once.
 pub struct Model {
     compilation: Compilation,
@@ -124,7 +126,7 @@ pub struct Model {
     scheduled: Compilation,
     program: Arc<Program>,
     /// A loaded model has none if its source needs code that no file holds.
-    reference: Option<Reference>,
+    reference: Option<Arc<Reference>>,
     /// Only a loaded model has them.
     findings: Option<Findings>,
     report: Report,
@@ -132,8 +134,13 @@ pub struct Model {
     /// It has the engine, the materials and the encoded weights, and no keys.
     workspace: Workspace,
     simulation: OnceLock<Result<Simulation>>,
-    /// The client and the server of [`Model::run`].
-    session: Mutex<Option<Arc<(Client, Server)>>>,
+    /// The client of [`Model::run`], on every back end.
+    own_client: Arc<Mutex<Option<Arc<Client>>>>,
+    /// That client, with its server here.
+    session: Mutex<Option<Arc<Session>>>,
+    backend: Backend,
+    /// The same model on each of [`Backend::ALL`] but its own.
+    elsewhere: [OnceLock<Box<Self>>; Backend::ALL.len()],
     shares: distributed::Shares,
 }
 
@@ -146,22 +153,66 @@ impl Model {
         plan: ClientPlan,
         mut workspace: Workspace,
     ) -> Self {
-        workspace
-            .add_materials(lowered.material_bindings.clone())
-            .set_engine(Engine::shared(plan.parameters()));
+        let engine = Engine::shared(plan.parameters());
+        workspace.add_materials(lowered.material_bindings.clone()).set_engine(engine.clone());
         Self {
-            report,
+            report: Report { device: engine.device_name(), ..report },
             client_plan: Arc::new(plan),
             program: Arc::new(lowered.program.clone()),
             scheduled: scheduled.unwrap_or_else(|| lowered.clone()),
             compilation: lowered,
-            reference,
+            reference: reference.map(Arc::new),
             findings: None,
             workspace,
             simulation: OnceLock::new(),
+            own_client: Arc::default(),
             session: Mutex::new(None),
+            backend: Backend::Cpu,
+            elsewhere: Default::default(),
             shares: distributed::Shares::default(),
         }
+    }
+
+    /// This model, with servers that evaluate on `backend`. It is made once, and then keeps its own encoded weights.
+    ///
+    /// Clients work on the processor in any case. A back end that cannot be used is an error.
+    pub fn on(&self, backend: Backend) -> Result<&Self> {
+        if backend == self.backend {
+            return Ok(self);
+        }
+        let cell = &self.elsewhere[backend as usize];
+        if let Some(known) = cell.get() {
+            return Ok(known);
+        }
+        let engine = Engine::on(self.client_plan.parameters(), backend).map_err(ckks_error)?;
+        let (device, mut workspace) = (engine.device_name(), self.workspace.clone());
+        workspace.set_engine(engine);
+        let moved = Self {
+            compilation: self.compilation.clone(),
+            scheduled: self.scheduled.clone(),
+            program: self.program.clone(),
+            reference: self.reference.clone(),
+            findings: self.findings.clone(),
+            report: Report { device, ..self.report.clone() },
+            client_plan: self.client_plan.clone(),
+            workspace,
+            simulation: OnceLock::new(),
+            own_client: self.own_client.clone(),
+            session: Mutex::new(None),
+            backend,
+            elsewhere: Default::default(),
+            shares: distributed::Shares::default(),
+        };
+        Ok(cell.get_or_init(|| Box::new(moved)))
+    }
+
+    /// Where its servers evaluate.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    fn engine(&self) -> &Engine {
+        self.workspace.engine().expect("a model is assembled with an engine")
     }
 
     /// The lowered Program.
@@ -192,10 +243,10 @@ impl Model {
             let way_out = "Keys for them protect nothing. To make some anyway, load its client file as insecure.";
             return Err(Error::new(ErrorKind::Input, message).note(way_out));
         }
-        self.own_client()
+        self.new_client()
     }
 
-    fn own_client(&self) -> Result<Client> {
+    fn new_client(&self) -> Result<Client> {
         Ok(Client::new(self.client_plan.clone())?.keeping(self.workspace.residency().keys))
     }
 
@@ -215,16 +266,14 @@ impl Model {
         held.material_bindings.extend(source);
         let residency = Memory::of(&held, &self.client_plan.keys)?.within(limit)?;
         self.workspace.set_residency(residency);
-        Ok(Self { session: Mutex::new(None), ..self })
+        let (own_client, session, elsewhere) = Default::default();
+        Ok(Self { own_client, session, elsewhere, ..self })
     }
 
     /// A server for the keys in the file at `path`. Those that the memory limit leaves no room for stay in that file.
     pub fn server_from_file(&self, path: impl AsRef<Path>) -> Result<Server> {
         let keys = match self.workspace.residency().keys {
-            None => EvaluationKeys::load_on(
-                path.as_ref(),
-                &Engine::shared(self.client_plan.parameters()),
-            )?,
+            None => EvaluationKeys::load_on(path.as_ref(), self.engine())?,
             Some(kept) => KeyFile::open(&path)?.into_keys(kept)?,
         };
         self.server(&keys)
@@ -247,7 +296,12 @@ impl Model {
         mut workspace: Workspace,
         keys: &EvaluationKeys,
     ) -> Result<Server> {
-        workspace.set_evaluation_keys(keys.clone());
+        // Linking says what is wrong with keys of other parameters.
+        let fits = keys.iter().all(|key| key.parameters() == self.client_plan.parameters());
+        workspace.set_evaluation_keys(match fits && self.engine().is_queued() {
+            true => self.engine().transfer_keys(keys).map_err(ckks_error)?,
+            false => keys.clone(),
+        });
         let entry = self.compilation.entry();
         Server::new(
             link(program, &workspace, entry)?,
@@ -326,13 +380,17 @@ impl Model {
             .map_err(Error::clone)
     }
 
-    fn session(&self) -> Result<Arc<(Client, Server)>> {
-        let mut session = self.session.lock().unwrap_or_else(PoisonError::into_inner);
+    fn session(&self) -> Result<Arc<Session>> {
+        let mut own = self.own_client.lock().unwrap_or_else(PoisonError::into_inner);
         // Flooding allows only so many decryptions with one key, after which the next run gets new keys.
-        if let Some(session) = session.as_ref().filter(|own| own.0.decryptions_left() != Some(0)) {
+        let client = match own.clone().filter(|own| own.decryptions_left() != Some(0)) {
+            Some(client) => client,
+            None => own.insert(Arc::new(self.new_client()?)).clone(),
+        };
+        let mut session = self.session.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(session) = session.as_ref().filter(|known| Arc::ptr_eq(&known.0, &client)) {
             return Ok(session.clone());
         }
-        let client = self.own_client()?;
         let server = self.server(client.evaluation_keys()?)?;
         Ok(session.insert(Arc::new((client, server))).clone())
     }

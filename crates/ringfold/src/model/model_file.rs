@@ -195,7 +195,7 @@ impl Stored for Model {
         check_against(&self.compilation, &self.client_plan).map_err(|cause| {
             Error::new(ErrorKind::Unsupported, format!("this model cannot be saved: {cause}"))
         })?;
-        let source = self.reference.as_ref().map(Reference::compilation);
+        let source = self.reference.as_deref().map(Reference::compilation);
         let source = source.filter(|source| check_self_contained(source).is_ok());
 
         let (mut writer, shared) = (Writer::new(Kind::Model), used_bindings(&self.compilation));
@@ -222,7 +222,8 @@ impl Stored for Model {
         let findings = self.findings.clone().map_or_else(|| self.explain().map(Findings::of), Ok);
         // A schedule that cannot be explained can still be served.
         writer.add_bytes(FINDINGS, serde_json::json!(findings.unwrap_or_default()).to_string());
-        let (report, has_source) = (self.report.clone(), source.is_some());
+        let (report, has_source) =
+            (Report { device: String::new(), ..self.report.clone() }, source.is_some());
         writer.describe(&Description { report, has_schedule, has_source })?;
         Ok(writer)
     }

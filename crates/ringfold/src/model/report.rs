@@ -46,6 +46,9 @@ pub struct Report {
     /// The most that it may take, if there is a limit.
     #[serde(default)]
     pub memory_limit: Option<u64>,
+    /// Where the server evaluates, such as `cpu (avx2)`. No file holds it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub device: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,6 +87,7 @@ impl Report {
             predicted_seconds: plan.cost.seconds,
             memory_bytes: plan.residency.bytes,
             memory_limit,
+            device: String::new(),
         }
     }
 }
@@ -110,6 +114,7 @@ impl fmt::Display for Report {
             f,
             "parameters  N = 2^{log_n}, {levels} levels, scale 2^{scale_bits}, log QP = {log_qp}, {security}"
         )?;
+        writeln!(f, "device      {}", self.device)?;
         writeln!(
             f,
             "keys        {:.1} MB, with {rotation_keys} rotation keys",
@@ -117,7 +122,7 @@ impl fmt::Display for Report {
         )?;
         writeln!(
             f,
-            "one run     {batch_size} in a batch, {rotations} rotations, {} bootstraps, about {} s on one thread and {} of memory",
+            "one run     {batch_size} in a batch, {rotations} rotations, {} bootstraps, about {} s on one processor thread and {} of memory",
             self.bootstraps,
             Figure(self.predicted_seconds),
             Bytes(self.memory_bytes)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ringfold_ckks::{Ciphertext, Identity};
+use ringfold_ckks::{Ciphertext, Engine, Identity};
 use ringfold_compile::as_argument;
 use ringfold_ir::{Datum, Result, Type};
 use ringfold_runtime::{CkksDatum, Executable, ckks_error};
@@ -40,12 +40,14 @@ impl Server {
         })
     }
 
-    /// How many runs to take on together: several for each thread, so that few threads wait for the last one.
+    /// How many runs to take on together.
     pub(super) fn runs_at_once(&self) -> usize {
-        match self.executable.width() {
-            0 | 1 => 1,
-            width => 4 * width,
-        }
+        self.executable.calls_at_once()
+    }
+
+    /// Where it evaluates, such as `cuda (NVIDIA H100 80GB HBM3)`.
+    pub fn device_name(&self) -> String {
+        self.executable.engine().map(Engine::device_name).unwrap_or_default()
     }
 
     /// Refuses `arguments` that are another model's, or that were encrypted for another client than the keys'.

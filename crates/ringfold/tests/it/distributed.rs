@@ -103,7 +103,7 @@ fn each_rank_of_a_model_has_only_its_keys_and_weights() {
     let (keys, weights) = (model.report().key_bytes, (2 * WIDTH * WIDTH * 8) as u64);
     let sizes = Group::on_threads(3, |group| {
         let server = match group.rank() {
-            2 => Server::join(&group).unwrap(),
+            2 => Server::join(&group, ringfold::Backend::Cpu).unwrap(),
             _ => serve(&model, &client, &group, Partition::Model).unwrap(),
         };
         let (own, received) =
@@ -226,7 +226,7 @@ fn ranks_under_a_memory_limit_keep_their_keys_in_a_file() {
         let results = Group::on_threads(2, |group| {
             let server = match group.rank() {
                 0 => frugal.server_over(Some(Keys::from(&*path)), &group, partition),
-                _ => Server::join(&group),
+                _ => Server::join(&group, ringfold::Backend::Cpu),
             };
             server.unwrap().run(Some(&x)).unwrap()
         });

@@ -16,6 +16,7 @@ mod distributed;
 mod forgery;
 mod functions;
 mod fusion;
+mod gpu;
 mod interrupted_writes;
 mod memory_limit;
 mod named_columns;

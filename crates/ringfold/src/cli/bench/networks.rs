@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::cli::thread_pool;
 use crate::trace::{Convolution, Input, Traced, trace};
-use crate::{Options, Report, compile};
+use crate::{Backend, Options, Report, compile};
 
 const EXAMPLES: usize = 32;
 const LEAST_RUNS: usize = 3;
@@ -80,6 +80,8 @@ impl Numbers {
 #[derive(Serialize)]
 pub(super) struct Inference {
     network: Network,
+    #[serde(skip)]
+    is_gpu: bool,
     /// The server's processor time for one sample, on one thread.
     ms: f64,
     /// Its wall time on `threads`.
@@ -91,12 +93,13 @@ pub(super) struct Inference {
 }
 
 /// Compiles `network`, and times and checks its server on an input that is not among the examples.
-pub(super) fn measure(network: Network, budget: Duration) -> Result<Inference> {
+pub(super) fn measure(network: Network, backend: Backend, budget: Duration) -> Result<Inference> {
     let (mut numbers, image) = (Numbers(ChaCha8Rng::seed_from_u64(1)), [1, 28, 28]);
     let source = trace([("x", Input::encrypted(image))], |[x]| numbers.apply(network, x))?;
     let mut call = || vec![numbers.tensor(&image, 1.0)];
     let (examples, sample): (Vec<_>, _) = ((0..EXAMPLES).map(|_| call()).collect(), call());
     let model = compile(source, &examples, &Options::default().with_tolerance(TOLERANCE))?;
+    let model = model.on(backend)?;
 
     let client = model.client()?;
     let (server, input) = (model.server(client.evaluation_keys()?)?, client.encrypt(&sample)?);
@@ -111,9 +114,10 @@ pub(super) fn measure(network: Network, budget: Duration) -> Result<Inference> {
         Err(Error::new(ErrorKind::Execution, message))
     };
     let ([ms, wall_alone], bits) = thread_pool(1)?.install(run)?;
-    let threads = rayon::current_num_threads();
+    let is_gpu = backend != Backend::Cpu;
+    let threads = if is_gpu { 1 } else { rayon::current_num_threads() };
     let wall_ms = if threads == 1 { wall_alone } else { run()?.0[1] };
-    Ok(Inference { network, ms, wall_ms, threads, bits, report: model.report().clone() })
+    Ok(Inference { is_gpu, network, ms, wall_ms, threads, bits, report: model.report().clone() })
 }
 
 /// Repeats `work` for about `budget`. Returns its median processor and wall times in ms, and its last result.
@@ -136,7 +140,7 @@ fn timed<T>(budget: Duration, work: impl Fn() -> Result<T>) -> Result<([f64; 2],
 
 impl fmt::Display for Inference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { network, ms, wall_ms, threads, bits, report } = self;
+        let Self { network, is_gpu, ms, wall_ms, threads, bits, report } = self;
         let Report { log_n, log_qp, key_bytes, predicted_seconds, .. } = report;
         let name = network.to_possible_value().unwrap_or_else(|| "network".into());
         let (megabytes, predicted) = (*key_bytes as f64 / 1e6, 1e3 * predicted_seconds);
@@ -145,7 +149,14 @@ impl fmt::Display for Inference {
             "{}: N = 2^{log_n}, log QP {log_qp}, {megabytes:.1} MB of keys",
             name.get_name()
         )?;
-        writeln!(f, "  one sample   {ms:.1} ms on one thread, against {predicted:.1} predicted")?;
+        if *is_gpu {
+            writeln!(f, "  one sample   {wall_ms:.2} ms of wall time on {}", report.device)?;
+        } else {
+            writeln!(
+                f,
+                "  one sample   {ms:.1} ms on one thread, against {predicted:.1} predicted"
+            )?;
+        }
         if *threads > 1 {
             writeln!(f, "               {wall_ms:.1} ms of wall time on {threads} threads")?;
         }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use ringfold_ckks::measure::{self, PrimitiveTime};
-use ringfold_ckks::{Engine, KeyKind, Result};
+use ringfold_ckks::{Backend, Engine, KeyKind, Result};
 use serde::Serialize;
 
 /// All that was measured at one set of parameters.
@@ -30,12 +30,13 @@ struct Operation {
 }
 
 /// Times and checks each operation at `set`, for about `budget` each.
-pub(super) fn measure(set: &str, budget: Duration) -> Result<Primitives> {
+pub(super) fn measure(set: &str, backend: Backend, budget: Duration) -> Result<Primitives> {
     let parameters = measure::set(set)?.build()?;
+    let engine = Engine::on(&parameters, backend)?;
     let description = format!(
         "Ringfold {} on {}, log QP {:.0}, {} digits",
         env!("CARGO_PKG_VERSION"),
-        Engine::new(&parameters).rns().device().name(),
+        engine.device_name(),
         parameters.log_qp(),
         parameters.digits(0)
     );
@@ -52,7 +53,10 @@ pub(super) fn measure(set: &str, budget: Duration) -> Result<Primitives> {
         scale_bits: parameters.base_scale().log2().round() as u32,
         description,
         key_bytes: parameters.stored_key_bytes(KeyKind::Rotation(1), 0),
-        operations: measure::primitives(&parameters, budget)?.into_iter().map(operation).collect(),
+        operations: measure::primitives(&parameters, backend, budget)?
+            .into_iter()
+            .map(operation)
+            .collect(),
     })
 }
 
@@ -65,7 +69,7 @@ impl fmt::Display for Primitives {
         )?;
         writeln!(f, "  {:<20}{:>10}   bits, worst / mean", "operation", "ms")?;
         for Operation { operation, ms, bits, mean_bits } in &self.operations {
-            writeln!(f, "  {operation:<20}{ms:>10.2}   {bits:.1} / {mean_bits:.1}")?;
+            writeln!(f, "  {operation:<20}{ms:>10.3}   {bits:.1} / {mean_bits:.1}")?;
         }
         writeln!(f, "  A stored rotation key has {:.1} MB.", *key_bytes as f64 / 1e6)
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ringfold_ckks::{Engine, EvaluationKeys, Identity, KeyPlan, Parameters};
+use ringfold_ckks::{Backend, Engine, EvaluationKeys, Identity, KeyPlan, Parameters};
 use ringfold_dialects::dist;
 use ringfold_ir::{Error, ErrorKind, Result};
 use ringfold_runtime::collectives::{Group, Job};
@@ -44,6 +44,8 @@ impl Holding<'_> {
 /// What one rank brings. Rank 0 must bring a model, keys and a partition.
 pub(crate) struct Setup<'a> {
     pub model: Holding<'a>,
+    /// Where this rank evaluates. Ranks may differ in it, since all back ends give the same bits.
+    pub backend: Backend,
     pub keys: Option<Keys>,
     pub partition: Option<Partition>,
     /// In place of the model's own.
@@ -73,14 +75,14 @@ impl Model {
         partition: Partition,
     ) -> Result<DistributedServer> {
         let (model, partition) = (Holding::Model(self), Some(partition));
-        Setup { model, keys, partition, memory_limit: None }.connect(group)
+        Setup { model, backend: self.backend(), keys, partition, memory_limit: None }.connect(group)
     }
 }
 
 impl DistributedServer {
     /// As [`Model::server_over`], for a rank other than 0 that has no model: rank 0 sends what it needs.
-    pub fn join(group: &Group) -> Result<Self> {
-        Setup { model: Holding::Nothing, keys: None, partition: None, memory_limit: None }
+    pub fn join(group: &Group, backend: Backend) -> Result<Self> {
+        Setup { model: Holding::Nothing, backend, keys: None, partition: None, memory_limit: None }
             .connect(group)
     }
 
@@ -104,6 +106,7 @@ struct Member<'a> {
     job: &'a Job,
     group: &'a Group,
     model: Option<&'a Model>,
+    backend: Backend,
     supply: Option<Supply>,
     terms: Terms,
     memory_limit: Option<u64>,
@@ -114,7 +117,7 @@ impl Setup<'_> {
         group.job(|job| {
             let supply = self.keys.map(Supply::open).transpose()?;
             let (model, plan) = match self.model {
-                Holding::Model(model) => (Some(model), Some(&*model.client_plan)),
+                Holding::Model(model) => (Some(model.on(self.backend)?), Some(&*model.client_plan)),
                 Holding::Plan(plan) => (None, Some(plan)),
                 Holding::Nothing => (None, None),
             };
@@ -138,7 +141,8 @@ impl Setup<'_> {
             };
             let own_limit = model.and_then(|model| model.report.memory_limit);
             let memory_limit = self.memory_limit.or(own_limit).or(terms.memory_limit);
-            let member = Member { job, group, model, supply, terms, memory_limit };
+            let member =
+                Member { job, group, model, backend: self.backend, supply, terms, memory_limit };
             match member.terms.partition {
                 Partition::Batch => member.for_batch(self.memory_limit),
                 Partition::Model => member.for_model(share.filter(|_| member.terms.has_shares)),
@@ -176,7 +180,7 @@ impl Member<'_> {
             None => {
                 let model = Model::from_bytes(&self.job.receive(0, MODEL)?)?;
                 received = memory_limit.into_iter().try_fold(model, Model::with_memory_limit)?;
-                &received
+                received.on(self.backend)?
             }
         };
         let plan = model.client_plan.keys();
@@ -193,10 +197,7 @@ impl Member<'_> {
         let share = match (kept, first) {
             (Some(share), _) => share,
             (None, Some(model)) => Arc::new(Share::deal(self.job, model)?),
-            (None, None) => {
-                let engine = self.model.and_then(|model| model.workspace.engine());
-                Arc::new(Share::receive(self.job, engine)?)
-            }
+            (None, None) => Arc::new(Share::receive(self.job, self.backend)?),
         };
         self.model.iter().for_each(|model| model.shares.keep(&share));
         let (mut workspace, residency) =

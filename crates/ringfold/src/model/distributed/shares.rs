@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ringfold_ckks::{Engine, KeyPlan};
+use ringfold_ckks::{Backend, Engine, KeyPlan};
 use ringfold_compile::passes::{RANKS, fuse_elementwise, partition_model, share_of_rank};
 use ringfold_compile::{Memory, recorded_parameters};
 use ringfold_dialects::{fusion, registry, torch};
@@ -101,30 +101,27 @@ impl Share {
             job.flush()?;
             job.send(&[rank], SHARE, &message)?;
         }
-        Self::new(job, share_of_rank(&partitioned, 0)?, terms, model.workspace.clone())
-    }
-
-    /// The share that rank 0 sends. It runs on `engine`, or else on this processor.
-    pub fn receive(job: &Job, engine: Option<&Engine>) -> Result<Self> {
-        let message = job.receive(0, SHARE)?;
-        let reader = Reader::from_bytes(&message)?;
-        let mut workspace = Workspace::new();
-        if let Some(engine) = engine {
-            workspace.set_engine(engine.clone());
-        }
         Self::new(
             job,
-            read_compilation(&reader, "", &registry())?,
-            reader.description()?,
-            workspace,
+            share_of_rank(&partitioned, 0)?,
+            terms,
+            (model.workspace.clone(), model.backend()),
         )
+    }
+
+    /// The share that rank 0 sends, to run on `backend`.
+    pub fn receive(job: &Job, backend: Backend) -> Result<Self> {
+        let message = job.receive(0, SHARE)?;
+        let reader = Reader::from_bytes(&message)?;
+        let share = read_compilation(&reader, "", &registry())?;
+        Self::new(job, share, reader.description()?, (Workspace::new(), backend))
     }
 
     fn new(
         job: &Job,
         mut share: Compilation,
         (partition, is_fused): (Hex<32>, bool),
-        mut workspace: Workspace,
+        (mut workspace, backend): (Workspace, Backend),
     ) -> Result<Self> {
         let bare = || Error::new(ErrorKind::Input, "the model's program records no parameters");
         let parameters = recorded_parameters(&share.program)?.ok_or_else(bare)?;
@@ -135,7 +132,9 @@ impl Share {
             share = Pipeline::new([fuse_elementwise()]).run(&share)?;
         }
         if workspace.engine().is_none() {
-            workspace.set_engine(Engine::shared(&parameters));
+            workspace.set_engine(
+                Engine::on(&parameters, backend).map_err(ringfold_runtime::ckks_error)?,
+            );
         }
         let (place, weight_bytes) = ((job.rank(), job.size()), weight_bytes(&share));
         workspace.add_materials(share.material_bindings);

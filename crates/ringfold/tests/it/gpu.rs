@@ -1,0 +1,185 @@
+//! Models, bootstraps, files and the command line on the back end that `RINGFOLD_TEST_BACKEND` names.
+
+use ringfold::ckks::{BootstrapOptions, Bootstrapping, Ciphertext, KeyPlan, measure};
+use ringfold::files::Stored;
+use ringfold::ir::Datum;
+use ringfold::runtime::CkksDatum;
+use ringfold::{Backend, Engine, EvaluationKeys, ParameterSpec, Runnable, Workspace};
+
+use crate::command::{digits, distance, file, numbers, ringfold, ringfold_in};
+
+fn backend() -> Option<Backend> {
+    let name = std::env::var("RINGFOLD_TEST_BACKEND");
+    Some(
+        name.inspect_err(|_| eprintln!("skipped: RINGFOLD_TEST_BACKEND is not set"))
+            .ok()?
+            .parse()
+            .unwrap(),
+    )
+}
+
+fn small() -> ringfold::Parameters {
+    ParameterSpec::from_levels(10, 3, 40)
+        .with_bootstrapping(Bootstrapping::new(16))
+        .build_insecure()
+        .unwrap()
+}
+
+#[test]
+fn the_digits_model_writes_the_processors_file() {
+    let Some(backend) = backend() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let run = |line: &str| {
+        let (model, data) = (digits("model.mlir"), digits("test.csv"));
+        let word = |word| match word {
+            "MODEL" => &model[..],
+            "DATA" => &data,
+            other => other,
+        };
+        ringfold_in(folder.path(), &line.split(' ').map(word).collect::<Vec<_>>())
+    };
+    let eval = |flags: &str| format!("eval m.rf --evaluation-keys e --input x {flags}");
+    for line in [
+        "compile MODEL --examples DATA -o m.rf",
+        "keygen m.client.json --secret-key s --evaluation-keys e",
+        "encrypt m.client.json --secret-key s --input DATA -o x",
+        &eval("-o host"),
+        &eval(&format!("-o device --backend {backend}")),
+        &eval(&format!("-o tight --backend {backend} --device-memory 24MB")),
+    ] {
+        let outcome = run(line);
+        assert_eq!(outcome.status, Some(0), "{line}: {}", outcome.errors);
+    }
+    let [host, device, tight] =
+        ["host", "device", "tight"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
+    assert!(host == device && host == tight);
+    run(&eval(&format!("-o none --backend {backend} --device-memory 100kB")))
+        .refuses(&["too little memory", "0.1 MB"]);
+    assert!(!folder.path().join("none").exists());
+
+    let printed = run(&format!("run m.rf --input DATA --backend {backend} --json")).json();
+    assert!(printed["report"]["device"].as_str().unwrap().starts_with(&format!("{backend} (")));
+    let decrypted = run("decrypt m.client.json --secret-key s --input device --json").json();
+    let gap = distance(&numbers(&printed["outputs"]), &numbers(&decrypted["outputs"]));
+    assert!(gap <= 2.0 * printed["report"]["tolerance"].as_f64().unwrap());
+}
+
+#[test]
+fn a_bootstrap_gives_the_processors_bits() -> ringfold::ckks::Result<()> {
+    let (Some(backend), parameters) = (backend(), small()) else { return Ok(()) };
+    let (device, host) = (Engine::on(&parameters, backend)?, Engine::shared(&parameters));
+    let plan = parameters.bootstrap_plan(BootstrapOptions::default())?;
+    let mut wanted = KeyPlan::new(&parameters);
+    plan.require_keys(&mut wanted)?;
+    let secret = device.generate_secret_key()?;
+    let keys = device.generate_keys(&secret, &wanted)?;
+    let spent = device.mod_switch(&device.encrypt_values(&[0.5, -1.0, 0.25], &secret)?, 3)?;
+    let stored = EvaluationKeys::from_bytes(&keys.to_bytes().unwrap()).unwrap();
+    let expected = host.bootstrap(&spent, &plan, &stored)?.to_bytes().unwrap();
+    // Each engine takes keys that the other holds.
+    for (engine, keys) in [(&device, &keys), (&device, &stored), (&host, &keys)] {
+        let fresh = engine.bootstrap(&spent, &plan, keys)?;
+        assert_eq!(fresh.components()[0].device_name(), engine.device_name());
+        assert!(fresh.to_bytes().unwrap() == expected);
+        assert!(distance(&device.decrypt_values(&fresh, &secret)?[..3], &[0.5, -1.0, 0.25]) < 2e-5);
+    }
+    let times = measure::bootstrap(&parameters, backend, std::time::Duration::ZERO)?;
+    assert!(
+        times.len() == 2 && times.iter().all(|time| time.bits.iter().all(|&bits| bits >= 16.0))
+    );
+
+    let raw = device.decrypt(&spent, &secret)?;
+    assert!(
+        device.add_plaintext(&spent, &raw).unwrap_err().to_string().contains("never sent to a GPU")
+    );
+    Ok(())
+}
+
+#[test]
+fn transfer_moves_a_value_to_the_device_that_is_named_or_bound() {
+    let (Some(backend), parameters) = (backend(), small()) else { return };
+    let text = format!(
+        r#"!x = !fhelium_ckks.ciphertext<{{}}>
+           !device = !fhelium_memory.device<{{}}>
+           func.func @main(%x: !x) -> (!x, !x) {{
+             %card = "fhelium.resource.ref"() {{symbol = "{backend}"}} : () -> !device
+             %home = "fhelium.resource.ref"() {{symbol = "home"}} : () -> !device
+             %there = "fhelium_memory.transfer"(%x, %card) : (!x, !device) -> !x
+             %back = "fhelium_memory.transfer"(%there, %home) : (!x, !device) -> !x
+             func.return %there, %back : !x, !x
+           }}"#
+    );
+    let (program, host, mut workspace) =
+        (ringfold::ir::parse(&text).unwrap(), Engine::shared(&parameters), Workspace::new());
+    let x = host.encrypt_values(&[1.0], &host.generate_secret_key().unwrap()).unwrap();
+    let run = |workspace: &Workspace| {
+        program.run(vec![Datum::from_ciphertext(x.clone())], workspace, "main")
+    };
+    workspace.set_engine(host.clone()).set_resource("home", Datum::from_backend(Backend::Cpu));
+    let results: Vec<Ciphertext> =
+        run(&workspace).unwrap().iter().map(|y| y.ciphertext().unwrap()).collect();
+    for (result, place) in results.iter().zip([backend, Backend::Cpu]) {
+        assert!(
+            result.components().iter().all(|part| part.device_name().starts_with(place.name()))
+        );
+        assert!(result.to_bytes().unwrap() == host.mod_switch(&x, 0).unwrap().to_bytes().unwrap());
+    }
+    assert!(
+        run(workspace.set_resource("home", 3.0))
+            .unwrap_err()
+            .to_string()
+            .contains("cpu, cuda or opencl")
+    );
+}
+
+#[test]
+fn a_missing_device_is_an_error_and_no_fall_back() {
+    let (model, data) = (digits("model.mlir"), digits("test.csv"));
+    for backend in ["cuda", "opencl"] {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ringfold"));
+        command.args(["run", &model, "--input", &data, "--backend", backend]);
+        let done = command
+            .env("CUDA_VISIBLE_DEVICES", "")
+            .env("RINGFOLD_OPENCL_DEVICE", "no such card")
+            .output()
+            .unwrap();
+        let errors = String::from_utf8_lossy(&done.stderr);
+        assert_eq!((done.status.code(), &done.stdout[..]), (Some(1), &[][..]), "{errors}");
+        assert!(
+            errors.starts_with(&format!("error: the backend {backend} cannot be used: ")),
+            "{errors}"
+        );
+    }
+    ringfold(&["run", &model, "--input", &data, "--device-memory", "1GB"])
+        .refuses(&["cuda and opencl"]);
+    ringfold(&["bench", "check"]).refuses(&["cuda or opencl"]);
+}
+
+#[test]
+fn opt_prints_the_kernels_of_each_region() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = r#"!s = !fhelium_semantic.secret<{}>
+        func.func @main(%x: !s, %y: !s) -> !s {
+          %a = "fhelium_semantic.multiply"(%x, %y) : (!s, !s) -> !s
+          %b = "fhelium_semantic.add"(%a, %x) : (!s, !s) -> !s
+          func.return %b : !s
+        }"#;
+    let (model, data) = (
+        file(folder.path(), "m.mlir", text),
+        file(folder.path(), "x.json", r#"{"x": [1, 2], "y": [3, 4]}"#),
+    );
+    let opt =
+        |passes, flag| ringfold(&["opt", &model, "--examples", &data, "--passes", passes, flag]);
+    opt("", "--kernels").refuses(&["no fusion region"]);
+    let [generated, whole] = ["--kernels", "--kernels=whole"]
+        .map(|flag| opt("default,lower-ckks-to-rns,fuse-rns", flag).output);
+    assert!(
+        generated.contains("// Region 1, kernel 1 of") && !generated.contains("no kernel"),
+        "{generated}"
+    );
+    assert!(
+        generated.contains("multiply(v0, v1, p)") && !generated.contains("#define"),
+        "{generated}"
+    );
+    assert!(whole.contains("#define NAME") && generated.lines().all(|line| whole.contains(line)));
+}
