@@ -1,9 +1,10 @@
 """How near two one-thread ranks come to two independent processes, and what more ranks would give.
 
 It starts itself under each engine's launcher. In every round the same two processes take turns:
-one works alone, both do the whole work independently, and both share it as ranks. The efficiency
-is the ranks' speed-up over that of the independent processes, in wall time, and each figure is a
-median of the rounds. Exits with status 1 if a target is missed or a result is wrong.
+one works alone, both work independently, each on half of the batch or on a sample of its own, and
+both share the work as ranks. The efficiency is the ranks' speed-up over that of the independent
+processes, in wall time, and each figure is a median of the rounds. Exits with status 1 if a target
+is missed or a result is wrong.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,14 +38,17 @@ class Workload(NamedTuple):
     partition: str
     widths: tuple[int, ...]
     samples: int
-    # The calls that one turn times.
-    repeats: int
     target: float
+
+    @property
+    def own_samples(self) -> int:
+        """Those of one independent process."""
+        return math.ceil(self.samples / 2)
 
 
 WORKLOADS = {
-    "batch": Workload("batch", (784, 128, 10), 40, 1, 0.9),
-    "layer": Workload("model", (4096, 4096), 1, 2, 0.7),
+    "batch": Workload("batch", (784, 128, 10), 48, 0.9),
+    "layer": Workload("model", (4096, 4096), 1, 0.7),
 }
 
 
@@ -85,6 +90,7 @@ def prepare(name: str, folder: Path) -> tuple[rf.Model, rf.Client]:
     model.save(folder / f"{name}.rf")
     client.evaluation_keys.save(folder / f"{name}.keys")
     client.encrypt(rows(workload, workload.samples)).save(folder / f"{name}.ct")
+    client.encrypt(rows(workload, workload.own_samples)).save(folder / f"{name}.own.ct")
     print(
         f"{name}: {'-'.join(map(str, workload.widths))}, {workload.samples} samples, "
         f"N = 2^{model.report.log_n}, {model.report.key_bytes / 1e6:.1f} MB of keys; compiled in "
@@ -101,25 +107,26 @@ def take_turns(group: rf.distributed.Group, name: str, folder: Path, rounds: int
     own_keys = keys if group.rank == 0 else None
     shared = model.server(own_keys, group=group, partition=workload.partition)
 
-    def turn(run: Callable[[rf.Encrypted], Any] | None) -> float:
+    own = rf.Encrypted.load(folder / f"{name}.own.ct")
+
+    def turn(work: Callable[[], Any]) -> float:
         group.barrier()
         start = time.perf_counter()
-        for _ in range(workload.repeats if run else 0):
-            run and run(x)
+        work()
         group.barrier()
-        return (time.perf_counter() - start) / workload.repeats
+        return time.perf_counter() - start
 
-    whole.run(x)
+    whole.run(own)
     if results := shared.run(x):
-        results.save(folder / "y.ct")
+        results.save(folder / f"{name}.results")
     times = []
     for index in range(rounds):
-        turns = [whole.run if group.rank == index % 2 else None, whole.run, shared.run]
-        order = [0, 1, 2] if index % 2 else [0, 2, 1]
-        times.append([seconds for _, seconds in sorted((i, turn(turns[i])) for i in order)])
+        alone = turn(partial(whole.run, own)) if group.rank == index % 2 else turn(lambda: None)
+        turns = [partial(whole.run, own), partial(shared.run, x)]
+        step = 1 if index % 2 else -1
+        times.append([alone, *[turn(work) for work in turns[::step]][::step]])
     if group.rank == 0:
         (folder / f"{name}.json").write_text(json.dumps(times))
-        (folder / "y.ct").rename(folder / f"{name}.results")
 
 
 def check(name: str, client: rf.Client, results: rf.Encrypted, count: int) -> None:
@@ -142,11 +149,13 @@ def compare(engine: str, clients: dict[str, rf.Client], folder: Path, rounds: in
     for name, client in clients.items():
         workload, times = WORKLOADS[name], json.loads((folder / f"{name}.json").read_text())
         check(name, client, rf.Encrypted.load(folder / f"{name}.results"), workload.samples)
-        figures = [(one, 2 * one / two, one / both, two / both / 2) for one, two, both in times]
+        times_own = workload.samples / workload.own_samples
+        speeds = [(one, 2 * one / two, times_own * one / both) for one, two, both in times]
+        figures = [(one / workload.own_samples, a, b, b / a) for one, a, b in speeds]
         alone, independent, ranks, efficiency = map(statistics.median, zip(*figures, strict=True))
         low, _, high = statistics.quantiles([own[3] for own in figures], n=4)
         print(
-            f"{engine:6}{name:6}{1e3 * alone:10.0f}{independent:12.2f}x{ranks:7.2f}x"
+            f"{engine:6}{name:6}{1e3 * alone:11.1f}{independent:12.2f}x{ranks:7.2f}x"
             f"{efficiency:11.0%} ({low:.0%} to {high:.0%}){workload.target:8.0%}"
         )
         if efficiency < workload.target:
@@ -206,7 +215,7 @@ def project_batch(model: rf.Model, client: rf.Client) -> None:
 def project_layer(model: rf.Model, client: rf.Client) -> None:
     """The ranks' even share of the processor time, the busiest link, and the hops of the sum."""
     alone = None
-    for size in (1, 2, 8, 64):
+    for size in (1, 8, 64):
         total, servers, traffic = on_threads("layer", model, client, size, 1)
         hops = math.ceil(math.log2(len(servers))) + 2 * (size > 1)
         seconds = total / len(servers) + max(traffic) / BYTES_PER_SECOND + hops * LATENCY
@@ -223,7 +232,7 @@ def project_layer(model: rf.Model, client: rf.Client) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=17)
     parser.add_argument("--engines", default="torch,mpi")
     parser.add_argument("--workloads", default="batch,layer")
     parser.add_argument("--no-projection", action="store_true")
@@ -238,7 +247,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         prepared = {name: prepare(name, Path(folder)) for name in names}
-        print(f"\n{'':12}  alone, ms  independent   ranks  efficiency (quartiles)   target")
+        print(f"\n{'':12}ms a sample  independent   ranks  efficiency (quartiles)   target")
         for engine in filter(None, engines):
             clients = {name: client for name, (_, client) in prepared.items()}
             compare(engine, clients, Path(folder), flags.rounds)

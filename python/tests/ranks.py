@@ -85,6 +85,14 @@ def stopping():
     return {"error": error, "at": time.time(), "later": raised(group.barrier)}
 
 
+def raising():
+    """The last rank fails in code of its own, while the others wait for it without a limit."""
+    group = connect(timeout=float("inf"))
+    if RANK == group.size - 1:
+        raise KeyError("mine")
+    return raised(group.barrier)
+
+
 def cli():
     """The command, with RANK in an argument replaced."""
     sys.argv[1:] = [argument.replace("RANK", str(RANK)) for argument in sys.argv[4:]]
@@ -93,5 +101,5 @@ def cli():
 
 if __name__ == "__main__":
     (FOLDER / f"pid.{RANK}").write_text(str(os.getpid()))
-    findings = {"everything": everything, "stopping": stopping, "cli": cli}[SCENE]()
+    findings = {own.__name__: own for own in (everything, stopping, raising, cli)}[SCENE]()
     (FOLDER / f"found.{RANK}").write_text(json.dumps(findings))

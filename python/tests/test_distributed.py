@@ -179,6 +179,14 @@ def test_the_others_name_a_dead_or_silent_rank(job, tmp_path, engine, name, part
         assert found["later"][0] == "RankLostError"
 
 
+def test_an_exception_outside_ringfold_does_not_hold_mpis_other_ranks(job, tmp_path):
+    status, log = launch(job, tmp_path, "mpi", 2, RANKS, "raising", "mpi", tmp_path)
+    assert status != 0, log
+    assert findings(tmp_path, [0]) == [
+        ["RankLostError", "rank 1 is lost: an exception has ended it"]
+    ]
+
+
 def evaluation(engine, model, keys, input, output):
     flags = ["--evaluation-keys", keys, "--input", input, "-o", output]
     return ["eval", model, *flags, "--distributed", engine]

@@ -6,8 +6,11 @@ keeps the calls of different threads apart, which is what `MPI_THREAD_SERIALIZED
 
 from __future__ import annotations
 
+import atexit
+import sys
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -22,6 +25,17 @@ T = TypeVar("T")
 # A rank sleeps for this share of the time since it last had a frame, and no longer than this.
 _PATIENCE, _LONGEST_SLEEP = 1 / 32, 0.5e-3
 _lock = threading.Lock()
+_transports: weakref.WeakSet[Mpi] = weakref.WeakSet()
+
+
+@atexit.register
+def _take_leave() -> None:
+    """A rank that an exception has ended waits in `MPI_Finalize`. An empty frame tells the others."""
+    if hasattr(sys, "last_value") and not MPI.Is_finalized():
+        for transport in _transports:
+            others = [rank for rank in range(transport.size) if rank != transport.rank]
+            transport.send(others, bytearray())
+            transport.flush(1)
 
 
 class Mpi:
@@ -42,6 +56,7 @@ class Mpi:
         if not self._until(duplicating.Test, timeout):
             self.abandon()
             raise RankLostError(f"not all ranks have called from_mpi within {timeout:g} s")
+        _transports.add(self)
 
     def _until(self, attempt: Callable[[], T], wait: float) -> T:
         end = time.monotonic() + wait
@@ -67,8 +82,10 @@ class Mpi:
     def flush(self, wait: float) -> bool:
         return self._until(self._is_flushed, wait)
 
-    def receive(self, ranks: Sequence[int], wait: float) -> tuple[int, bytearray] | None:
-        def attempt() -> tuple[int, bytearray] | None:
+    def receive(
+        self, ranks: Sequence[int], wait: float
+    ) -> tuple[int, bytearray | Exception] | None:
+        def attempt() -> tuple[int, bytearray | Exception] | None:
             status = MPI.Status()
             while message := self._comm.Improbe(MPI.ANY_SOURCE, 0, status):
                 frame = bytearray(status.Get_count(MPI.BYTE))
@@ -77,7 +94,7 @@ class Mpi:
                 self._active = time.monotonic()
             for rank in ranks:
                 if (frames := self._coming.get(rank)) and frames[0][0].Test():
-                    return rank, frames.popleft()[1]
+                    return rank, frames.popleft()[1] or EOFError("an exception has ended it")
             return None
 
         return self._until(attempt, wait)

@@ -32,9 +32,11 @@ const END: u8 = 4;
 const PIECE_BYTES: usize = MAX_FRAME_BYTES / 2;
 /// The characters of an error that travel. Even escaped they fit a frame.
 const ERROR_CHARACTERS: usize = 100_000;
-/// How often a rank listens while it computes, and how often while its own frames are still on their way.
-const TICK: Duration = Duration::from_millis(20);
+/// How often a rank listens while it computes. Each time takes the processor from the work.
+const TICK: Duration = Duration::from_millis(40);
+/// Some transports move a frame only while its sender asks after it. It does so this often, once for so many bytes.
 const SENDING_TICK: Duration = Duration::from_millis(1);
+const SENDING_BYTES: usize = 512 << 10;
 /// Signs of life come at least this often, so that ranks need not share one time limit.
 const LONGEST_BEAT: Duration = Duration::from_millis(500);
 
@@ -75,7 +77,8 @@ struct State {
     is_waiting: bool,
     /// Whether this rank has done more than wait since its last sign of life.
     has_worked: bool,
-    is_sending: bool,
+    /// The short ticks that are left for what it has sent.
+    sending_ticks: usize,
     traffic: Traffic,
 }
 
@@ -118,7 +121,7 @@ impl Post {
             progress: now,
             is_waiting: false,
             has_worked: true,
-            is_sending: false,
+            sending_ticks: 0,
             traffic: Traffic::default(),
         };
         let (state, (is_stopped, ear, mouth)) = (Mutex::new(state), Default::default());
@@ -163,7 +166,7 @@ impl Post {
         let mut state = lock(&self.state);
         state.traffic.messages_sent += to.len() as u64;
         state.traffic.bytes_sent += (to.len() * message.len()) as u64;
-        state.is_sending = true;
+        state.sending_ticks += 1 + to.len() * message.len() / SENDING_BYTES;
         drop(state);
         self.poll()
     }
@@ -334,11 +337,11 @@ impl Post {
             let Ok(ear) = self.ear.try_lock() else { continue };
             if self.listen(&ear, Duration::ZERO) {
                 pause = Duration::ZERO;
-            } else if std::mem::take(&mut lock(&self.state).is_sending)
-                && !self.is_flushed(Duration::ZERO)
-            {
-                // Some transports move a frame only while its sender asks after it.
-                lock(&self.state).is_sending = true;
+                continue;
+            }
+            let ticks = std::mem::take(&mut lock(&self.state).sending_ticks);
+            if ticks > 0 && !self.is_flushed(Duration::ZERO) {
+                lock(&self.state).sending_ticks += ticks - 1;
                 pause = SENDING_TICK;
             }
         }

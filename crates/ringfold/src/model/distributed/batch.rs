@@ -19,17 +19,21 @@ const ARGUMENTS: &str = "a batch's arguments";
 const RESULTS: &str = "a batch's results";
 
 impl Order {
-    fn rounds(&self, size: usize) -> usize {
-        self.runs.div_ceil(self.runs_at_once * size)
+    /// The runs of each round. The first and the last are short, since no work hides the time that they travel.
+    fn rounds(&self, size: usize) -> Vec<Range<usize>> {
+        let [short, long] = self.runs_at_once.map(|each| each.max(1) * size);
+        let last = self.runs.saturating_sub(short).max(short).min(self.runs);
+        let starts = [0].into_iter().chain((short..last).step_by(long)).chain([last, self.runs]);
+        let starts: Vec<_> = starts.collect();
+        starts.windows(2).map(|pair| pair[0]..pair[1]).filter(|runs| !runs.is_empty()).collect()
     }
+}
 
-    /// The runs of `rank` in `round`, if it has any. The last round is spread evenly.
-    fn share(&self, round: usize, rank: usize, size: usize) -> Option<Range<usize>> {
-        let first = round * self.runs_at_once * size;
-        let count = self.runs.checked_sub(first)?.min(self.runs_at_once * size);
-        let start = |rank: usize| first + rank * (count / size) + rank.min(count % size);
-        Some(start(rank)..start(rank + 1)).filter(|runs| !runs.is_empty())
-    }
+/// The runs of `rank` in `round`, which is spread evenly, if it has any.
+fn share(round: &Range<usize>, rank: usize, size: usize) -> Option<Range<usize>> {
+    let start =
+        |rank: usize| round.start + rank * (round.len() / size) + rank.min(round.len() % size);
+    Some(start(rank)..start(rank + 1)).filter(|runs| !runs.is_empty())
 }
 
 fn write(engine: &Engine, runs: Runs) -> Result<Vec<u8>> {
@@ -54,7 +58,10 @@ pub(super) fn lead(
     poll: Poll<'_>,
 ) -> Result<()> {
     let (size, rounds) = (job.size(), order.rounds(job.size()));
-    let shares = |round| (1..size).filter_map(move |r| Some((r, order.share(round, r, size)?)));
+    let shares = |round: usize| {
+        let runs = rounds.get(round);
+        (1..size).filter_map(move |rank| Some((rank, share(runs?, rank, size)?)))
+    };
     let deal = |round| {
         shares(round).try_for_each(|(rank, runs)| {
             job.send(&[rank], ARGUMENTS, &write(engine, source(runs)?)?)
@@ -63,13 +70,13 @@ pub(super) fn lead(
     (0..AHEAD).try_for_each(deal)?;
     // The round and the rank of each share that is still to be handed on, with its results if they are rank 0's.
     let mut due = VecDeque::new();
-    for round in 0..rounds {
+    for (round, runs) in rounds.iter().enumerate() {
         deal(round + AHEAD)?;
-        let own = source(order.share(round, 0, size).unwrap_or_default())?;
+        let own = source(share(runs, 0, size).unwrap_or_default())?;
         due.push_back((round, 0, Some(server.evaluate(&own, poll)?)));
         due.extend(shares(round).map(|(rank, _)| (round, rank, None)));
         while let Some((since, rank, results)) = due.pop_front() {
-            let can_wait = round + 1 < rounds && since + AHEAD > round;
+            let can_wait = round + 1 < rounds.len() && since + AHEAD > round;
             if results.is_none() && can_wait && !job.has_message(rank) {
                 due.push_front((since, rank, results));
                 break;
@@ -86,8 +93,8 @@ pub(super) fn follow(
     order: &Order,
     poll: Poll<'_>,
 ) -> Result<()> {
-    let rounds = 0..order.rounds(job.size());
-    rounds.filter_map(|round| order.share(round, job.rank(), job.size())).try_for_each(|_| {
+    let rounds = order.rounds(job.size());
+    rounds.iter().filter_map(|round| share(round, job.rank(), job.size())).try_for_each(|_| {
         let arguments = read(engine, &job.receive(0, ARGUMENTS)?)?;
         job.send(&[0], RESULTS, &write(engine, server.evaluate(&arguments, poll)?)?)
     })

@@ -93,7 +93,8 @@ pub struct DistributedServer {
 struct Order {
     server: Hex<32>,
     runs: usize,
-    runs_at_once: usize,
+    /// What one rank takes in a short round of a batch, and in a long one.
+    runs_at_once: [usize; 2],
 }
 
 const ORDER: &str = "the start of a run";
@@ -172,7 +173,7 @@ impl DistributedServer {
     }
 
     fn lead(&self, job: &Job, server: &Server, stream: Stream<'_>, poll: Poll<'_>) -> Result<()> {
-        let runs_at_once = server.runs_at_once().max(self.least_runs);
+        let runs_at_once = [1, self.least_runs].map(|least| server.runs_at_once().max(least));
         let order = Order { server: self.id, runs: stream.runs, runs_at_once };
         job.send_json(&job.others(), ORDER, &order)?;
         let poll = &|| poll().and_then(|()| job.poll());

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use ringfold_ckks::rns::Basis;
 use ringfold_ckks::{Backend, Engine, EvaluationKeys, Identity, KeyPlan, Parameters};
 use ringfold_dialects::dist;
 use ringfold_ir::{Error, ErrorKind, Result};
@@ -21,8 +22,9 @@ use crate::{ClientPlan, Model, Server};
 const CLAIM: &str = "what it has of a new server";
 const TERMS: &str = "the terms of a new server";
 const MODEL: &str = "the model";
-/// A message of a batch holds at least this much predicted work.
-const LEAST_SECONDS: f64 = 0.05;
+/// A message of a batch holds this much predicted work, unless the arguments of a round would then pass this size.
+const MESSAGE_SECONDS: f64 = 0.1;
+const ROUND_BYTES: usize = 32 << 20;
 
 /// What a rank has of the model.
 pub(crate) enum Holding<'a> {
@@ -185,7 +187,10 @@ impl Member<'_> {
         };
         let plan = model.client_plan.keys();
         let keys = self.keys(plan, model.workspace.residency().keys)?;
-        let least_runs = (LEAST_SECONDS / model.report.predicted_seconds).clamp(1.0, 64.0) as usize;
+        let ciphertext = 2 * plan.parameters().packed_bytes(0, Basis::Q);
+        let round = self.job.size() * model.client_plan.depths.len().max(1) * ciphertext;
+        let least_runs =
+            (ROUND_BYTES / round).min((MESSAGE_SECONDS / model.report.predicted_seconds) as usize);
         let role = Role::Whole(self.owned(model.server(&keys)?));
         let server =
             self.server(role, model.workspace.engine(), plan, weight_bytes(&model.compilation));
