@@ -27,6 +27,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--simulate", type=int, default=50, help="the next rows to simulate")
     parser.add_argument("--encrypt", type=int, default=1, help="the next rows to run encrypted")
     parser.add_argument("--tolerance", type=float, default=0.5, help="of any logit")
+    parser.add_argument("--backend", choices=["cpu", "cuda", "opencl"], default="cpu")
     parser.add_argument("--memory-limit", help="of the server, such as 8GB")
     parser.add_argument("--explain", action="store_true", help="print the plan layer by layer")
     return parser.parse_args()
@@ -59,10 +60,12 @@ def main() -> int:
         show(step="simulate", images=len(simulated), error=errors[-1])
     if asked.encrypt:
         client = model.client()
-        server = model.server(client.evaluation_keys)
+        server = model.server(client.evaluation_keys, backend=asked.backend)
         for index, image in enumerate(images[: asked.encrypt]):
-            encrypted, start = client.encrypt(image[None]), time.process_time()
-            encrypted, seconds = server.run(encrypted), time.process_time() - start
+            encrypted = client.encrypt(image[None])
+            start, wall_start = time.process_time(), time.perf_counter()
+            encrypted = server.run(encrypted)
+            seconds, wall_seconds = time.process_time() - start, time.perf_counter() - wall_start
             logits = client.decrypt(encrypted)[0]
             errors.append(float((logits - expected[index]).abs().max()))
             answer = {"answer": int(torch.argmax(logits)), "label": int(labels[index])}
@@ -70,6 +73,7 @@ def main() -> int:
                 step="image",
                 row=first + index,
                 seconds=seconds,
+                wall_seconds=wall_seconds,
                 error=errors[-1],
                 **answer,
             )

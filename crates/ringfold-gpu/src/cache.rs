@@ -1,7 +1,8 @@
 //! Compiled kernels on disk.
 //!
 //! A file is named by a hash of its source and its compiler, and starts with a hash of that name and its content. One
-//! that is damaged, or cannot be read or written, only costs a compilation.
+//! that is damaged, or cannot be read or written, only costs a compilation. It holds code that will run, so one that
+//! another user could have written counts as damaged.
 
 use std::env::var_os;
 use std::fs;
@@ -26,6 +27,18 @@ fn folder() -> Option<PathBuf> {
             .join("ringfold"),
     };
     Some(own.join("kernels"))
+}
+
+/// Whether no other user can write to it.
+#[cfg(unix)]
+fn is_own(about: &fs::Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    about.uid() == rustix::process::geteuid().as_raw() && about.mode() & 0o022 == 0
+}
+
+#[cfg(not(unix))]
+fn is_own(_: &fs::Metadata) -> bool {
+    true
 }
 
 impl Entry {
@@ -61,7 +74,14 @@ impl Entry {
     }
 
     fn read(&self) -> Option<Vec<u8>> {
-        let bytes = fs::read(self.path()?).ok()?;
+        let path = self.path()?;
+        // Where the folder is ours alone, nobody can swap the file between this look and the reading.
+        let (folder, file) =
+            (fs::metadata(path.parent()?).ok()?, fs::symlink_metadata(&path).ok()?);
+        if !(file.is_file() && is_own(&folder) && is_own(&file)) {
+            return None;
+        }
+        let bytes = fs::read(path).ok()?;
         let (checksum, binary) = bytes.split_first_chunk()?;
         (*checksum == self.checksum(binary)).then(|| binary.to_vec())
     }
@@ -86,7 +106,8 @@ mod tests {
     #[test]
     fn a_binary_is_kept_for_its_source_and_compiler_until_it_is_damaged() {
         let (folder, count) = (tempfile::tempdir().unwrap(), Cell::new(0));
-        let entry = |compiler, source| Entry::within(Some(folder.path().into()), compiler, source);
+        let own = folder.path().join("kernels");
+        let entry = |compiler, source| Entry::within(Some(own.clone()), compiler, source);
         let get = |entry: Entry| {
             let compile = || Ok(vec![count.replace(count.get() + 1)]);
             entry.load(compile, |binary| Ok(binary[0])).unwrap()
@@ -99,6 +120,14 @@ mod tests {
         fs::write(&path, bytes).unwrap();
         assert_eq!([get(entry("a", "x")), get(entry("a", "x"))], [3, 3]);
         // A file is in the folder's place.
-        assert_eq!(get(Entry::within(Some(path), "a", "x")), 4);
+        assert_eq!(get(Entry::within(Some(path.clone()), "a", "x")), 4);
+        #[cfg(unix)]
+        {
+            let open_to_all = || std::os::unix::fs::PermissionsExt::from_mode(0o777);
+            fs::set_permissions(path, open_to_all()).unwrap();
+            assert_eq!([get(entry("a", "x")), get(entry("a", "x"))], [5, 5]);
+            fs::set_permissions(&own, open_to_all()).unwrap();
+            assert_eq!([get(entry("a", "x")), get(entry("a", "x"))], [6, 7]);
+        }
     }
 }

@@ -35,6 +35,7 @@ pub struct Gpu {
 
 impl Gpu {
     /// The process's GPU for `api`. It stays open until the process ends.
+    #[doc(hidden)]
     pub fn shared(api: Api) -> Result<Arc<Self>> {
         static OPEN: Mutex<Vec<Arc<Gpu>>> = Mutex::new(Vec::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -47,6 +48,7 @@ impl Gpu {
     }
 
     /// The same hardware with a queue, a pool and a limit of its own.
+    #[doc(hidden)]
     pub fn open(api: Api) -> Result<Arc<Self>> {
         let (driver, description) = match api {
             Api::Cuda => Cuda::open(),
@@ -64,6 +66,7 @@ impl Gpu {
     }
 
     /// Keeps the pool within `bytes`, or within the device's memory. Values that do not fit wait on the host.
+    #[doc(hidden)]
     pub fn set_memory_limit(&self, bytes: Option<u64>) -> Result<()> {
         let most = self.description.memory;
         self.queue()?.set_limit(bytes.map_or(most, |bytes| bytes.min(most)))

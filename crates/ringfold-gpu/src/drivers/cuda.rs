@@ -1,7 +1,8 @@
 //! The CUDA driver: one stream in the primary context of the first visible device.
 //!
 //! Addresses lie in the table of jobs, and not in a launch's arguments. So a list of launches that comes again is
-//! captured as a graph, and from then on that graph serves whatever the table holds.
+//! made a graph, and from then on that graph serves whatever the table holds. It is built node by node: a stream's
+//! capture would be spoiled if another thread of the process, such as PyTorch's, waited for the device meanwhile.
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
@@ -10,8 +11,9 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use ringfold_ring::{Error, Result};
 use rustc_hash::FxHashMap;
 
+use super::nvrtc::Nvrtc;
 use super::staging::Staging;
-use super::{Description, Driver, Launch, Opened, nvrtc};
+use super::{Description, Driver, Launch, Opened};
 use crate::Source;
 use crate::cache::Entry;
 
@@ -24,7 +26,7 @@ pub(crate) struct Cuda {
     context: sys::CUcontext,
     stream: sys::CUstream,
     capability: u32,
-    compiler: String,
+    nvrtc: Nvrtc,
     staging: Staging,
     allocations: Vec<u64>,
     kernels: Vec<(sys::CUmodule, sys::CUfunction)>,
@@ -72,17 +74,16 @@ impl Cuda {
         if !unsafe { sys::is_culib_present() } {
             return Err("NVIDIA's driver, libcuda, is not installed".into());
         }
-        let (driver, description) =
-            Self::start(nvrtc::identity()).map_err(|fault| match fault {
-                Error::Device(cause) => cause,
-                other => other.to_string(),
-            })?;
+        let (driver, description) = Self::start().map_err(|fault| match fault {
+            Error::Device(cause) => cause,
+            other => other.to_string(),
+        })?;
         Ok((Box::new(driver), description))
     }
 
-    fn start(compiler: Result<String, String>) -> Result<(Self, Description)> {
+    fn start() -> Result<(Self, Description)> {
         let (mut version, mut device, mut context, mut stream) = (0, 0, null_mut(), null_mut());
-        let (mut name, mut free, mut total) = ([0u8; 256], 0, 0);
+        let (mut name, mut total) = ([0u8; 256], 0);
         // SAFETY: the library is loaded, and every pointer is to a live value of the type that the call writes. The
         // name's last byte stays zero.
         unsafe {
@@ -95,7 +96,6 @@ impl Cuda {
                 )));
             }
             check("cuDeviceGet", sys::cuDeviceGet(&mut device, 0))?;
-            let compiler = compiler.map_err(Error::Device)?;
             check("cuDeviceGetName", sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
             let attribute = |attribute| {
                 let mut value = 0;
@@ -105,11 +105,12 @@ impl Cuda {
             let capability = 10
                 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                 + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            let nvrtc = Nvrtc::find(version as u32 / 1000, capability).map_err(Error::Device)?;
             let slowdown =
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?;
             check("cuDevicePrimaryCtxRetain", sys::cuDevicePrimaryCtxRetain(&mut context, device))?;
             let _current = Current::new(context)?;
-            check("cuMemGetInfo", sys::cuMemGetInfo_v2(&mut free, &mut total))?;
+            check("cuDeviceTotalMem", sys::cuDeviceTotalMem_v2(&mut total, device))?;
             let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
             check("cuStreamCreate", sys::cuStreamCreate(&mut stream, flags))?;
             let description = Description {
@@ -120,12 +121,11 @@ impl Cuda {
             };
             let (staging, (allocations, kernels, graphs, remembered)) =
                 (Staging::new()?, Default::default());
-            let compiler = format!("{compiler} sm_{capability}");
             let driver = Self {
                 context,
                 stream,
                 capability,
-                compiler,
+                nvrtc,
                 staging,
                 allocations,
                 kernels,
@@ -164,22 +164,44 @@ impl Cuda {
         })
     }
 
-    /// The graph of `launches`, none of which runs. The context is current.
-    fn capture(&self, table: u64, launches: &[Launch]) -> Result<sys::CUgraphExec> {
-        let (mut graph, mut ready) = (null_mut(), null_mut());
-        // SAFETY: the capture ends on the thread that began it, even if a launch failed. The instance needs no graph.
+    /// The graph in which each of `launches` waits for the one before. The context is current.
+    fn graph(&self, mut table: u64, launches: &[Launch]) -> Result<sys::CUgraphExec> {
+        let (mut graph, mut ready, mut last) = (null_mut(), null_mut(), Vec::new());
+        // SAFETY: the pointer is to a live handle.
+        check("cuGraphCreate", unsafe { sys::cuGraphCreate(&mut graph, 0) })?;
+        let built =
+            launches.iter().try_for_each(|&Launch { kernel, mut start, mut stride, jobs }| {
+                let mut arguments: [*mut c_void; 3] =
+                    [(&raw mut table).cast(), (&raw mut start).cast(), (&raw mut stride).cast()];
+                let launch = sys::CUDA_KERNEL_NODE_PARAMS {
+                    func: self.kernels[kernel.number as usize].1,
+                    gridDimX: kernel.blocks,
+                    gridDimY: jobs,
+                    gridDimZ: 1,
+                    blockDimX: kernel.threads,
+                    blockDimY: 1,
+                    blockDimZ: 1,
+                    sharedMemBytes: 0,
+                    kernelParams: arguments.as_mut_ptr(),
+                    extra: null_mut(),
+                    kern: null_mut(),
+                    ctx: null_mut(),
+                };
+                let (mut node, before) =
+                    (null_mut(), last.first().map_or(null(), std::ptr::from_ref));
+                // SAFETY: as for a launch. `before` points to `last.len()` nodes of this graph.
+                let result = unsafe {
+                    sys::cuGraphAddKernelNode_v2(&mut node, graph, before, last.len(), &launch)
+                };
+                last = vec![node];
+                check("cuGraphAddKernelNode", result)
+            });
+        // SAFETY: the graph is live until it is destroyed here, and its instance does not need it.
         unsafe {
-            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
-            check("cuStreamBeginCapture", sys::cuStreamBeginCapture_v2(self.stream, mode))?;
-            let launched = self.launch_each(table, launches);
-            let ended =
-                check("cuStreamEndCapture", sys::cuStreamEndCapture(self.stream, &mut graph));
-            let made = launched.and(ended).and_then(|()| {
+            let made = built.and_then(|()| {
                 check("cuGraphInstantiate", sys::cuGraphInstantiateWithFlags(&mut ready, graph, 0))
             });
-            if !graph.is_null() {
-                sys::cuGraphDestroy(graph);
-            }
+            sys::cuGraphDestroy(graph);
             made.map(|()| ready)
         }
     }
@@ -203,6 +225,11 @@ impl Driver for Cuda {
             result => check("cuMemAlloc", result)?,
         }
         self.allocations.push(address);
+        if !address.is_multiple_of(32) {
+            return Err(Error::Device(format!(
+                "cuMemAlloc gave the unaligned address {address:#x}"
+            )));
+        }
         Ok(Some(address))
     }
 
@@ -231,14 +258,15 @@ impl Driver for Cuda {
 
     fn load(&mut self, source: &Source) -> Result<u32> {
         let (_current, mut function) = (Current::new(self.context)?, null_mut());
-        let module = Entry::new(&self.compiler, &source.text).load(
-            || Ok(nvrtc::compile_for_cuda(source, self.capability)?.binary),
+        let compiler = format!("{} sm_{}", self.nvrtc.identity(), self.capability);
+        let module = Entry::new(&compiler, &source.text).load(
+            || Ok(self.nvrtc.compile(source, self.capability)?.binary),
             |binary| {
                 let mut module = null_mut();
                 // SAFETY: the image is a whole cubin: NVRTC has just made it, or its checksum matched.
                 let result = unsafe { sys::cuModuleLoadData(&mut module, binary.as_ptr().cast()) };
                 check("cuModuleLoadData", result).map(|()| module).map_err(|fault| {
-                    Error::Device(format!("{fault}; is the driver older than {}?", self.compiler))
+                    Error::Device(format!("{fault}; is the driver older than {compiler}?"))
                 })
             },
         )?;
@@ -256,7 +284,11 @@ impl Driver for Cuda {
         let graph = match self.graphs.get(launches) {
             Some(&Some(graph)) => graph,
             Some(None) => {
-                let graph = self.capture(table, launches)?;
+                // A graph takes device memory, which may have run out. A fault of any other kind shows in the launches.
+                let Ok(graph) = self.graph(table, launches) else {
+                    self.forget_graphs();
+                    return self.launch_each(table, launches).map(|()| false);
+                };
                 self.graphs.insert(launches.into(), Some(graph));
                 graph
             }

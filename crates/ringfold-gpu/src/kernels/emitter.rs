@@ -103,7 +103,7 @@ impl<'a> Walk<'a> {
         self.word(Word::Twiddles(domain));
         let between = self.word(Word::Result(results[0]));
         let (reload, park) = (
-            begin_function("", &format!("get_whole({between}, i)")),
+            begin_function("", &format!("get_own({between}, i)")),
             finish_function(&format!("    put({between}, i, x);\n")),
         );
         let operand = self.value(self.region.nodes()[node].operands()[0]);

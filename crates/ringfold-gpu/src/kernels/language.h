@@ -37,7 +37,7 @@ typedef long long i64;
 #define BLOCK blockIdx.x
 #define JOB_NUMBER blockIdx.y
 #define BARRIER() __syncthreads()
-// No kernel reads a word that it has written.
+// Only for memory that the kernel does not write.
 #define READ(pointer) __ldg(pointer)
 #define as_double __longlong_as_double
 #define mul_hi __umul64hi

@@ -3,6 +3,8 @@
 
 INLINE Residue get(u64 limb, u32 i) { return READ((GLOBAL const Residue*)(limb & ~(u64)31) + (i >> ((u32)limb & 31))); }
 INLINE Residue get_whole(u64 limb, u32 i) { return READ((GLOBAL const Residue*)limb + i); }
+// For a limb that this kernel also writes.
+INLINE Residue get_own(u64 limb, u32 i) { return ((GLOBAL const Residue*)limb)[i]; }
 INLINE void put(u64 limb, u32 i, Residue a) { ((GLOBAL Residue*)limb)[i] = a; }
 
 // In a kernel that has no tile, each thread takes ITEMS places.

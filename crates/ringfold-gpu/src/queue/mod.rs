@@ -38,7 +38,7 @@ pub struct Counts {
     pub launches: u64,
     /// The lists that those were submitted in.
     pub batches: u64,
-    /// The lists that were captured graphs.
+    /// The lists that were replayed as graphs.
     pub replays: u64,
     /// The times that the host waited for launches.
     pub waits: u64,
@@ -153,12 +153,20 @@ impl Queue {
 
     /// Launches all that waits, and waits for it.
     pub fn synchronize(&mut self) -> Result<()> {
-        self.guarded(|queue| queue.launch().and(queue.waited().synchronize()))
+        self.after_launch(|queue| queue.waited().synchronize())
     }
 
     /// Gives unused memory back to the driver.
     pub fn shrink(&mut self) -> Result<()> {
-        self.guarded(|queue| queue.launch().and(queue.pool.shrink(&mut *queue.driver)))
+        self.after_launch(|queue| queue.pool.shrink(&mut *queue.driver))
+    }
+
+    /// A driver's error in `work` comes before a shortage in the launch, since only that stops the queue.
+    fn after_launch(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.guarded(|queue| match queue.launch() {
+            launched @ (Ok(()) | Err(Error::DeviceMemory { .. })) => work(queue).and(launched),
+            failure => failure,
+        })
     }
 
     fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
