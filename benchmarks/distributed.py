@@ -122,7 +122,7 @@ def take_turns(group: rf.distributed.Group, name: str, folder: Path, rounds: int
     times = []
     for index in range(rounds):
         alone = turn(partial(whole.run, own)) if group.rank == index % 2 else turn(lambda: None)
-        turns = [partial(whole.run, own), partial(shared.run, x)]
+        turns: list[Callable[[], Any]] = [partial(whole.run, own), partial(shared.run, x)]
         step = 1 if index % 2 else -1
         times.append([alone, *[turn(work) for work in turns[::step]][::step]])
     if group.rank == 0:

@@ -39,6 +39,11 @@ def everything():
     group, model, found = connect(), rf.load(FILES / "model.rf"), {}
     keys = first(lambda: rf.EvaluationKeys.load(FILES / "eval.keys"))
 
+    if ENGINE == "torch":
+        second = connect(timeout=77)
+        second.barrier()
+        assert second.traffic == group.traffic and second.timeout == 77 != group.timeout
+
     wrong = rf.load(FILES / "other.rf") if RANK == group.size - 1 else model
     found["wrong model"] = raised(lambda: wrong.server(keys, group=group))
     own_keys = FILES / "stranger.keys" if RANK == 1 else keys
@@ -89,7 +94,7 @@ def raising():
     """The last rank fails in code of its own, while the others wait for it without a limit."""
     group = connect(timeout=float("inf"))
     if RANK == group.size - 1:
-        raise KeyError("mine")
+        raise {"KeyError": KeyError, "SystemExit": SystemExit}[sys.argv[4]](1)
     return raised(group.barrier)
 
 

@@ -179,12 +179,11 @@ def test_the_others_name_a_dead_or_silent_rank(job, tmp_path, engine, name, part
         assert found["later"][0] == "RankLostError"
 
 
-def test_an_exception_outside_ringfold_does_not_hold_mpis_other_ranks(job, tmp_path):
-    status, log = launch(job, tmp_path, "mpi", 2, RANKS, "raising", "mpi", tmp_path)
+@pytest.mark.parametrize("kind", ["KeyError", "SystemExit"])
+def test_an_exception_outside_ringfold_does_not_hold_mpis_other_ranks(job, tmp_path, kind):
+    status, log = launch(job, tmp_path, "mpi", 2, RANKS, "raising", "mpi", tmp_path, kind)
     assert status != 0, log
-    assert findings(tmp_path, [0]) == [
-        ["RankLostError", "rank 1 is lost: an exception has ended it"]
-    ]
+    assert findings(tmp_path, [0]) == [["RankLostError", "rank 1 is lost: its process has exited"]]
 
 
 def evaluation(engine, model, keys, input, output):

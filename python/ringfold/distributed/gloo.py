@@ -27,6 +27,8 @@ from ringfold.errors import InputError, RankLostError, UnsupportedError
 
 # It keeps these messages apart from the user's own in the same process group.
 _TAG = 0x52464C44
+# A tag modulo the number of interfaces picks the connections. Up to 16, this picks the same.
+_UNSENT_TAG = _TAG + 720720
 # A frame's head has its length, and the frame itself if that fits.
 _HEAD_BYTES, _LENGTH_BYTES = 256, 4
 _NO_LIMIT = timedelta(days=3650)
@@ -66,25 +68,37 @@ def _initialize(limit: timedelta) -> None:
     atexit.register(_destroy)
 
 
-def _gloo_group(group: Any, limit: timedelta) -> Any:
+def own_group(group: Any, timeout: float) -> Any:
+    """The process group that `from_torch` was given, or the default one."""
     if not (dist.is_available() and dist.is_gloo_available()):
         raise UnsupportedError("this build of torch has no torch.distributed with gloo")
     if group is None and not dist.is_initialized():
-        _initialize(limit)
+        _initialize(timedelta(seconds=timeout))
     group = dist.group.WORLD if group is None else group
     if not isinstance(group, dist.ProcessGroup):
         raise InputError(f"this takes a process group that this process is in, not {group!r}")
+    return group
+
+
+def _over_gloo(group: Any, limit: timedelta) -> Any:
     if "cpu:gloo" in dist.get_backend_config(group):
         return group
-    ranks = dist.get_process_group_ranks(group)
-    return dist.new_group(ranks, limit, "gloo", use_local_synchronization=True)
+    # Torch names a twin that only some ranks make by a count of groups, in which they may differ.
+    if group is not dist.group.WORLD:
+        raise UnsupportedError(
+            'this subgroup cannot move bytes; make it with new_group(ranks, backend="gloo")'
+        )
+    try:
+        return dist.new_group(timeout=limit, backend="gloo")
+    except RuntimeError as error:
+        raise RankLostError(f"not all ranks have called from_torch: {error}") from error
 
 
 class Gloo:
     """The transport of a process group."""
 
     def __init__(self, group: Any, timeout: float) -> None:
-        self._group = _gloo_group(group, timedelta(seconds=timeout))
+        self._group = _over_gloo(group, timedelta(seconds=timeout))
         self.rank: int = self._group.rank()
         self.size: int = self._group.size()
         self._arrivals: queue.SimpleQueue[tuple[int, bytearray | Exception]] = queue.SimpleQueue()
@@ -169,7 +183,7 @@ class Gloo:
         # A wait that times out closes every connection, which frees the threads that still wait.
         for rank in set(range(self.size)) - {self.rank}:
             with contextlib.suppress(RuntimeError):
-                never = self._group.recv([_tensor(bytearray(1))], rank, _TAG + 1)
+                never = self._group.recv([_tensor(bytearray(1))], rank, _UNSENT_TAG)
                 never.wait(timedelta(milliseconds=1))
         _dismiss(self._workers)
         for _, thread in self._workers.values():

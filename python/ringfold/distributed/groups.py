@@ -22,6 +22,8 @@ T = TypeVar("T")
 _LONGEST = 10 * 365 * 24 * 3600.0
 _MOST_THREADS = 1024
 _groups: weakref.WeakSet[Group] = weakref.WeakSet()
+# Two transports over one process group would take each other's frames. Beside each is its own limit.
+_torch_groups: dict[object, tuple[Group, float]] = {}
 
 
 class Transport(Protocol):
@@ -91,7 +93,8 @@ def from_torch(group: Any = None, *, timeout: Timeout = None) -> Group:
     """The ranks of a `torch.distributed` process group, by default the default one.
 
     If there is none yet, it is initialized from the variables that `torchrun` sets. Bytes move over
-    gloo, so for a group of another backend, such as NCCL, a gloo twin is made.
+    gloo, so for a default group of another backend, such as NCCL, a gloo twin is made. The results for one
+    process group share it, and so run one call at a time.
 
     Args:
         group: A process group that this process is in.
@@ -101,12 +104,16 @@ def from_torch(group: Any = None, *, timeout: Timeout = None) -> Group:
     """
     seconds = _seconds(timeout)
     _require("torch", "torch")
-    from ringfold.distributed.gloo import Gloo
+    from ringfold.distributed.gloo import Gloo, own_group
 
-    transport = Gloo(group, seconds)
+    group = own_group(group, seconds)
+    if group not in _torch_groups:
+        transport = Gloo(group, seconds)
+        _torch_groups[group] = from_transport(transport, timeout=seconds), transport.own_timeout()
+    shared, own_timeout = _torch_groups[group]
     if timeout is None and not os.environ.get("RINGFOLD_TIMEOUT"):
-        seconds = min(seconds, transport.own_timeout())
-    return from_transport(transport, timeout=seconds)
+        seconds = min(seconds, own_timeout)
+    return shared._limited(seconds)
 
 
 def from_mpi(comm: Any = None, *, timeout: Timeout = None) -> Group:

@@ -7,10 +7,8 @@ keeps the calls of different threads apart, which is what `MPI_THREAD_SERIALIZED
 from __future__ import annotations
 
 import atexit
-import sys
 import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -25,17 +23,24 @@ T = TypeVar("T")
 # A rank sleeps for this share of the time since it last had a frame, and no longer than this.
 _PATIENCE, _LONGEST_SLEEP = 1 / 32, 0.5e-3
 _lock = threading.Lock()
-_transports: weakref.WeakSet[Mpi] = weakref.WeakSet()
+# They live as long as the process, since MPI may still use the buffers of their requests.
+_transports: list[Mpi] = []
 
 
 @atexit.register
 def _take_leave() -> None:
-    """A rank that an exception has ended waits in `MPI_Finalize`. An empty frame tells the others."""
-    if hasattr(sys, "last_value") and not MPI.Is_finalized():
-        for transport in _transports:
-            others = [rank for rank in range(transport.size) if rank != transport.rank]
-            transport.send(others, bytearray())
-            transport.flush(1)
+    """A rank that exits waits in `MPI_Finalize`. An empty frame tells any that expect more of it."""
+    if MPI.Is_finalized():
+        return
+    peers = [(own, set(range(own.size)) - {own.rank}) for own in _transports]
+    for transport, others in peers:
+        transport.send(sorted(others), bytearray())
+    # Some libraries warn of a message that was never received.
+    end = time.monotonic() + 1
+    for transport, others in peers:
+        while others and (arrival := transport.receive(sorted(others), end - time.monotonic())):
+            others -= {arrival[0]} if isinstance(arrival[1], EOFError) else set()
+        transport.flush(end - time.monotonic())
 
 
 class Mpi:
@@ -56,7 +61,7 @@ class Mpi:
         if not self._until(duplicating.Test, timeout):
             self.abandon()
             raise RankLostError(f"not all ranks have called from_mpi within {timeout:g} s")
-        _transports.add(self)
+        _transports.append(self)
 
     def _until(self, attempt: Callable[[], T], wait: float) -> T:
         end = time.monotonic() + wait
@@ -94,7 +99,7 @@ class Mpi:
                 self._active = time.monotonic()
             for rank in ranks:
                 if (frames := self._coming.get(rank)) and frames[0][0].Test():
-                    return rank, frames.popleft()[1] or EOFError("an exception has ended it")
+                    return rank, frames.popleft()[1] or EOFError("its process has exited")
             return None
 
         return self._until(attempt, wait)
