@@ -210,7 +210,11 @@ def test_a_client_and_a_server_share_the_work(model):
 @pytest.mark.parametrize(
     ("misuse", "error", "cause"),
     [
-        (lambda m: m.run(ROWS, backend="tpu"), rf.UnsupportedError, "'tpu'.*cpu, clear, simulate"),
+        (
+            lambda m: m.run(ROWS, backend="tpu"),
+            rf.UnsupportedError,
+            "'tpu'.*cpu, cuda, opencl, clear, simulate",
+        ),
         (lambda m: m.run(ROWS[0]), rf.InputError, r"\(rows, 4\)"),
         (lambda m: m.run(ROWS[:0]), rf.InputError, "at least one row"),
         (lambda m: m.run(), rf.InputError, r"takes \(x\)"),

@@ -77,3 +77,18 @@ def test_element_types(name, raw, tmp_path):
     onnx.save(model, tmp_path / "model.onnx")
     [found] = outputs(tmp_path / "model.onnx", one_call(tmp_path, np.ones(numbers.shape)))
     assert found.tolist() == numpy_helper.to_array(weight).astype(float).tolist()
+
+
+def test_a_remainder_has_the_sign_of_its_divisor_and_stays_exact(tmp_path):
+    a, b = np.array([3, -3, 3, -6, 2**53 - 2]), np.array([5, 5, -5, 3, 2**53 - 1])
+    x, y = (helper.make_tensor_value_info(n, TensorProto.DOUBLE, a.shape) for n in "xy")
+    nodes = [
+        helper.make_node("Mod", ["a", "b"], ["m"]),
+        helper.make_node("Cast", ["m"], ["v"], to=TensorProto.DOUBLE),
+        helper.make_node("Mul", ["x", "v"], ["y"]),
+    ]
+    weights = [numpy_helper.from_array(a, "a"), numpy_helper.from_array(b, "b")]
+    graph = helper.make_graph(nodes, "mod", [x], [y], weights)
+    onnx.save(helper.make_model(graph), tmp_path / "model.onnx")
+    [found] = outputs(tmp_path / "model.onnx", one_call(tmp_path, np.ones(a.shape)))
+    assert found.tolist() == (a % b).tolist()

@@ -1,7 +1,7 @@
 //! What the scheme refuses, with the figures and a way out.
 
 use crate::rns::Basis;
-use crate::{Domain, Identity, KeyKind, Parameters, Security};
+use crate::{DeviceError, Domain, Identity, KeyKind, Parameters, Security};
 
 /// The result of a fallible call of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -160,7 +160,7 @@ pub enum Error {
 
     /// A failure of the device, or of the system's randomness.
     #[error(transparent)]
-    Device(#[from] ringfold_ring::Error),
+    Device(#[from] DeviceError),
 }
 
 impl Error {

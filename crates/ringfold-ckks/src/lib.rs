@@ -53,8 +53,9 @@ pub use parameters::{
     scales_match,
 };
 pub use polynomial::{Arithmetic, Chebyshev, PolynomialCost};
-pub use ringfold_ring::Domain;
+pub use ringfold_ring::primes::VECTOR_BITS;
 pub use ringfold_ring::sample::Seed;
+pub use ringfold_ring::{Domain, Error as DeviceError};
 pub use rns::Rounding;
 pub use values::{Ciphertext, Plaintext};
 

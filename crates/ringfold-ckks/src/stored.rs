@@ -16,11 +16,13 @@ const KEY_PREFIX: usize = 64;
 
 impl Parameters {
     /// The bytes of one stored polynomial.
+    #[doc(hidden)]
     pub fn packed_bytes(&self, depth: usize, basis: Basis) -> usize {
         self.widths(depth, basis).sum::<usize>() * self.degree() / 8
     }
 
     /// The bytes of one stored switching key that is cut to `depth`; 0 if these parameters have no such key.
+    #[doc(hidden)]
     pub fn stored_key_bytes(&self, kind: KeyKind, depth: usize) -> u64 {
         self.key_shape(kind, depth).map_or(0, |(shape, depth)| {
             let body = shape.packed_bytes(depth, Basis::QP) as u64;
@@ -45,6 +47,7 @@ impl KeyPlan {
 
 impl KeyKind {
     /// Its name in files, such as `rotation:-4`.
+    #[doc(hidden)]
     pub fn name(self) -> String {
         match self {
             Self::Relinearization => "relinearization".into(),
@@ -58,6 +61,7 @@ impl KeyKind {
     }
 
     /// The kind with this [name](Self::name).
+    #[doc(hidden)]
     pub fn from_name(name: &str) -> Option<Self> {
         use BootstrapKey::{Conjugation, FromSparse, Relinearization, Rotation, ToSparse};
         match name.rsplit_once(':') {
@@ -75,6 +79,7 @@ impl KeyKind {
 
 impl Engine {
     /// The stored form of `a`.
+    #[doc(hidden)]
     pub fn pack(&self, a: &Polynomial) -> Result<Vec<u8>> {
         let (residues, parameters) = (self.rns().download(a)?, self.parameters());
         let mut bytes = Vec::with_capacity(parameters.packed_bytes(a.depth(), a.basis()));
@@ -95,6 +100,7 @@ impl Engine {
     }
 
     /// The polynomial that [`pack`](Self::pack) stored. A residue that is not under its prime is refused.
+    #[doc(hidden)]
     pub fn unpack(
         &self,
         bytes: &[u8],
@@ -123,6 +129,7 @@ impl Engine {
     }
 
     /// The stored form of `key`.
+    #[doc(hidden)]
     pub fn pack_key(&self, key: &SwitchingKey) -> Result<Vec<u8>> {
         let KeyHeader { seed, secret_id, target_id, .. } = key.header();
         let mut bytes = [&seed[..], &secret_id.to_bytes(), &target_id.to_bytes()].concat();
@@ -134,6 +141,7 @@ impl Engine {
     }
 
     /// The key of `kind` and `depth` that [`pack_key`](Self::pack_key) stored.
+    #[doc(hidden)]
     pub fn unpack_key(
         &self,
         kind: KeyKind,

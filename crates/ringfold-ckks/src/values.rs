@@ -102,6 +102,7 @@ impl Ciphertext {
 
     /// The seed that `c1` expands from, for a fresh encryption with the secret key. It can be stored
     /// in place of `c1`: see [`Engine::restore_ciphertext`](crate::Engine::restore_ciphertext).
+    #[doc(hidden)]
     pub fn seed(&self) -> Option<&Seed> {
         self.seed.as_ref()
     }

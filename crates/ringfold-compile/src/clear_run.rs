@@ -24,7 +24,10 @@ impl ClearRun {
     }
 
     /// As [`ClearRun::new`], with `overlay` looked at first.
-    pub fn with_overlay(compilation: &Compilation, overlay: MethodTable<Datum>) -> Result<Self> {
+    pub(crate) fn with_overlay(
+        compilation: &Compilation,
+        overlay: MethodTable<Datum>,
+    ) -> Result<Self> {
         Self::link(compilation, Some(overlay))
     }
 

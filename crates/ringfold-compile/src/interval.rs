@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Figure;
+
 /// The numbers from `low` to `high`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
@@ -67,19 +69,5 @@ impl Interval {
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}, {}]", Figure(self.low), Figure(self.high))
-    }
-}
-
-/// Shows a number to four significant digits.
-pub struct Figure(pub f64);
-
-impl fmt::Display for Figure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rounded: f64 = format!("{:.3e}", self.0).parse().unwrap_or(self.0);
-        if rounded == 0.0 || (1e-3..1e6).contains(&rounded.abs()) {
-            f.pad(&rounded.to_string())
-        } else {
-            f.pad(&format!("{rounded:e}"))
-        }
     }
 }

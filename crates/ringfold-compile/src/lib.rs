@@ -9,8 +9,10 @@ mod bootstraps;
 mod bytes;
 mod clear_run;
 mod cost;
+mod figures;
 mod goal;
 mod interval;
+mod keys;
 mod linear_forms;
 mod memory;
 mod noise;
@@ -24,11 +26,18 @@ pub use bootstraps::{bootstrap_options, bootstrap_plan};
 pub use bytes::Bytes;
 pub use clear_run::{ClearExtensions, ClearRun, as_argument};
 pub use cost::Cost;
+pub use figures::{Counted, Figure};
 pub use goal::{Accuracy, Batch, Calibration, Goal, Ranges};
-pub use interval::{Figure, Interval};
+pub use interval::Interval;
+pub use keys::{key_kind, key_plan};
 pub use memory::{Memory, Residency};
 pub use noise::{Flooding, FloodingPlan, Simulation};
 pub use packing::{Feed, Layout, Layouts, Output, Packing};
 pub use passes::{default_pipeline, pass_table};
-pub use planner::{Plan, Target, key_plan};
+pub use planner::{Plan, Target};
 pub use recorded::{PARAMETERS, recorded_parameters};
+
+/// Locks `mutex`, even if a panic left it locked.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -168,7 +168,7 @@ impl Memory {
     }
 
     /// The seconds that each run of `cost` spends on what `residency` does not keep.
-    pub fn extra_seconds(&self, residency: &Residency, cost: &Cost) -> f64 {
+    pub(crate) fn extra_seconds(&self, residency: &Residency, cost: &Cost) -> f64 {
         let lost =
             |kept: Option<u64>, all: u64| kept.map_or(0.0, |kept| 1.0 - kept as f64 / all as f64);
         // Reading and expanding a key takes about twice as long as using it, and encoding its matrices as long as a bootstrap.

@@ -79,7 +79,7 @@ const BINARY: [[&str; 3]; 3] = [
 ];
 
 /// The nine binary operations, with their names.
-pub fn binary_operations() -> impl Iterator<Item = (&'static str, Arithmetic, Sides)> {
+pub(crate) fn binary_operations() -> impl Iterator<Item = (&'static str, Arithmetic, Sides)> {
     [Arithmetic::Add, Arithmetic::Subtract, Arithmetic::Multiply].into_iter().flat_map(|kind| {
         [Sides::EncryptedEncrypted, Sides::EncryptedPublic, Sides::PublicEncrypted]
             .map(|sides| (BINARY[kind as usize][sides as usize], kind, sides))
@@ -87,6 +87,7 @@ pub fn binary_operations() -> impl Iterator<Item = (&'static str, Arithmetic, Si
 }
 
 /// What the binary operation `name` is, if it is one.
+#[doc(hidden)]
 pub fn as_binary(name: &str) -> Option<(Arithmetic, Sides)> {
     binary_operations().find(|entry| entry.0 == name).map(|(_, kind, sides)| (kind, sides))
 }

@@ -16,7 +16,7 @@ const INPUT_NAMES: &str = "fhelium.input_names";
 const DESCRIPTIONS: &str = "fhelium.material_descriptions";
 
 /// The module attributes of a [`Program`].
-pub trait ProgramMetadata {
+pub trait ProgramMetadata: sealed::Sealed {
     /// The version of the interchange schema, if the module has one.
     fn schema_version(&self) -> Option<&str>;
 
@@ -105,4 +105,11 @@ impl ProgramMetadata for Program {
 
 fn module_attributes(program: &mut Program) -> &mut Dict {
     program.attributes_mut(program.module().id())
+}
+
+/// Keeps the extension trait to Programs, so that it can gain methods.
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for ringfold_ir::Program {}
 }

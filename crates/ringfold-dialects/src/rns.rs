@@ -74,6 +74,7 @@ pub mod attr {
 }
 
 /// The CKKS operation that the RNS or NTT operation `name` is, when it works on whole ciphertexts.
+#[doc(hidden)]
 pub fn ckks_counterpart(name: &str) -> Option<&'static str> {
     use crate::{ckks, ntt};
     Some(match name {

@@ -1,6 +1,6 @@
 //! `fhelium_semantic`: arithmetic on secret and public tensors, with NumPy's broadcasting.
 //!
-//! [`tensor::Operation`](crate::tensor::Operation) describes these operations together with the tensor dialect's.
+//! [`tensor::Operation`] describes these operations together with the tensor dialect's.
 
 use ringfold_ir::{Dialect, NewOp, Type, Value};
 

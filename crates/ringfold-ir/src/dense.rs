@@ -81,6 +81,7 @@ impl DenseElements {
     }
 
     /// The numbers that are stored: those of one element for a splat, and two for each complex element.
+    #[doc(hidden)]
     pub fn stored(&self) -> impl ExactSizeIterator<Item = Attr> {
         self.chunks().map(|bytes| match self.scalar.kind() {
             TypeKind::Float(_) => Attr::float(self.number(bytes), self.scalar.clone()),

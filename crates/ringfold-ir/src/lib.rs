@@ -30,6 +30,7 @@ pub use dict::{Dict, Name};
 pub use error::{Error, ErrorKind, Result};
 pub use float::FloatKind;
 pub use location::Location;
+pub use num_bigint::BigInt;
 pub use program::{
     Block, Builder, Definition, NewOp, Op, OpRef, Position, Program, Region, Use, Value,
 };

@@ -30,6 +30,11 @@ impl Location {
         Self::File(file.into(), line, column)
     }
 
+    /// The whole of the file or folder at `path`.
+    pub fn of_path(path: impl AsRef<std::path::Path>) -> Self {
+        Self::file(path.as_ref().to_string_lossy(), 0, 0)
+    }
+
     /// This location under a label.
     #[must_use]
     pub fn named(self, name: impl Into<Name>) -> Self {

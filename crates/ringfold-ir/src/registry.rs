@@ -153,6 +153,7 @@ impl Registry {
     }
 
     /// Whether `name` is a registered open type.
+    #[doc(hidden)]
     pub fn is_open_type(&self, name: &str) -> bool {
         self.dialects().flat_map(Dialect::open_types).any(|known| &**known == name)
     }

@@ -5,7 +5,7 @@ use std::sync::Once;
 
 use pyo3::prelude::*;
 use ringfold::Backend;
-use ringfold::compiler::Bytes;
+use ringfold_compile::Bytes;
 
 use crate::fault::{Outcome, unsupported};
 use crate::from_package;
@@ -16,7 +16,7 @@ pub fn suggest_nvrtc(py: Python<'_>) -> PyResult<()> {
     static SUGGESTED: Once = Once::new();
     let folders: Vec<PathBuf> =
         from_package(py, "devices", "_nvrtc_folders")?.call0()?.extract()?;
-    SUGGESTED.call_once(|| ringfold::ckks::gpu::suggest_nvrtc_folders(folders));
+    SUGGESTED.call_once(|| ringfold_ckks::gpu::suggest_nvrtc_folders(folders));
     Ok(())
 }
 

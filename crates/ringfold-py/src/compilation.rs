@@ -1,27 +1,23 @@
 //! The Compilation: a Program with its materials, its workspace and the reports of its passes.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use ringfold::compiler::{PARAMETERS, recorded_parameters};
-use ringfold::dialects::{
-    ProgramMetadata, Role, State, is_secret, semantic, tensor, tensor_shape, torch, value_role,
-};
-use ringfold::ir::standard::func;
-use ringfold::ir::{Bindings, OpRef};
+use ringfold::compiler::recorded_parameters;
+use ringfold::dialects::tensor_shape;
+use ringfold::ir::{Bindings, value_role};
 use ringfold::runtime::prepare_material_bindings;
-use ringfold::{ErrorKind, ir, onnx};
+use ringfold::{ir, onnx};
+use ringfold_compile::PARAMETERS;
 
 use crate::engine::{EvaluationKeys, Parameters};
-use crate::fault::{Fault, Outcome, invalid, unsupported};
+use crate::fault::{Fault, Outcome};
 use crate::ir::{Program, Shared, role, role_name};
 use crate::lock;
 use crate::passes::pass_report;
-use crate::threads::work;
-use crate::values::{self, Held, counts, datum, entries, hold};
+use crate::source::{change_role, named_arguments};
+use crate::values::{self, Held, datum, entries, hold};
 use crate::workspace::{self, Snapshot, empty, rebind};
 
 /// The entry of a Rust compilation's workspace that holds the Python one.
@@ -321,95 +317,4 @@ impl Argument {
     fn __repr__(&self) -> String {
         format!("<Argument {:?}>", self.name)
     }
-}
-
-fn named_arguments(program: &ir::Program, entry: &str) -> Outcome<Vec<(String, ir::Value)>> {
-    let block = program.function(entry)?.entry_block(0);
-    let values = block.into_iter().flat_map(|block| program.arguments(block)).copied();
-    Ok(program.input_names(entry)?.into_iter().zip(values).collect())
-}
-
-fn change_role(program: &mut ir::Program, entry: &str, name: &str, role: Role) -> Outcome<()> {
-    let arguments = named_arguments(program, entry)?;
-    let Some(&(_, argument)) = arguments.iter().find(|(own, _)| own == name) else {
-        let names: Vec<_> = arguments.iter().map(|(name, _)| name).collect();
-        return Err(invalid(format!("@{entry} has no argument {name:?}; it has {names:?}")));
-    };
-    match value_role(program, argument) {
-        Some(old) if old == role => return Ok(()),
-        Some(_) if role != Role::Static => {}
-        _ => return Err(unsupported(format!("{name:?} cannot be made {}", role_name(role)))),
-    }
-    let mut changed = std::collections::HashSet::new();
-    let retype = |program: &mut ir::Program, value, role| {
-        let old = program.type_of(value);
-        let new = semantic::value_type(role, &State { role: None, ..State::of(old) });
-        let crosses = is_secret(old) != is_secret(&new);
-        program.set_type(value, new);
-        crosses
-    };
-    changed.extend(retype(program, argument, role).then_some(argument));
-    let function = program.function(entry)?;
-    let (function, ops) = (function.id(), function.walk().map(OpRef::id).collect::<Vec<_>>());
-    for id in ops {
-        let op = program.op(id);
-        if op.name() == func::RETURN || !op.operands().iter().any(|value| changed.contains(value)) {
-            continue;
-        }
-        if op.name() != tensor::MAP && tensor::Operation::of(op).is_err() {
-            let message = format!("takes a value whose role would change with that of {name:?}");
-            let error = op.error(ErrorKind::Unsupported, message);
-            return Err(error.note("Write the roles in the Program's own types.").into());
-        }
-        let role = if op.operand_types().any(is_secret) { Role::Encrypted } else { Role::Message };
-        let is_call = op.dialect() == torch::DIALECT;
-        for result in op.results().to_vec() {
-            changed.extend(retype(program, result, role).then_some(result));
-        }
-        if is_call {
-            program.attributes_mut(id).insert(torch::attr::ROLE.name(), role_name(role));
-        }
-    }
-    program.update_signature(function);
-    Ok(())
-}
-
-/// Reads a model: ONNX, or IR text with the .safetensors file beside it. `shapes` are for ONNX inputs.
-#[pyfunction]
-#[pyo3(signature = (path, *, materials = None, shapes = None, roles = None, entry = "main"))]
-pub fn load_source(
-    py: Python<'_>,
-    path: PathBuf,
-    materials: Option<PathBuf>,
-    shapes: Option<BTreeMap<String, Vec<i64>>>,
-    roles: Option<BTreeMap<String, String>>,
-    entry: &str,
-) -> Outcome<Compilation> {
-    let entry = entry.to_owned();
-    let roles = roles.into_iter().flatten().map(|(name, word)| Ok((name, role(&word)?)));
-    let roles = roles.collect::<Outcome<Vec<_>>>()?;
-    let compilation = work(py, move || {
-        let is_onnx = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx"));
-        let mut compilation = if is_onnx {
-            let mut options = onnx::Options::default();
-            for (name, shape) in shapes.into_iter().flatten() {
-                options = options.with_shape(name, counts("an extent", &shape)?);
-            }
-            let add =
-                |options: onnx::Options, (name, role): (String, _)| options.with_role(name, role);
-            roles.into_iter().fold(options, add).load(&path)?
-        } else {
-            let mut program = ir::load(&path)?;
-            for (name, role) in roles {
-                change_role(&mut program, &entry, &name, role)?;
-            }
-            ringfold::Compilation::new(program)
-        };
-        let beside = Some(path.with_extension("safetensors")).filter(|at| !is_onnx && at.is_file());
-        if let Some(path) = materials.or(beside) {
-            compilation.material_bindings.extend(ringfold::data::read_materials(path)?);
-        }
-        Ok(compilation.with_entry(entry))
-    })?;
-    Ok(Compilation::wrap(compilation, &empty(py)?))
 }

@@ -107,6 +107,11 @@ impl Group {
         groups.map(|group| Self::limited(group, timeout)).collect()
     }
 
+    /// This very group, under another time limit.
+    fn _limited(&self, timeout: f64) -> Self {
+        Self::limited(self.0.clone(), timeout)
+    }
+
     /// This process's position, from 0.
     #[getter]
     fn rank(&self) -> usize {

@@ -51,3 +51,45 @@ pub fn reduce<'py>(object: &Bound<'py, PyAny>) -> PyResult<Reduced<'py>> {
     let bytes = object.call_method0("to_bytes")?.cast_into()?;
     Ok((object.get_type().getattr("from_bytes")?, (bytes,)))
 }
+
+/// The `#[pymethods]` of a class that wraps the [`Stored`] type of its name: those given, and those of its file.
+macro_rules! stored_methods {
+    (impl $class:ident { $($own:tt)* }) => {
+        #[pymethods]
+        impl $class {
+            $($own)*
+
+            /// Writes the file, atomically.
+            fn save(&self, path: &Bound<'_, PyAny>) -> Outcome<()> {
+                $crate::files::save::<ringfold::$class>(&self.0, path)
+            }
+
+            /// Reads what `save` wrote.
+            #[staticmethod]
+            fn load(path: &Bound<'_, PyAny>) -> Outcome<Self> {
+                Ok(Self($crate::files::load::<ringfold::$class>(path)?.into()))
+            }
+
+            /// The bytes of the file.
+            fn to_bytes<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, pyo3::types::PyBytes>> {
+                $crate::files::to_bytes::<ringfold::$class>(py, &self.0)
+            }
+
+            /// Reads what `to_bytes` gave.
+            #[staticmethod]
+            fn from_bytes(data: &Bound<'_, PyAny>) -> Outcome<Self> {
+                Ok(Self($crate::files::from_bytes::<ringfold::$class>(data)?.into()))
+            }
+
+            fn __bytes__<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, pyo3::types::PyBytes>> {
+                self.to_bytes(py)
+            }
+
+            fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<$crate::files::Reduced<'py>> {
+                $crate::files::reduce(this.as_any())
+            }
+        }
+    };
+}
+
+pub(crate) use stored_methods;

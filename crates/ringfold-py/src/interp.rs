@@ -8,10 +8,10 @@ use std::sync::mpsc::{Sender, channel};
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyTuple};
 use ringfold::Workspace;
-use ringfold::dialects::clear;
 use ringfold::interp::{self, Call, Flow, Interpreter, Limits, MethodTable, TypePattern};
 use ringfold::ir::{self, Datum};
 use ringfold::runtime::{CkksDatum, link};
+use ringfold_dialects::clear;
 
 use crate::compilation::Compilation;
 use crate::engine::Keyring;

@@ -1,6 +1,7 @@
 //! `ringfold._core`, the native module of the Python package.
 //!
-//! It converts values, and leaves all else to the `ringfold` crate. Work runs without the GIL, by way of [`threads`].
+//! It converts values, and leaves all else to the `ringfold` crate and those under it.
+//! Work runs without the GIL, by way of [`threads`].
 //! Doc comments on exported items are their Python docstrings.
 
 mod backend;
@@ -15,6 +16,7 @@ mod ir;
 mod model;
 mod passes;
 mod roles;
+mod source;
 mod store;
 mod tensor_builder;
 mod threads;
@@ -43,7 +45,7 @@ mod _core {
     #[pymodule_export]
     use crate::{
         backend::{limit_device_memory, open_backend},
-        compilation::{Argument, Compilation, load_source},
+        compilation::{Argument, Compilation},
         distributed::{DistributedServer, Group, partition},
         engine::{Ciphertext, Engine, EvaluationKeys, Parameters, Plaintext, PublicKey, SecretKey},
         explanation::Explanation,
@@ -56,6 +58,7 @@ mod _core {
         model::{CompiledModel, Input, Reference, Report, Run, compile},
         passes::{Pass, all_passes, default_passes, run_passes},
         roles::{CompiledClient, CompiledServer, Encrypted, Plan},
+        source::load_source,
         store::{ArtifactMaterial, Store, load_compilation, save_compilation},
         tensor_builder::{TensorBuilder, TensorValue},
         workspace::LinkCache,

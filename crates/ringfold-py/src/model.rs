@@ -87,7 +87,7 @@ pub fn compile<'py>(
         if size < 1 {
             return Err(invalid(format!("batch_size is {size}; it must be 1 or more")));
         }
-        options = options.with_batch(Batch::Size(count("batch_size", size)?));
+        options = options.with_batch_size(count("batch_size", size)?);
     } else if let Some(rows) = rows {
         options = options.with_batch(Batch::Rows(rows));
     }
@@ -97,7 +97,7 @@ pub fn compile<'py>(
         options = options.with_flooding(Flooding::new(bits, decryptions));
     }
     if let Some(limit) = memory_limit {
-        options = options.with_memory_limit(limit.parse::<ringfold::compiler::Bytes>()?.0);
+        options = options.with_memory_limit(limit.parse::<ringfold_compile::Bytes>()?.0);
     }
     // A convention that JSON cannot hold is left out, and the loaded model is called as its Program is.
     let convention = convention.and_then(|json| serde_json::from_str(json).ok());

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use ringfold::compiler::{PARAMETERS, pass_table};
+use ringfold::compiler::pass_table;
 use ringfold::ir::pass::{self, DecisionRecord, Diagnostic, PassReport, Severity};
 use ringfold::{PassResult, Pipeline};
+use ringfold_compile::PARAMETERS;
 
 use crate::compilation::Compilation;
 use crate::engine::{Engine, Parameters};

@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use ringfold::{Client, ClientPlan, Encryptor};
 
 use crate::engine::{EvaluationKeys, Parameters, PublicKey, SecretKey};
 use crate::fault::{Outcome, invalid, keeps_secret, mismatch};
-use crate::files::{self, Reduced};
+use crate::files::{self, stored_methods};
 use crate::lock;
 use crate::model::{Call, Input, read_calls, write_calls};
 use crate::threads::{compute, poll, work};
@@ -92,54 +92,25 @@ impl Plan {
 #[pyclass(frozen, module = "ringfold")]
 pub struct Encrypted(pub Arc<ringfold::Encrypted>);
 
-#[pymethods]
-impl Encrypted {
-    /// The number of rows in it; 1 for a model that takes no batch.
-    #[getter]
-    fn calls(&self) -> usize {
-        self.0.calls()
-    }
+stored_methods!(
+    impl Encrypted {
+        /// The number of rows in it; 1 for a model that takes no batch.
+        #[getter]
+        fn calls(&self) -> usize {
+            self.0.calls()
+        }
 
-    /// Whether the arguments were rows, and whether they were torch tensors.
-    #[getter]
-    fn _presentation(&self) -> (bool, bool) {
-        (self.0.presentation().has_rows, self.0.presentation().is_torch)
-    }
+        /// Whether the arguments were rows, and whether they were torch tensors.
+        #[getter]
+        fn _presentation(&self) -> (bool, bool) {
+            (self.0.presentation().has_rows, self.0.presentation().is_torch)
+        }
 
-    /// Writes the file, atomically.
-    fn save(&self, path: &Bound<'_, PyAny>) -> Outcome<()> {
-        files::save(&*self.0, path)
+        fn __repr__(&self) -> String {
+            format!("Encrypted(calls={})", self.0.calls())
+        }
     }
-
-    /// Reads what `save` wrote.
-    #[staticmethod]
-    fn load(path: &Bound<'_, PyAny>) -> Outcome<Self> {
-        Ok(Self(Arc::new(files::load(path)?)))
-    }
-
-    /// The bytes of the file.
-    fn to_bytes<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyBytes>> {
-        files::to_bytes(py, &*self.0)
-    }
-
-    /// Reads what `to_bytes` gave.
-    #[staticmethod]
-    fn from_bytes(data: &Bound<'_, PyAny>) -> Outcome<Self> {
-        Ok(Self(Arc::new(files::from_bytes(data)?)))
-    }
-
-    fn __bytes__<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyBytes>> {
-        self.to_bytes(py)
-    }
-
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Reduced<'py>> {
-        files::reduce(this.as_any())
-    }
-
-    fn __repr__(&self) -> String {
-        format!("Encrypted(calls={})", self.0.calls())
-    }
-}
+);
 
 #[derive(Clone)]
 enum Holder {
@@ -250,7 +221,7 @@ impl CompiledServer {
     /// Where it evaluates.
     #[getter]
     fn device(&self) -> String {
-        self.server.device_name()
+        self.server.device()
     }
 
     /// Evaluates the model on every call in `arguments`.

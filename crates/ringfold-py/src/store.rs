@@ -8,8 +8,8 @@ use pyo3::types::PyBytes;
 use ringfold::files::{Kind, Stored, read_secret_key, secret_key_writer};
 use ringfold::ir::{self, Datum, Registry};
 use ringfold::runtime::LazyMaterial;
-use ringfold::runtime::files::{Reader, compilation_writer, read_compilation};
 use ringfold::{Artifact, ArtifactStore, PutOptions, SavedBindings, Tensor};
+use ringfold_runtime::files::{Reader, compilation_writer, read_compilation};
 
 use crate::compilation::Compilation;
 use crate::engine::{EvaluationKeys, SecretKey};
@@ -110,7 +110,7 @@ impl Store {
     ) -> Outcome<Row> {
         let (py, options) = (value.py(), PutOptions::default().allow_secret(allow_secret));
         let options = overwrite.into_iter().fold(options, PutOptions::overwrite);
-        let put = |content: ringfold::Result<_>| Ok(self.0.put_with(name, content?, options)?);
+        let put = |content: ringfold::Result<_>| Ok(self.0.put_writer(name, content?, options)?);
         if value.is_instance_of::<PyBytes>() {
             read_bytes(value, |bytes| self.0.put_bytes(name, bytes, options))
         } else if let Ok(compilation) = value.cast::<Compilation>().map(Bound::get) {
@@ -122,7 +122,7 @@ impl Store {
             compute(py, || put(keys.0.writer()))
         } else {
             let tensor = values::tensor(value)?;
-            compute(py, || Ok(self.0.put_with(name, tensor.writer()?, options)?))
+            compute(py, || Ok(self.0.put_with(name, &tensor, options)?))
         }
         .map(row)
     }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use ringfold::ir::{Binding, Bindings, Datum, OpRef, Type};
-use ringfold::runtime::collectives::{is_group, link_and_run};
 use ringfold::{Workspace, ir};
+use ringfold_runtime::collectives::{is_group, link_and_run};
 
 use crate::engine::{Engine, EvaluationKeys, Keyring, PublicKey};
 use crate::fault::{Outcome, invalid, mismatch};

@@ -162,11 +162,13 @@ impl Executable {
     }
 
     /// How many calls [`Executable::run_all`] would run at once on the current `rayon` pool.
+    #[doc(hidden)]
     pub fn width(&self) -> usize {
         self.pacing.width()
     }
 
     /// How many calls are worth giving to [`Executable::run_all`] together.
+    #[doc(hidden)]
     pub fn calls_at_once(&self) -> usize {
         self.pacing.calls_at_once()
     }
@@ -194,7 +196,7 @@ impl fmt::Debug for Executable {
 }
 
 /// Checking and running a [`Program`] in one call.
-pub trait Runnable {
+pub trait Runnable: crate::sealed::Sealed {
     /// See [`readiness`](crate::readiness).
     fn readiness(&self, workspace: &Workspace, entry: &str) -> ReadinessReport;
 

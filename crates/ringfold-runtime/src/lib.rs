@@ -27,5 +27,13 @@ pub use readiness::{
 pub use samples::side_by_side;
 pub use values::CkksDatum;
 pub use workspace::{
-    Backend, LazyMaterial, MaterialProvider, Workspace, prepare_material_bindings,
+    LazyMaterial, MaterialProvider, OperationBackend, Workspace, prepare_material_bindings,
 };
+
+/// Keeps this crate's extension traits to the types that it implements them for, so that they can gain methods.
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for ringfold_ir::Datum {}
+    impl Sealed for ringfold_ir::Program {}
+}

@@ -10,7 +10,7 @@ use ringfold_ckks::{
     Backend, Ciphertext, Complex64, Identity, LinearTransform, Plaintext, PublicKey, SwitchingKey,
 };
 use ringfold_dialects::{State, tensor_shape};
-use ringfold_ir::{Datum, Object, Result, Tensor, Type};
+use ringfold_ir::{Datum, Error, ErrorKind, Object, Result, Tensor, Type};
 
 use crate::fault::{Outcome, ckks_error};
 use crate::packing::unpack_as;
@@ -18,7 +18,7 @@ use crate::packing::unpack_as;
 pub(crate) type Shape = Option<Arc<[usize]>>;
 
 /// Puts ciphertexts, plaintexts and keys into a [`Datum`], and takes them out. Nothing is copied.
-pub trait CkksDatum: Sized {
+pub trait CkksDatum: Sized + crate::sealed::Sealed {
     /// A ciphertext. Unless a type or [`with_shape`](Self::with_shape) says more, it is a vector of all its slots.
     fn from_ciphertext(ciphertext: Ciphertext) -> Self;
 
@@ -40,7 +40,7 @@ pub trait CkksDatum: Sized {
     /// The ciphertext.
     fn ciphertext(&self) -> Result<Ciphertext>;
 
-    /// The plaintext.
+    /// The plaintext, unless it is a raw decryption.
     fn plaintext(&self) -> Result<Plaintext>;
 
     /// The switching key.
@@ -113,13 +113,15 @@ impl CkksDatum for Datum {
     }
 
     fn plaintext(&self) -> Result<Plaintext> {
-        match (held::<Plaintext>(self), held::<Bundle>(self)) {
-            (Some(plaintext), _) => Ok(plaintext.clone()),
+        let plaintext = match (held::<Plaintext>(self), held::<Bundle>(self)) {
+            (Some(plaintext), _) => plaintext.clone(),
             (_, Some(Bundle { components, scale, .. })) if components.len() == 1 => {
-                Plaintext::from_polynomial(components[0].clone(), *scale).map_err(ckks_error)
+                Plaintext::from_polynomial(components[0].clone(), *scale).map_err(ckks_error)?
             }
-            _ => Err(self.mismatch("a plaintext")),
-        }
+            _ => return Err(self.mismatch("a plaintext")),
+        };
+        // Decoding it, or encoding it anew, would lose the mark that keeps it in this process.
+        refuse_raw_decryption([plaintext.polynomial()], "enter a run").map(|()| plaintext)
     }
 
     fn switching_key(&self) -> Result<Arc<SwitchingKey>> {
@@ -158,6 +160,19 @@ impl CkksDatum for Datum {
             None => self,
         }
     }
+}
+
+/// Refuses to let a value with these `parts` do `what`, if any was computed from a secret key.
+pub(crate) fn refuse_raw_decryption<'a>(
+    parts: impl IntoIterator<Item = &'a Polynomial>,
+    what: &str,
+) -> Result<()> {
+    if !parts.into_iter().any(Polynomial::is_secret) {
+        return Ok(());
+    }
+    let message = format!("a raw decryption, or a value made from one, cannot {what}");
+    Err(Error::new(ErrorKind::Unsupported, message)
+        .note("It gives the secret key away. Decode it, and use the numbers."))
 }
 
 /// `ciphertext`, standing for a tensor of `shape`.

@@ -1,11 +1,11 @@
 //! Extends Ringfold from outside: a dialect, a lowering, a handler and an overlay.
 
 use ringfold::ckks::{Engine, ParameterSpec};
-use ringfold::dialects::{registry, semantic};
-use ringfold::ir::interp::MethodTable;
+use ringfold::dialects::semantic;
+use ringfold::interp::MethodTable;
 use ringfold::ir::pass::{self, Compilation, PassResult, Pipeline};
 use ringfold::ir::rewrite::{Rule, walk};
-use ringfold::ir::{Builder, Datum, Dialect, Effect, Op, OperationSpec, Program};
+use ringfold::ir::{Builder, Datum, Dialect, Effect, Op, OperationSpec, Program, registry};
 use ringfold::runtime::{CkksDatum, Runnable, Workspace, ckks_error, required_keys};
 
 const TEXT: &str = r#"

@@ -1,6 +1,6 @@
 //! Run ordinary tensor programs on CKKS-encrypted data.
 //!
-//! [`compile`] turns a program into a [`Model`], and chooses layouts, approximations and parameters that meet a
+//! [`compile()`] turns a program into a [`Model`], and chooses layouts, approximations and parameters that meet a
 //! tolerance. Every level below it is open: the Program in [`ir`], its [`dialects`], the [`compiler`]'s passes, the
 //! [`interp`]reter, the [`runtime`], and the scheme itself in [`ckks`].
 //!
@@ -21,66 +21,40 @@
 //! # Ok::<(), ringfold::Error>(())
 //! ```
 
+// What is exported here stays in every later release, so each list is explicit. Items that are `#[doc(hidden)]` serve
+// Ringfold's own crates and tests, and may change.
+
+pub mod ckks;
+#[doc(hidden)]
 pub mod cli;
+pub mod compiler;
 pub mod data;
+pub mod dialects;
 pub mod distributed;
 pub mod files;
+pub mod interp;
+pub mod ir;
 mod model;
 pub mod onnx;
+pub mod runtime;
 mod store;
 pub mod trace;
 
 pub use model::{
     Client, ClientPlan, Encrypted, Encryptor, Explanation, Input, KeySize, Layer, Model, Options,
-    Presentation, Reference, Report, Run, Seconds, Server, Source, compile,
+    Reference, Report, Run, Seconds, Server, Source, compile, load, load_client,
 };
-pub use ndarray;
 pub use ringfold_ckks::{
-    Backend, Engine, EvaluationKeys, ParameterSpec, Parameters, PublicKey, SecretKey, Security,
+    Backend, Ciphertext, Engine, EvaluationKeys, ParameterSpec, Parameters, Plaintext, PublicKey,
+    SecretKey, Security,
 };
 pub use ringfold_compile::{Batch, Flooding, Interval, Ranges, default_pipeline};
-pub use ringfold_ir::pass::{Compilation, PassResult, Pipeline};
-pub use ringfold_ir::{Error, ErrorKind, Program, Result, Tensor, interp};
+pub use ringfold_ir::pass::{
+    Compilation, CompileWorkspace, DecisionRecord, Diagnostic, PassReport, PassResult, PassStats,
+    Pipeline,
+};
+pub use ringfold_ir::{Error, ErrorKind, Program, Result, Tensor};
 pub use ringfold_runtime::files::{SavedBindings, load_compilation, save_compilation};
-pub use ringfold_runtime::{Runnable, Workspace};
+pub use ringfold_runtime::{ReadinessReport, Runnable, Workspace};
 pub use store::{Artifact, ArtifactStore, PutOptions};
-
-/// The scheme: parameters, keys and the engine.
-pub mod ckks {
-    pub use ringfold_ckks::*;
-}
-
-/// Analyses, passes and the planner.
-pub mod compiler {
-    pub use ringfold_compile::*;
-}
-
-/// The tensor and FHE dialects.
-pub mod dialects {
-    pub use ringfold_dialects::*;
-}
-
-/// The workspace, readiness and linking.
-pub mod runtime {
-    pub use ringfold_runtime::*;
-}
-
-/// The Program: its text, its editing, its passes and its analyses.
-pub mod ir {
-    pub use ringfold_compile::analyses::{
-        analyze_ckks_states, analyze_evaluation_key_requirements, analyze_requirements,
-        analyze_value_states, inventory_program,
-    };
-    pub use ringfold_dialects::{ProgramMetadata, registry, value_role, value_type};
-    pub use ringfold_ir::*;
-
-    /// The Program in `text`, read with all of Ringfold's dialects.
-    pub fn parse(text: &str) -> Result<Program> {
-        Program::parse(&registry(), text, "<text>")
-    }
-
-    /// The Program in the file at `path`, read with all of Ringfold's dialects.
-    pub fn load(path: impl AsRef<std::path::Path>) -> Result<Program> {
-        Program::load(&registry(), path)
-    }
-}
+pub use {ndarray, serde_json};

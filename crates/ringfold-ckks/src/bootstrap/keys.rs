@@ -58,6 +58,7 @@ impl fmt::Display for BootstrapKey {
 impl Parameters {
     /// The parameters and the depth of the polynomials in a key of `kind` for `depth`. Those are these
     /// parameters and `depth`, unless it is a [bootstrapping key](KeyKind::Bootstrap).
+    #[doc(hidden)]
     pub fn key_shape(&self, kind: KeyKind, depth: usize) -> Result<(Self, usize)> {
         self.check_depth(depth)?;
         Ok(match kind {
@@ -70,6 +71,7 @@ impl Parameters {
 
 impl Engine {
     /// An engine on this device for the [shape](Parameters::key_shape) of a key, and the depth there.
+    #[doc(hidden)]
     pub fn key_engine(&self, kind: KeyKind, depth: usize) -> Result<(Self, usize)> {
         let (parameters, depth) = self.parameters().key_shape(kind, depth)?;
         Ok((self.view(&parameters)?, depth))

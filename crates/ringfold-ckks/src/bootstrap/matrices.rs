@@ -67,6 +67,7 @@ impl Engine {
     }
 
     /// The bytes of the matrices that bootstraps have left in this engine.
+    #[doc(hidden)]
     pub fn bootstrap_matrix_bytes(&self) -> u64 {
         self.matrices().lock().values().map(LinearTransform::bytes).sum()
     }

@@ -148,6 +148,7 @@ impl BootstrapPlan {
     }
 
     /// The predicted error for an input at `scale`.
+    #[doc(hidden)]
     pub fn error_at(&self, scale: f64) -> Result<BootstrapError> {
         let (parameters, design, last) =
             (&self.parameters, self.design(), self.parameters.levels());

@@ -57,6 +57,7 @@ impl BootstrapWork {
 
 impl BootstrapPlan {
     /// What one bootstrap takes once its matrices are encoded.
+    #[doc(hidden)]
     pub fn cost(&self) -> Vec<BootstrapWork> {
         use BootstrapPrimitive::{DiagonalProduct, HoistedRotation, KeySwitch, Rescale};
         let mut all: Vec<BootstrapWork> = Vec::new();
@@ -92,6 +93,7 @@ impl BootstrapPlan {
     }
 
     /// The whole [cost](Self::cost), in the unit of [`Parameters::key_switch_cost`].
+    #[doc(hidden)]
     pub fn transforms(&self) -> f64 {
         self.cost().iter().map(BootstrapWork::transforms).sum()
     }

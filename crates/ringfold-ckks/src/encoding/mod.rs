@@ -40,6 +40,7 @@ impl Engine {
     }
 
     /// As [`encode`](Self::encode), for real or complex values, as a polynomial over either basis.
+    #[doc(hidden)]
     pub fn encode_polynomial<T: Copy + Into<Complex64>>(
         &self,
         values: &[T],

@@ -91,6 +91,7 @@ impl FromStr for Backend {
 
 impl Engine {
     /// As [`new`](Self::new), but the same engine as an earlier call gave, while that one is in use.
+    #[doc(hidden)]
     pub fn shared(parameters: &Parameters) -> Self {
         Self::on(parameters, Backend::Cpu).expect("the processor is always there")
     }
@@ -115,6 +116,7 @@ impl Engine {
     }
 
     /// The engine that does this one's work on secrets: itself, unless it is on a GPU.
+    #[doc(hidden)]
     pub fn host(&self) -> &Self {
         if self.is_queued() {
             self.0.host.get_or_init(|| Self::shared(self.parameters()))
@@ -124,6 +126,7 @@ impl Engine {
     }
 
     /// Whether operations only queue their work, as on a GPU.
+    #[doc(hidden)]
     pub fn is_queued(&self) -> bool {
         self.rns().device().is_queued()
     }
@@ -145,6 +148,7 @@ impl Engine {
     }
 
     /// `key` on this engine's device. One that is loaded on demand stays so.
+    #[doc(hidden)]
     pub fn transfer_key(&self, key: &Arc<SwitchingKey>) -> Result<Arc<SwitchingKey>> {
         self.parameters().check_same(key.parameters())?;
         if !key.is_held() {

@@ -46,6 +46,7 @@ impl Engine {
     }
 
     /// The fresh ciphertext with this first component and this [seed](Ciphertext::seed).
+    #[doc(hidden)]
     pub fn restore_ciphertext(
         &self,
         body: Polynomial,

@@ -45,6 +45,7 @@ impl Engine {
     }
 
     /// An engine on a device that was made for [`Parameters::ring`].
+    #[doc(hidden)]
     pub fn with_device(parameters: &Parameters, device: Arc<dyn Device>) -> Result<Self> {
         let embedding = Arc::new(Embedding::new(parameters.slots()));
         Ok(Self::assemble(Rns::new(parameters, device)?, embedding))

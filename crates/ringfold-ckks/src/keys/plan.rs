@@ -24,6 +24,7 @@ pub enum KeyKind {
 
 impl KeyKind {
     /// The same kind, with a rotation's step [normalized](Parameters::normalize_step).
+    #[doc(hidden)]
     pub fn normalized(self, parameters: &Parameters) -> Self {
         match self {
             Self::Rotation(step) => Self::Rotation(parameters.normalize_step(step)),
@@ -35,6 +36,7 @@ impl KeyKind {
     }
 
     /// The g of the automorphism X → X^g that follows a switch with this key; 1 if none does.
+    #[doc(hidden)]
     pub fn galois_element(self, parameters: &Parameters) -> usize {
         let order = parameters.order();
         match self {

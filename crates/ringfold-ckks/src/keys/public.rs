@@ -25,11 +25,13 @@ impl PublicKey {
     }
 
     /// The seed of the mask.
+    #[doc(hidden)]
     pub fn seed(&self) -> &Seed {
         &self.seed
     }
 
     /// The body and the mask, over QP at depth 0 and in the NTT domain.
+    #[doc(hidden)]
     pub fn pair(&self) -> &[Polynomial; 2] {
         &self.pair
     }
@@ -45,6 +47,7 @@ impl Engine {
     }
 
     /// The public key with this identity, seed and body.
+    #[doc(hidden)]
     pub fn restore_public_key(
         &self,
         secret_id: Identity,

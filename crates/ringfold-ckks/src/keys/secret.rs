@@ -28,6 +28,7 @@ impl SecretKey {
     }
 
     /// The secret itself, to be stored: N coefficients in {-1, 0, 1}.
+    #[doc(hidden)]
     pub fn expose_coefficients(&self) -> &[i8] {
         &self.coefficients
     }
@@ -53,6 +54,7 @@ impl Engine {
 
     /// The secret key with this [identity](SecretKey::id) and these
     /// [coefficients](SecretKey::expose_coefficients).
+    #[doc(hidden)]
     pub fn restore_secret_key(&self, id: Identity, coefficients: &[i8]) -> Result<SecretKey> {
         let degree = self.parameters().degree();
         let is_ternary =

@@ -78,6 +78,7 @@ impl SwitchingKey {
     }
 
     /// This key with nothing in memory: each use gets it from `load` again, which must give the very same key.
+    #[doc(hidden)]
     pub fn reloaded_by(
         &self,
         load: impl Fn() -> Result<Arc<Self>> + Send + Sync + 'static,
@@ -97,11 +98,12 @@ impl SwitchingKey {
     }
 
     /// Whether its polynomials stay in memory between uses.
-    pub fn is_held(&self) -> bool {
+    pub(crate) fn is_held(&self) -> bool {
         matches!(self.digits, Digits::Held(_))
     }
 
     /// Its kind, depth, identities and seed.
+    #[doc(hidden)]
     pub fn header(&self) -> &KeyHeader {
         &self.header
     }
@@ -123,6 +125,7 @@ impl SwitchingKey {
 
     /// The body and the mask of each digit, over QP of its [shape](Parameters::key_shape) and in the
     /// NTT domain.
+    #[doc(hidden)]
     pub fn digits(&self) -> Result<Cow<'_, [[Polynomial; 2]]>> {
         match &self.digits {
             Digits::Held(pairs) => Ok(Cow::Borrowed(pairs)),
@@ -197,6 +200,7 @@ impl Engine {
     }
 
     /// The key with this header and this body for each digit.
+    #[doc(hidden)]
     pub fn restore_switching_key(
         &self,
         header: KeyHeader,

@@ -10,6 +10,7 @@ use super::{Parameters, log2_product};
 
 impl Parameters {
     /// The most noise of an encryption with either key, encoding aside.
+    #[doc(hidden)]
     pub fn encryption_noise_bound(&self) -> f64 {
         let error = self.reach() * GAUSSIAN_BOUND as f64;
         let public = error * (1.0 + 2.0 * self.reach());
@@ -20,12 +21,14 @@ impl Parameters {
     }
 
     /// The most noise of rounding each coefficient of so many `components`: 1 for an encoding, 2 or 3 for a rescale.
+    #[doc(hidden)]
     pub fn rounding_noise_bound(&self, components: usize) -> f64 {
         // A quotient very near a tie may round the other way.
         0.501 * (1..=components as i32).map(|power| self.reach().powi(power)).sum::<f64>()
     }
 
     /// The most noise of a key switch at `depth`.
+    #[doc(hidden)]
     pub fn key_switch_noise_bound(&self, depth: usize) -> f64 {
         let relative = |ids: std::ops::Range<usize>| {
             ids.len() as f64 / 2.0 * (log2_product(&self.primes()[ids]) - self.log_p()).exp2()

@@ -132,13 +132,9 @@ impl Parameters {
         1 << self.0.log_n
     }
 
-    /// The kind of ring.
-    pub fn ring_kind(&self) -> RingKind {
-        self.0.ring
-    }
-
     /// The degree and the primes, as a device is made from them. With bootstrapping, the circuit's
     /// primes follow the ordinary [ones](Self::primes).
+    #[doc(hidden)]
     pub fn ring(&self) -> Ring {
         let new = if self.has_real_slots() { Ring::conjugate_invariant } else { Ring::new };
         new(self.0.log_n, self.0.ring_primes.to_vec())
@@ -167,6 +163,7 @@ impl Parameters {
     }
 
     /// The order of X: 2N, or 4N in the conjugate-invariant ring.
+    #[doc(hidden)]
     pub fn order(&self) -> usize {
         4 * self.slots()
     }
@@ -182,6 +179,7 @@ impl Parameters {
     }
 
     /// Refuses a depth past [`levels`](Self::levels).
+    #[doc(hidden)]
     pub fn check_depth(&self, depth: usize) -> Result<()> {
         let levels = self.levels();
         if depth <= levels { Ok(()) } else { Err(Error::OutOfLevels { depth, levels }) }
@@ -227,6 +225,7 @@ impl Parameters {
     }
 
     /// The ids of the special primes.
+    #[doc(hidden)]
     pub fn special_prime_ids(&self) -> Range<usize> {
         self.limbs(0)..self.0.primes.len()
     }
@@ -252,11 +251,13 @@ impl Parameters {
     }
 
     /// The ids of the primes of each digit at `depth`.
+    #[doc(hidden)]
     pub fn digit_prime_ids(&self, depth: usize) -> impl Iterator<Item = Range<usize>> {
         digits::cut(&self.0.digits, self.limbs(depth))
     }
 
     /// The estimated cost of one key switch at `depth`, in transforms of one limb.
+    #[doc(hidden)]
     pub fn key_switch_cost(&self, depth: usize) -> f64 {
         digits::switch_cost(
             self.limbs(depth),
@@ -272,6 +273,7 @@ impl Parameters {
     }
 
     /// A rotation step modulo the slots, in `-slots/2 < step <= slots/2`.
+    #[doc(hidden)]
     pub fn normalize_step(&self, step: i64) -> i64 {
         let slots = self.slots() as i64;
         let step = step.rem_euclid(slots);

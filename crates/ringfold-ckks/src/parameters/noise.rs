@@ -22,12 +22,14 @@ const ROUNDING_VARIANCE: f64 = 1.0 / 12.0;
 
 impl Parameters {
     /// The noise of an encryption with the secret key, encoding aside.
+    #[doc(hidden)]
     pub fn secret_encryption_noise(&self) -> f64 {
         self.slot_deviation(ERROR_VARIANCE)
     }
 
     /// The noise of an encryption with the public key, encoding aside. Where there are special
     /// primes it is that of one rescale.
+    #[doc(hidden)]
     pub fn public_encryption_noise(&self) -> f64 {
         let variance = ERROR_VARIANCE * (1.0 + 2.0 * self.secret_weight());
         self.slot_deviation(match self.special_primes().first() {
@@ -38,11 +40,13 @@ impl Parameters {
 
     /// The noise that a rescale of 2 or 3 components adds, at the scale of its result. It is the
     /// same at every depth, since a group of primes is divided out with a single rounding.
+    #[doc(hidden)]
     pub fn rescale_noise(&self, components: usize) -> f64 {
         self.slot_deviation(self.rounding_variance(components))
     }
 
     /// The noise that a relinearization, rotation, conjugation or key switch at `depth` adds.
+    #[doc(hidden)]
     pub fn key_switch_noise(&self, depth: usize) -> f64 {
         let log_p = self.log_p();
         // A raised digit is a sum of one centred term for each of its primes.
@@ -58,6 +62,7 @@ impl Parameters {
     /// 2·`period` - 1 rounded coefficients, whose symmetry puts all of the error in the real part.
     ///
     /// Encoding in `f64` adds an error of about 2^-52 of the values, which this figure leaves out.
+    #[doc(hidden)]
     pub fn encoding_noise(&self, period: usize) -> f64 {
         ((2 * period.clamp(1, self.slots()) - 1) as f64 * ROUNDING_VARIANCE).sqrt()
     }

@@ -48,6 +48,7 @@ impl Parameters {
 
     /// The scale after a rescale at `depth`: `scale` over the divisor, and exactly the next standard
     /// scale where it [matches](scales_match) that.
+    #[doc(hidden)]
     pub fn rescaled(&self, scale: f64, depth: usize) -> f64 {
         let scale = scale / self.rescale_divisor(depth);
         match self.0.scales.get(depth + 1) {
@@ -58,6 +59,7 @@ impl Parameters {
 
     /// Whether `scale` is that of a product at `depth` that has not been rescaled: nearer, in bits,
     /// to the square of the standard scale than to the standard scale.
+    #[doc(hidden)]
     pub fn awaits_rescale(&self, scale: f64, depth: usize) -> bool {
         let standard = self.scale(depth);
         scale > standard * standard.sqrt()
@@ -66,6 +68,7 @@ impl Parameters {
     /// The scale at which to encode a factor of a ciphertext at `depth`, so that the rescaled
     /// product has the standard scale. For a ciphertext that itself
     /// [awaits a rescale](Self::awaits_rescale) it is the standard scale.
+    #[doc(hidden)]
     pub fn factor_scale(&self, ciphertext_scale: f64, depth: usize) -> f64 {
         let standard = self.scale(depth);
         if ciphertext_scale == standard || self.awaits_rescale(ciphertext_scale, depth) {
@@ -76,7 +79,7 @@ impl Parameters {
     }
 
     /// Refuses a scale that is not positive and finite, or that is past the modulus of `depth`.
-    pub fn check_scale(&self, scale: f64, depth: usize) -> Result<()> {
+    pub(crate) fn check_scale(&self, scale: f64, depth: usize) -> Result<()> {
         self.check_depth(depth)?;
         if !(scale.is_normal() && scale > 0.0) {
             return Err(Error::InvalidScale { scale });

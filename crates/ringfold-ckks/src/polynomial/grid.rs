@@ -32,6 +32,7 @@ impl Chebyshev {
     ///
     /// # Panics
     /// Unless `size` is a power of two above the degree.
+    #[doc(hidden)]
     pub fn on_grid(&self, size: usize) -> Vec<f64> {
         assert!(self.degree() < size, "a grid of {size} cannot hold degree {}", self.degree());
         let mut halves: Vec<f64> = self.coefficients().iter().map(|c| c / 2.0).collect();

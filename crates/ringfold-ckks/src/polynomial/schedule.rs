@@ -35,11 +35,13 @@ type Outcome<A> = Result<<A as Arithmetic>::Value, <A as Arithmetic>::Error>;
 
 impl Chebyshev {
     /// The levels that a series of `degree` takes: ceil(log2(`degree` + 1)).
+    #[doc(hidden)]
     pub fn least_depth(degree: usize) -> usize {
         (usize::BITS - degree.leading_zeros()) as usize
     }
 
     /// The series at `x`, at the least depth, with the baby bound that takes the fewest products.
+    #[doc(hidden)]
     pub fn evaluate<A: Arithmetic>(&self, arithmetic: &mut A, x: &A::Value) -> Outcome<A> {
         // Ties go to more giant steps, whose products share a relinearization.
         let bounds = (1..=Self::least_depth(self.degree())).map(|bits| 1 << bits);

@@ -34,6 +34,7 @@ impl Chebyshev {
 
     /// The terms up to `degree`.
     #[must_use]
+    #[doc(hidden)]
     pub fn truncated(&self, degree: usize) -> Self {
         Self::new(&self.0[..=degree.min(self.degree())])
     }

@@ -33,6 +33,7 @@ impl Rns {
     }
 
     /// `a · b + c`, in the NTT domain.
+    #[doc(hidden)]
     pub fn multiply_add(
         &self,
         a: &Polynomial,
@@ -53,12 +54,14 @@ impl Rns {
     }
 
     /// `Σ weight · (a0, a1)` over one or more terms, in the NTT domain, reduced once at the end.
+    #[doc(hidden)]
     pub fn weighted_sum(&self, terms: &[Weighted<'_>]) -> Result<[Polynomial; 2]> {
         Ok(self.weighted_sums(&[terms])?.remove(0))
     }
 
     /// The [`weighted_sum`](Self::weighted_sum) of each list of terms. A pair that several lists
     /// have comes from memory once.
+    #[doc(hidden)]
     pub fn weighted_sums<'a>(
         &self,
         lists: &[impl AsRef<[Weighted<'a>]>],

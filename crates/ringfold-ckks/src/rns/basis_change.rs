@@ -10,6 +10,7 @@ use crate::Result;
 
 /// How a rescale rounds its quotient.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Rounding {
     /// To the nearest integer. The error has mean zero.
     #[default]

@@ -31,6 +31,7 @@ fn counts(mut units: f64) -> Vec<u32> {
 
 impl Rns {
     /// `a` plus fresh noise from the system's randomness, with at least this `deviation` in each coefficient.
+    #[doc(hidden)]
     pub fn flood(&self, a: &Polynomial, deviation: f64) -> Result<Polynomial> {
         let modulus_bits = self.parameters.log_q(a.depth);
         if !(deviation > 0.0 && deviation.log2() < modulus_bits.min(500.0)) {

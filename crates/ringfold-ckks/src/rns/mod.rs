@@ -74,11 +74,13 @@ impl Rns {
     }
 
     /// The device that holds the polynomials.
+    #[doc(hidden)]
     pub fn device(&self) -> &Arc<dyn Device> {
         &self.device
     }
 
     /// The ids of the primes of a basis, in the order of its limbs.
+    #[doc(hidden)]
     pub fn prime_ids(&self, depth: usize, basis: Basis) -> Result<&[usize]> {
         self.parameters.check_depth(depth)?;
         Ok(match basis {

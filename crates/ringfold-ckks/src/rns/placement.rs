@@ -35,6 +35,7 @@ impl Rns {
             if placed.copy.get().is_none() {
                 let Placed { buffer, device, .. } = &*a.placed;
                 if device.ring() != self.device.ring() {
+                    self.parameters.check_same(a.parameters())?;
                     return Err(ringfold_ring::Error::ForeignBuffer.into());
                 }
                 let copy = self.device.fetch(buffer.primes(), &**device, buffer)?;

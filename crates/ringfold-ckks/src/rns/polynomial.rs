@@ -46,6 +46,12 @@ impl Polynomial {
         self.placed.buffer.domain()
     }
 
+    /// Whether it was computed from a secret key, as a raw decryption is.
+    #[doc(hidden)]
+    pub fn is_secret(&self) -> bool {
+        self.placed.buffer.secrecy() == ringfold_ring::Secrecy::Secret
+    }
+
     /// The memory that it holds on its device, dropped limbs included.
     pub fn bytes(&self) -> u64 {
         self.placed.buffer.bytes() as u64

@@ -274,6 +274,7 @@ impl Recording {
 
 impl Rns {
     /// The results of `recording` on `inputs`, which have the forms that it was made for.
+    #[doc(hidden)]
     pub fn replay(&self, recording: &Recording, inputs: &[&Polynomial]) -> Result<Vec<Polynomial>> {
         self.parameters.check_same(&recording.parameters)?;
         inputs.iter().try_for_each(|input| self.parameters.check_same(&input.parameters))?;

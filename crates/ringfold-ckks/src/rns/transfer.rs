@@ -36,6 +36,7 @@ impl Rns {
 
     /// As [`lift`](Self::lift), for the polynomial in X^(N/m) with these m coefficients. It takes
     /// time and memory in proportion to m.
+    #[doc(hidden)]
     pub fn lift_periodic(
         &self,
         coefficients: &[f64],

@@ -13,7 +13,7 @@ fn primitives_are_checked_against_the_clear_result() -> Result<()> {
     let times = run(40)?;
     assert_eq!(times.len(), 6);
     assert!(times.iter().all(|time| 25.0 < time.worst_bits && time.worst_bits < time.mean_bits));
-    assert!(run(18).unwrap_err().to_string().contains("encode_encrypt is wrong by"));
+    assert!(run(18).unwrap_err().to_string().contains("mul_plain_rescale is wrong by"));
     assert_eq!(measure::set("m")?.build()?.levels(), 14);
     assert!(measure::set("XL").is_err());
     Ok(())

@@ -3,6 +3,7 @@
 use ringfold_ckks::Chebyshev;
 use ringfold_dialects::is_secret;
 use ringfold_dialects::tensor::Operation;
+use ringfold_dialects::{State, core};
 use ringfold_ir::{Block, OpRef, Program, Value};
 use rustc_hash::FxHashMap;
 
@@ -27,4 +28,11 @@ pub(crate) fn rough_depth(
         depths.extend(op.results().iter().map(|&result| (result, depth)));
     }
     depths.into_values().max().unwrap_or(0)
+}
+
+/// The depth on the type of `value`, or of what it was cast from.
+pub(crate) fn recorded_depth(program: &Program, value: Value) -> Option<usize> {
+    [value, core::uncast(program, value)]
+        .into_iter()
+        .find_map(|value| State::of(program.type_of(value)).depth)
 }

@@ -14,7 +14,7 @@ use super::{KeyRequirements, analyze_evaluation_key_requirements};
 /// What an entry needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct EntryRequirements {
+pub struct Requirements {
     /// The entry and the functions that it reaches, the entry first.
     pub functions: Vec<String>,
     /// The names of the operations in them, as written.
@@ -31,7 +31,7 @@ pub struct EntryRequirements {
     pub malformed: Vec<Diagnostic>,
 }
 
-impl EntryRequirements {
+impl Requirements {
     fn add(&mut self, op: OpRef<'_>) -> Result<()> {
         if !self.operations.contains(op.name()) {
             self.operations.insert(op.name().into());
@@ -49,9 +49,9 @@ impl EntryRequirements {
 }
 
 /// Collects what the function `entry` needs.
-pub fn analyze_requirements(program: &Program, entry: &str) -> Result<EntryRequirements> {
+pub fn analyze_requirements(program: &Program, entry: &str) -> Result<Requirements> {
     let keys = analyze_evaluation_key_requirements(program, entry)?;
-    let mut found = EntryRequirements { keys, ..EntryRequirements::default() };
+    let mut found = Requirements { keys, ..Requirements::default() };
     for function in program.reachable_functions(entry)? {
         found.functions.extend(function.symbol_name().map(Into::into));
         for op in function.walk().skip(1) {

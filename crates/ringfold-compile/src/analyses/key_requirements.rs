@@ -11,6 +11,7 @@ use ringfold_dialects::{State, core, is_secret, logical, rns};
 use ringfold_ir::pass::Diagnostic;
 use ringfold_ir::{Error, ErrorKind, OpRef, Program, Result, Value};
 
+use super::depth::recorded_depth;
 use super::handler_keys;
 use crate::passes::upgrade_dialects::upgraded;
 
@@ -44,7 +45,7 @@ impl KeyRequirements {
     }
 
     fn add_uses(&mut self, op: OpRef<'_>) -> Result<()> {
-        let (program, depth) = (op.program(), || recorded_depth(op));
+        let (program, depth) = (op.program(), || switched_depth(op));
         let rotations = |steps: Vec<i64>| {
             steps.into_iter().filter(|&step| step != 0).map(Key::Rotation).collect()
         };
@@ -128,10 +129,8 @@ fn lower<K: Ord>(depths: &mut BTreeMap<K, usize>, key: K, depth: usize) {
 }
 
 /// The depth on the type of the value that `op` switches.
-fn recorded_depth(op: OpRef<'_>) -> usize {
-    let program = op.program();
-    let depth = |value| State::of(program.type_of(value)).depth;
-    let of_operand = |&value| depth(value).or_else(|| depth(core::uncast(program, value)));
+fn switched_depth(op: OpRef<'_>) -> usize {
+    let of_operand = |&value| recorded_depth(op.program(), value);
     let first = op.operands().first().and_then(of_operand).unwrap_or(0);
     match op.operands() {
         // A product is at the depth of its deeper factor.

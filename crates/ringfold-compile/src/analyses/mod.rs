@@ -11,7 +11,7 @@ pub mod shapes;
 mod value_states;
 
 pub use ckks_state::{CkksState, CkksStates, LEVELS, analyze_ckks_states};
-pub use entry_requirements::{EntryRequirements, analyze_requirements};
+pub use entry_requirements::{Requirements, analyze_requirements};
 pub use handler_keys::handler_keys;
 pub use inventory::{Inventory, inventory_program};
 pub(crate) use key_requirements::declared_keys;

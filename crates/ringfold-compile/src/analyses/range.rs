@@ -3,7 +3,7 @@
 //! A proof keeps an interval for each element. Every rule runs the operation's own clear meaning on ends of its
 //! operands' intervals, so no operation's arithmetic is written a second time.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ndarray::{IxDyn, Zip};
 use ringfold_dialects::tensor::Operation;
@@ -14,7 +14,7 @@ use ringfold_ir::standard::arith;
 use ringfold_ir::{Datum, OpRef, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
-use crate::{ClearRun, Interval};
+use crate::{ClearRun, Interval, lock};
 
 /// An interval for each value. One that has none is unbounded, or is no tensor.
 pub type ValueRanges = FxHashMap<Value, Interval>;
@@ -323,7 +323,7 @@ pub(crate) fn observe<S: Default + Send + 'static>(
         move |call: &mut Call<'_, Datum>| {
             let (op, flow) = (call.op(), call.pass_on()?);
             if let Flow::Values(results) = &flow {
-                let mut state = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut state = lock(&shared);
                 for (&value, result) in op
                     .results()
                     .iter()
@@ -338,7 +338,7 @@ pub(crate) fn observe<S: Default + Send + 'static>(
     );
     let run = ClearRun::with_overlay(compilation, overlay)?;
     let results = examples.iter().map(|example| run.run(example)).collect::<Result<_>>()?;
-    let gathered = std::mem::take(&mut *state.lock().unwrap_or_else(PoisonError::into_inner));
+    let gathered = std::mem::take(&mut *lock(&state));
     Ok((results, gathered))
 }
 

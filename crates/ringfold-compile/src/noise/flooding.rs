@@ -28,6 +28,7 @@ impl Flooding {
     }
 
     /// Refuses figures that make no sense.
+    #[doc(hidden)]
     pub fn check(self) -> Result<()> {
         if STATISTICAL_BITS.contains(&self.statistical_bits) && self.decryptions > 0 {
             return Ok(());
@@ -61,6 +62,7 @@ pub struct FloodingPlan {
 
 impl FloodingPlan {
     /// The plan that adds `deviation`.
+    #[doc(hidden)]
     pub fn new(asked: Flooding, deviation: f64) -> Self {
         Self { asked, deviation }
     }

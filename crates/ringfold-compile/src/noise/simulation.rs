@@ -3,7 +3,7 @@
 //! Depths and scales are read from the types, which `assign-ckks-state` has made exact.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::RngCore;
@@ -21,7 +21,7 @@ use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::declared_keys;
 use crate::passes::PERIOD;
 use crate::recorded::chosen_parameters;
-use crate::{ClearRun, Figure, FloodingPlan, Interval, Packing, bootstrap_plan, probes};
+use crate::{ClearRun, Figure, FloodingPlan, Interval, Packing, bootstrap_plan, lock, probes};
 
 /// The error of encoding or decoding in `f64`, as a share of the largest value.
 const FLOAT_NOISE: f64 = 2.0 * f64::EPSILON;
@@ -127,10 +127,6 @@ pub struct Simulation {
     trial: Arc<Mutex<Trial>>,
     /// Held for a whole run, since all share one trial.
     turn: Mutex<()>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Simulation {

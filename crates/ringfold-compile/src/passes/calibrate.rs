@@ -13,7 +13,7 @@ use super::emit::{finish, straight_line};
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::range::{observe, prove_ranges};
 use crate::probes;
-use crate::{Batch, Calibration, ClearRun, Figure, Flooding, Goal, Interval};
+use crate::{Batch, Calibration, ClearRun, Counted, Figure, Flooding, Goal, Interval};
 
 /// The default tolerance, as a share of the largest output.
 const RELATIVE_TOLERANCE: f64 = 1e-3;
@@ -40,6 +40,7 @@ pub fn calibrate() -> Arc<dyn Pass> {
 
 impl Goal {
     /// The margin that was asked for, or the default for this many examples.
+    #[doc(hidden)]
     pub fn margin_or_default(&self) -> f64 {
         self.margin.unwrap_or(if self.examples.len() < FEW_EXAMPLES {
             WIDE_MARGIN
@@ -150,7 +151,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let why = if is_declared {
             "they were declared".into()
         } else {
-            format!("{} examples, with a margin of {margin}", examples.len())
+            format!("{}, with a margin of {margin}", Counted(examples.len(), "example"))
         };
         result = result.decision(DecisionRecord::new(
             format!("bounds of {name}"),

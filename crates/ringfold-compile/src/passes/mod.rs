@@ -47,7 +47,7 @@ pub use pack_tensors::pack_tensors;
 pub use partition_model::{BYTE_SECONDS, MESSAGE_SECONDS, RANKS, partition_model, share_of_rank};
 pub use place_bootstraps::place_bootstraps;
 pub use place_rescales::place_rescales;
-pub use raise_to_ckks::raise_to_ckks;
+pub use raise_to_ckks::{is_on_residues, raise_to_ckks};
 pub use select_implementations::{Offers, select_implementations};
 pub use simplify::{simplify, specialize_integers};
 pub use upgrade_dialects::upgrade_dialects;

@@ -21,7 +21,7 @@ pub fn raise_to_ckks() -> Arc<dyn Pass> {
 }
 
 /// Whether `op` is of the RNS or the NTT level.
-pub(crate) fn is_on_residues(op: OpRef<'_>) -> bool {
+pub fn is_on_residues(op: OpRef<'_>) -> bool {
     [rns::DIALECT, rns::EXTENSION, ntt::DIALECT].contains(&op.dialect())
 }
 

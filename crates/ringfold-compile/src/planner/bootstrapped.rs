@@ -9,7 +9,7 @@ use ringfold_ir::Result;
 use super::Target;
 use super::choose_ring::Search;
 use super::select_parameters::{refusal, too_deep};
-use super::sizing::Size;
+use super::size::Size;
 use super::trial::{Priced, Trial};
 use crate::analyses::shapes::Shapes;
 use crate::passes::pack_tensors;
@@ -31,7 +31,7 @@ impl Search<'_> {
     /// The plan for `lanes`, if there is one whose run is clearly quicker than `limit` seconds.
     pub(super) fn bootstrapped(&mut self, lanes: usize, limit: f64) -> Result<Option<Priced>> {
         // What a plan with no bootstraps needs says little of one with them.
-        let mut size = if self.has_bootstrapped { self.known.1[0] } else { Size::GUESS };
+        let mut known = self.bootstrapped_size;
         let mut fault = None;
         for log_n in LEAST_RING..=*SECURE_LOG_N.end() {
             if cost::seconds_in(log_n, LEAST_BOOTSTRAP) >= ADVANTAGE * limit {
@@ -47,6 +47,7 @@ impl Search<'_> {
                 return Ok(None);
             };
             for _ in 0..MOST_ROUNDS {
+                let size = known.unwrap_or(Size::GUESS);
                 let Some((transforms, parameters)) = quickest(&nodes, log_n, packing.slots, size)
                 else {
                     break;
@@ -62,22 +63,21 @@ impl Search<'_> {
                 if sizing.bootstrap_slots.is_none() {
                     return Ok(None);
                 }
-                let fit = sizing.fit(log_n, size)?;
+                let fit = sizing.fit(log_n, known)?;
                 if !sizing.is_met(&fit) {
                     return Err(refusal(&sizing, fit));
                 }
-                let has_moved = fit.size != size;
-                size = fit.size;
+                known = Some(fit.size);
                 if fit.parameters.security().is_some() {
-                    (self.known, self.has_bootstrapped) = ((log_n, vec![size]), true);
+                    (self.known, self.bootstrapped_size) = ((log_n, vec![fit.size]), known);
                     return self.price(&trial);
                 }
-                fault = Some(too_deep(&sizing, size.scale));
-                if !has_moved {
+                fault = Some(too_deep(&sizing, fit.size.scale));
+                if fit.size == size {
                     break;
                 }
             }
-            size = size.moved(1);
+            known = Some(known.unwrap_or(Size::GUESS).moved(1));
         }
         fault.map_or(Ok(None), Err)
     }

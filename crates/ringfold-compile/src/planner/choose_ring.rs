@@ -11,7 +11,8 @@ use ringfold_ir::{ErrorKind, Result};
 
 use super::Target;
 use super::select_parameters::too_deep;
-use super::sizing::{Size, Sizing};
+use super::size::Size;
+use super::sizing::Sizing;
 use super::trial::{Priced, Trial};
 use crate::analyses::depth::rough_depth;
 use crate::passes::emit::straight_line;
@@ -41,8 +42,8 @@ pub(super) struct Search<'a> {
     depth: usize,
     /// A ring, and sizes that meet the tolerance there.
     pub(super) known: (u32, Vec<Size>),
-    /// Whether those are sizes of a plan with bootstraps.
-    pub(super) has_bootstrapped: bool,
+    /// The size of the last plan with bootstraps.
+    pub(super) bootstrapped_size: Option<Size>,
     tried: Vec<String>,
 }
 
@@ -61,7 +62,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         goal,
         depth: rough_depth(&compilation.program, block, |_| None),
         known: (FIRST_RING, vec![Size::GUESS]),
-        has_bootstrapped: false,
+        bootstrapped_size: None,
         tried: Vec::new(),
     };
     let lanes = match search.goal.batch {
@@ -232,7 +233,7 @@ impl Search<'_> {
         {
             return Err(too_deep(&sizing, sizing.least_scale(largest)));
         }
-        let fit = sizing.fit(first.target.log_n, Size::GUESS)?;
+        let fit = sizing.fit(first.target.log_n, None)?;
         self.known =
             (first.target.log_n, [fit.size].into_iter().chain(sizing.tapered(&fit)?).collect());
         first.target.size = Some(fit.size);

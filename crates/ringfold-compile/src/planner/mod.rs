@@ -4,22 +4,18 @@ mod bootstrapped;
 mod choose_ring;
 mod results;
 mod select_parameters;
+mod size;
 mod sizing;
 mod taper;
 mod trial;
 
-use ringfold_ckks::{KeyKind, KeyPlan, Parameters};
-use ringfold_dialects::ckks::Key;
-use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Error, ErrorKind, Result};
+use ringfold_ckks::{KeyPlan, Parameters};
 
 pub(crate) use self::choose_ring::MOST_PLAIN_DEPTH;
 pub use self::choose_ring::choose_ring;
 pub use self::select_parameters::select_parameters;
-use self::sizing::Size;
-use crate::analyses::analyze_evaluation_key_requirements;
-use crate::analyses::ckks_state::is_handled;
-use crate::{Cost, Ranges, Residency, bootstrap_plan};
+use self::size::Size;
+use crate::{Cost, Ranges, Residency};
 
 /// What tensors are packed for. `choose-ring` writes it; a user who writes it first decides instead.
 #[derive(Clone, Debug)]
@@ -62,33 +58,6 @@ pub struct Plan {
     /// What one run takes.
     pub cost: Cost,
     /// What a server keeps in memory.
+    #[doc(hidden)]
     pub residency: Residency,
-}
-
-/// The keys that `compilation`, whose types record their depths, uses under `parameters`.
-pub fn key_plan(compilation: &Compilation, parameters: &Parameters) -> Result<KeyPlan> {
-    let mut plan = KeyPlan::new(parameters);
-    for (key, depth) in
-        analyze_evaluation_key_requirements(&compilation.program, compilation.entry())?.keys
-    {
-        let kind = match key {
-            Key::Rotation(step) => KeyKind::Rotation(step),
-            Key::Relinearization => KeyKind::Relinearization,
-            Key::Conjugation => KeyKind::Conjugation,
-        };
-        plan.require(kind, depth).map_err(|cause| Error::wrap(ErrorKind::Unsupported, cause))?;
-    }
-    for op in compilation.program.walk() {
-        if let Some(bootstrap) = bootstrap_plan(op, parameters)? {
-            bootstrap
-                .require_keys(&mut plan)
-                .map_err(|cause| op.error(ErrorKind::Unsupported, cause))?;
-        }
-    }
-    // A handler may multiply.
-    if compilation.program.walk().any(is_handled) && !parameters.special_primes().is_empty() {
-        plan.require(KeyKind::Relinearization, 0)
-            .map_err(|cause| Error::wrap(ErrorKind::Unsupported, cause))?;
-    }
-    Ok(plan)
 }

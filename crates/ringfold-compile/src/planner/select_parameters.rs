@@ -7,12 +7,13 @@ use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{Error, ErrorKind, Result};
 
 use super::results::lower_results;
-use super::sizing::{Fit, Size, Sizing};
+use super::size::Size;
+use super::sizing::{Fit, Sizing};
 use super::taper::Taper;
-use super::{Plan, Target, key_plan};
+use super::{Plan, Target};
 use crate::passes::emit::straight_line;
 use crate::recorded::PARAMETERS;
-use crate::{Calibration, Cost, Figure, Goal, Memory, Packing, Ranges};
+use crate::{Calibration, Cost, Counted, Figure, Goal, Memory, Packing, Ranges, key_plan};
 
 /// Proved ranges may move a program to a larger ring only up to this one, where everything is quick.
 const CHEAP_RING: u32 = 13;
@@ -41,9 +42,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         Some(pinned) => check_pinned(&sizing, pinned, &packing)?,
         None => {
             let target = Target::of(compilation);
-            let size = target.as_ref().and_then(|target| target.size).unwrap_or(Size::GUESS);
+            let planned = target.as_ref().and_then(|target| target.size);
             let slots = target.map_or(1, |target| 1 << (target.log_n - 1)).max(packing.slots);
-            search(&sizing, size.log_n_for(slots).max(*SECURE_LOG_N.start()), size)?
+            let log_n = planned.unwrap_or(Size::GUESS).log_n_for(slots);
+            search(&sizing, log_n.max(*SECURE_LOG_N.start()), planned)?
         }
     };
     let parameters = fit.parameters;
@@ -54,8 +56,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let residency = memory.within(Goal::of(compilation).and_then(|goal| goal.memory_limit))?;
     cost.seconds += memory.extra_seconds(&residency, &cost);
     let reason = format!(
-        "{} levels are used, and the predicted error is {} of the {} allowed",
-        sizing.levels,
+        "the program takes {}, and the predicted error is {} of the {} allowed",
+        Counted(sizing.levels, "level"),
         Figure(fit.error),
         Figure(sizing.calibration.tolerance)
     );
@@ -131,8 +133,8 @@ fn check_pinned(sizing: &Sizing<'_>, pinned: Parameters, packing: &Packing) -> R
 }
 
 /// The fit in the first ring from `log_n` up where it is secure, or else the last one tried.
-fn first_secure(sizing: &Sizing<'_>, log_n: u32, start: Size) -> Result<Fit> {
-    let mut fit = sizing.fit(log_n, start)?;
+fn first_secure(sizing: &Sizing<'_>, log_n: u32, known: Option<Size>) -> Result<Fit> {
+    let mut fit = sizing.fit(log_n, known)?;
     for larger in log_n + 1..=*SECURE_LOG_N.end() {
         if fit.parameters.security().is_some() || !sizing.is_met(&fit) {
             break;
@@ -141,20 +143,20 @@ fn first_secure(sizing: &Sizing<'_>, log_n: u32, start: Size) -> Result<Fit> {
         if larger == *SECURE_LOG_N.end()
             || sizing.parameters(larger, size.moved(-1))?.security().is_some()
         {
-            fit = sizing.fit(larger, size)?;
+            fit = sizing.fit(larger, Some(size))?;
         }
     }
     Ok(fit)
 }
 
-fn search(sizing: &Sizing<'_>, log_n: u32, start: Size) -> Result<Choice> {
+fn search(sizing: &Sizing<'_>, log_n: u32, planned: Option<Size>) -> Result<Choice> {
     let is_usable = |fit: &Fit| sizing.is_met(fit) && fit.parameters.security().is_some();
     // The size that was planned for usually does, so it is tried with its spare bits first, which saves an estimate.
-    let spared = (start != Size::GUESS).then(|| roomier(sizing, log_n, start)).flatten();
+    let spared = planned.and_then(|size| roomier(sizing, log_n, size));
     let is_spared = spared.is_some();
-    let fit = spared.map_or_else(|| first_secure(sizing, log_n, start), Ok)?;
-    if !is_usable(&fit) && start.taper != Taper::NONE {
-        return search(sizing, log_n, Size { taper: Taper::NONE, ..start });
+    let fit = spared.map_or_else(|| first_secure(sizing, log_n, planned), Ok)?;
+    if let Some(size) = planned.filter(|size| !is_usable(&fit) && size.taper != Taper::NONE) {
+        return search(sizing, log_n, Some(Size { taper: Taper::NONE, ..size }));
     }
     if !is_usable(&fit) {
         return Err(refusal(sizing, fit));
@@ -172,7 +174,7 @@ fn search(sizing: &Sizing<'_>, log_n: u32, start: Size) -> Result<Choice> {
         };
         let may_be_cheap = output.log2() <= f64::from(fit.size.headroom) + level;
         let wider = (is_forced || may_be_cheap)
-            .then(|| first_secure(&proved, log_n, fit.size).ok())
+            .then(|| first_secure(&proved, log_n, Some(fit.size)).ok())
             .flatten();
         if let Some(wider) =
             wider.filter(|wider| is_usable(wider) && (is_forced || is_cheap(wider)))

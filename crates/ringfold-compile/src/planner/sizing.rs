@@ -4,11 +4,12 @@
 
 use std::sync::Arc;
 
-use ringfold_ckks::{Bootstrapping, ParameterSpec, Parameters, RingKind, Security};
+use ringfold_ckks::{Bootstrapping, ParameterSpec, Parameters, Security};
 use ringfold_dialects::ckks;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Error, ErrorKind, Location, OpRef, Result, Tensor};
 
+use super::size::Size;
 use super::taper::{BANDS, Taper};
 use crate::analyses::ckks_state::is_handled;
 use crate::analyses::{CkksState, analyze_evaluation_key_requirements};
@@ -36,50 +37,6 @@ const WORTHWHILE: f64 = 0.97;
 const BOOTSTRAP_SHARE: f64 = 0.75;
 /// What one bit for each coefficient of a key is worth, in transforms of one limb.
 const KEY_BIT_EFFORT: f64 = 0.1;
-
-/// The sizes that a search moves, in bits, and the kind of ring that they are for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Size {
-    pub(super) scale: u32,
-    /// By how much the base modulus exceeds the scale.
-    pub(super) headroom: u32,
-    /// How the scale varies with the depth.
-    pub(super) taper: Taper,
-    /// What bootstraps keep, if there are any.
-    pub(super) precision: u32,
-    pub(super) ring: RingKind,
-}
-
-impl Size {
-    pub(super) const GUESS: Self = Self {
-        scale: 40,
-        headroom: 10,
-        taper: Taper::NONE,
-        precision: 16,
-        ring: RingKind::Standard,
-    };
-
-    /// This size for a ring `rings` doublings larger, where noise is that many bits larger too.
-    pub(super) fn moved(self, rings: i64) -> Self {
-        Self { scale: (i64::from(self.scale) + rings).max(1) as u32, ..self }
-    }
-
-    /// This size for the conjugate-invariant ring of the same degree, where noise is 1.5 bits larger with longer tails.
-    pub(super) fn real(self) -> Self {
-        Self { ring: RingKind::ConjugateInvariant, ..self.moved(2) }
-    }
-
-    /// log2 of the least degree with so many slots.
-    pub(super) fn log_n_for(self, slots: usize) -> u32 {
-        slots.ilog2() + u32::from(self.ring == RingKind::Standard)
-    }
-
-    /// The parameters of this size that bootstrap up to `slots`. They have a base of their own.
-    pub(super) fn bootstrapping(self, log_n: u32, levels: usize, slots: usize) -> ParameterSpec {
-        let request = Bootstrapping::new(self.precision).with_slots(slots.min(1 << (log_n - 1)));
-        ParameterSpec::from_levels(log_n, levels, self.scale).with_bootstrapping(request)
-    }
-}
 
 /// Parameters that were tried, and how they did.
 #[derive(Clone)]
@@ -331,9 +288,9 @@ impl<'a> Sizing<'a> {
 
     /// The smallest size that meets the tolerance in this ring, whether or not that is secure; or else the best tried.
     ///
-    /// A `start` that is not the guess has been searched for already, and is only raised.
-    pub(super) fn fit(&self, log_n: u32, start: Size) -> Result<Fit> {
-        let is_known = start != Size::GUESS;
+    /// A size that is `known` from an earlier search is only raised.
+    pub(super) fn fit(&self, log_n: u32, known: Option<Size>) -> Result<Fit> {
+        let (start, is_known) = (known.unwrap_or(Size::GUESS), known.is_some());
         let bounded = |size: Size| {
             let (least, most) = Bootstrapping::PRECISION_BITS.into_inner();
             let size = Size { precision: size.precision.clamp(least, most), ..size };

@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
+use ringfold_ckks::VECTOR_BITS;
+
 /// Depths are treated in this many bands.
 pub(super) const BANDS: usize = 16;
 /// How far a scale may lie from the common one. The examples do not show how much every input amplifies noise.
 const OFFSETS: std::ops::RangeInclusive<f64> = -6.0..=2.0;
-/// The bits of one prime on the vector path.
-const PRIME_BITS: u32 = 50;
 
 /// For each band, the bits by which its scale exceeds the common one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -49,7 +49,7 @@ impl Taper {
 
     /// The bits of each depth's scale. No level has fewer than `least` bits, or more primes than `common` needs.
     pub(super) fn scales(self, common: u32, levels: usize, least: u32) -> Vec<u32> {
-        let most = common.next_multiple_of(PRIME_BITS);
+        let most = common.next_multiple_of(VECTOR_BITS);
         let offset = |depth| i32::from(self.0[band(depth, levels)]);
         let wanted = |depth| common.saturating_add_signed(offset(depth)).max(least).min(most);
         let mut scales: Vec<u32> = (0..=levels).map(wanted).collect();
@@ -58,7 +58,7 @@ impl Taper {
             scales[depth] = scales[depth].max((scales[depth + 1] + least).div_ceil(2));
         }
         for depth in 0..levels {
-            let widest = scales[depth].next_multiple_of(PRIME_BITS);
+            let widest = scales[depth].next_multiple_of(VECTOR_BITS);
             scales[depth + 1] = scales[depth + 1].max((2 * scales[depth]).saturating_sub(widest));
         }
         scales

@@ -4,10 +4,11 @@ use ringfold_ckks::Parameters;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Result};
 
-use super::sizing::{Size, Sizing};
-use super::{Target, key_plan};
+use super::Target;
+use super::size::Size;
+use super::sizing::Sizing;
 use crate::passes::scheduling;
-use crate::{Batch, Cost, Goal, Memory, Packing, cost};
+use crate::{Batch, Cost, Goal, Memory, Packing, cost, key_plan};
 
 /// In transforms of one limb: making a limb of a key, and encrypting and decrypting a limb of a ciphertext.
 const KEY_LIMB_COST: f64 = 2.0;

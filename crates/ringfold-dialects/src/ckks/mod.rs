@@ -66,8 +66,10 @@ names! {
 }
 
 /// The operations that encode a public value to be added: from a message, a plaintext, a static value.
+#[doc(hidden)]
 pub const PREPARE_ADD: [&str; 3] = [PREPARE_ADD_MESSAGE, PREPARE_ADD_PLAINTEXT, PREPARE_ADD_STATIC];
 /// The operations that encode a public factor: from a message, a plaintext, a static value.
+#[doc(hidden)]
 pub const PREPARE_MULTIPLY: [&str; 3] =
     [PREPARE_MULTIPLY_MESSAGE, PREPARE_MULTIPLY_PLAINTEXT, PREPARE_MULTIPLY_STATIC];
 

@@ -32,18 +32,21 @@ impl Split {
     }
 
     /// `step` as a baby step and a giant step, whose sum it is.
+    #[doc(hidden)]
     pub fn parts(self, step: i64) -> (i64, i64) {
         let baby = step.rem_euclid(i64::try_from(self.baby_count.max(1)).unwrap_or(i64::MAX));
         (baby, step.wrapping_sub(baby))
     }
 
     /// The baby steps other than 0, each once, ascending.
+    #[doc(hidden)]
     pub fn babies(self, steps: &[i64]) -> Vec<i64> {
         moves(steps.iter().map(|&step| self.parts(step).0))
     }
 
     /// Each giant step other than 0, with the roll that follows its sum. That sum then belongs to the giant step that
     /// is their difference, which comes later in the list or is 0.
+    #[doc(hidden)]
     pub fn giants(self, steps: &[i64]) -> Vec<(i64, i64)> {
         let mut giants = moves(steps.iter().map(|&step| self.parts(step).1));
         let positive = giants.partition_point(|&giant| giant < 0);

@@ -14,6 +14,7 @@ fn sigmoid(x: f64) -> f64 {
 
 impl Operation {
     /// The function that this operation applies to each element of its one operand, if that is all it does.
+    #[doc(hidden)]
     pub fn scalar_function(&self) -> Option<ScalarFunction> {
         Some(match *self {
             Self::Negate => Box::new(|x| -x),

@@ -20,6 +20,7 @@ pub(crate) fn require(holds: bool, why: impl FnOnce() -> String) -> Rule<()> {
 }
 
 /// The number of elements of `shape`, if it is within the limits. Extents of 0 do not excuse the others.
+#[doc(hidden)]
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     let refuse = |message| Err(Error::new(ErrorKind::Limit, message));
     if shape.len() > MAX_RANK {
@@ -32,6 +33,7 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
 }
 
 /// The axis that `index` names among `rank`; a negative one counts from the end.
+#[doc(hidden)]
 pub fn axis(index: i64, rank: usize) -> Option<usize> {
     let distance = usize::try_from(index.unsigned_abs()).ok()?;
     if index < 0 { rank.checked_sub(distance) } else { (distance < rank).then_some(distance) }
@@ -44,6 +46,7 @@ fn axis_rule(index: i64, rank: usize) -> Rule<usize> {
 /// The axes that a reduction over `axes` takes, ascending; none if one is repeated or out of range.
 ///
 /// As in PyTorch, a tensor without axes accepts 0 and -1.
+#[doc(hidden)]
 pub fn reduced_axes(axes: &[i64], rank: usize) -> Option<Vec<usize>> {
     let mut named = axes.iter().map(|&a| axis(a, rank.max(1))).collect::<Option<Vec<_>>>()?;
     named.sort_unstable();
@@ -53,6 +56,7 @@ pub fn reduced_axes(axes: &[i64], rank: usize) -> Option<Vec<usize>> {
 }
 
 /// The shape that two shapes broadcast to, by NumPy's rules.
+#[doc(hidden)]
 pub fn broadcast_shapes(lhs: &[usize], rhs: &[usize]) -> Option<Vec<usize>> {
     let (long, short) = if lhs.len() < rhs.len() { (rhs, lhs) } else { (lhs, rhs) };
     let mut shape = long.to_vec();

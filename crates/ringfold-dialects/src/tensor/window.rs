@@ -11,6 +11,7 @@ use super::shape::{MAX_ELEMENTS, Rule, element_count, require};
 /// The windows along one axis.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct WindowAxis {
     /// The extent of the operand.
     pub input: usize,
@@ -54,6 +55,7 @@ impl WindowAxis {
 /// The windows of a convolution or a pool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Window {
     /// One entry for each of the operand's last axes.
     pub axes: Vec<WindowAxis>,
@@ -155,6 +157,7 @@ fn last_axes(value: &[usize], count: usize) -> Rule<&[usize]> {
 
 impl Operation {
     /// The windows of a convolution or a pool on operands of `shapes`, with every default filled in.
+    #[doc(hidden)]
     pub fn window(&self, shapes: &[&[usize]]) -> Result<Window> {
         self.result_shape(shapes)?;
         self.window_rule(shapes).map_err(|why| self.refusal(shapes, &why))

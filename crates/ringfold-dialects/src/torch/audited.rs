@@ -11,6 +11,7 @@ use crate::{core, is_secret};
 
 /// Where an operand of a [`Meaning`] comes from.
 #[derive(Clone, Debug, PartialEq)]
+#[doc(hidden)]
 pub enum Input {
     /// The call's operand at this position.
     Operand(usize),
@@ -21,6 +22,7 @@ pub enum Input {
 /// The semantic or tensor operation that an audited call is.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Meaning {
     /// The operation.
     pub operation: Operation,
@@ -81,11 +83,13 @@ static TARGETS: &[Target] = &[
 ];
 
 /// The names of the audited functions.
+#[doc(hidden)]
 pub fn audited_targets() -> impl Iterator<Item = &'static str> {
     TARGETS.iter().flat_map(|entry| entry.0).copied()
 }
 
 /// Whether `op` runs without a handler: a call with a known [meaning](Call::meaning), on public values.
+#[doc(hidden)]
 pub fn is_audited(op: OpRef<'_>) -> bool {
     matches!(op.name(), super::CALL | super::TENSOR_CALL)
         && !op.operand_types().chain(op.result_types()).any(is_secret)
@@ -94,6 +98,7 @@ pub fn is_audited(op: OpRef<'_>) -> bool {
 
 impl Call {
     /// The operation that this call is, whatever the roles of its operands; or why that is not known.
+    #[doc(hidden)]
     pub fn meaning(&self) -> Result<Meaning> {
         let refuse = |why: &str| {
             Error::new(ErrorKind::Unsupported, format!("the Torch target {:?} {why}", self.target))

@@ -100,6 +100,7 @@ impl<V: Clone + 'static> Interpreter<V> {
     }
 
     /// Whether a table covers `op`, in the sense of [`Interpreter::uncovered`].
+    #[doc(hidden)]
     pub fn covers(&self, op: OpRef<'_>) -> bool {
         let has_body = |name| op.program().function(name).is_ok_and(|f| f.entry_block(0).is_some());
         let mut attrs = op.properties().iter().chain(op.attributes().iter());
@@ -108,6 +109,7 @@ impl<V: Clone + 'static> Interpreter<V> {
     }
 
     /// Runs one operation on `operands`, apart from its Program: it has no frame, and can run no region or function.
+    #[doc(hidden)]
     pub fn evaluate(&self, op: OpRef<'_>, operands: Vec<V>) -> Result<Vec<V>> {
         self.dispatch.check()?;
         let (plan, methods) = (Plan::empty(), self.dispatch.resolve(op, false)?.methods);

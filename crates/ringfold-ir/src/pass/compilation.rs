@@ -12,6 +12,7 @@ use crate::{Bindings, Program};
 ///
 /// A clone has its own Program and its own mappings, whose entries it shares.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Compilation {
     /// The current Program.
     pub program: Program,
@@ -91,6 +92,7 @@ impl CompileWorkspace {
     }
 
     /// Sets `key` to an entry that the caller keeps a share of.
+    #[doc(hidden)]
     pub fn insert_shared<T: Any + Send + Sync>(&mut self, key: impl Into<String>, entry: Arc<T>) {
         self.entries.insert(key.into(), entry);
     }

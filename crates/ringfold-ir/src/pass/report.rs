@@ -15,12 +15,7 @@ pub struct PassStats {
     pub skipped: usize,
 }
 
-impl PassStats {
-    /// All matches.
-    pub fn matched(self) -> usize {
-        self.changed + self.skipped
-    }
-}
+impl PassStats {}
 
 /// How much a diagnostic matters. A fault is not a diagnostic: the pass fails with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,6 +8,7 @@ impl Program {
     /// Copies `op` into an operation that is in no block yet.
     ///
     /// Operands found in `values` are replaced, and every copied value is added to it.
+    #[doc(hidden)]
     pub fn copy_op(&mut self, op: Op, values: &mut FxHashMap<Value, Value>) -> Op {
         let originals: Vec<Op> = self.op(op).walk().map(|op| op.id()).collect();
         let mut blocks = FxHashMap::default();

@@ -92,13 +92,13 @@ impl Program {
     }
 
     /// Moves `block` to the start of `region`, whose entry it becomes.
-    pub fn prepend_block(&mut self, region: Region, block: Block) {
+    pub(crate) fn prepend_block(&mut self, region: Region, block: Block) {
         self.append_block(region, block);
         self.regions[region].blocks.rotate_right(1);
     }
 
     /// Erases every block of `region` that `keep` refuses, in one sweep.
-    pub fn retain_blocks(&mut self, region: Region, mut keep: impl FnMut(Block) -> bool) {
+    pub(crate) fn retain_blocks(&mut self, region: Region, mut keep: impl FnMut(Block) -> bool) {
         for block in std::mem::take(&mut self.regions[region].blocks) {
             if keep(block) {
                 self.regions[region].blocks.push(block);
@@ -224,7 +224,7 @@ impl Program {
     }
 
     /// Sets the source location of a block argument.
-    pub fn set_argument_location(&mut self, argument: Value, location: Location) {
+    pub(crate) fn set_argument_location(&mut self, argument: Value, location: Location) {
         self.values[argument].location = location;
     }
 

@@ -15,7 +15,7 @@ impl<'p> OpRef<'p> {
     }
 
     /// Every symbol that this operation's own attributes refer to, in lists and dictionaries too.
-    pub fn mentioned_symbols(self) -> Vec<&'p str> {
+    pub(crate) fn mentioned_symbols(self) -> Vec<&'p str> {
         let entries = self.properties().iter().chain(self.attributes().iter());
         let mut pending: SmallVec<[_; 8]> = entries.map(|(_, attr)| attr).collect();
         let mut symbols = Vec::new();

@@ -67,7 +67,7 @@ pub(super) fn dialect() -> Dialect {
 }
 
 /// Each successor of `op` with the values passed to it. An operation of another dialect gives none.
-pub fn edges(op: OpRef<'_>) -> Result<Vec<(Block, &[Value])>> {
+pub(crate) fn edges(op: OpRef<'_>) -> Result<Vec<(Block, &[Value])>> {
     let passed = match op.name() {
         BR => vec![op.operands()],
         COND_BR | SWITCH => {
@@ -86,7 +86,7 @@ pub fn edges(op: OpRef<'_>) -> Result<Vec<(Block, &[Value])>> {
 }
 
 /// The integer for each successor of a `switch` after the first.
-pub fn case_values(switch: OpRef<'_>) -> Result<Vec<Attr>> {
+pub(crate) fn case_values(switch: OpRef<'_>) -> Result<Vec<Attr>> {
     let count = switch.successors().len().saturating_sub(1);
     let flag = switch.operand_types().next();
     let values = switch.attr(CASE_VALUES).map_or(Some(Vec::new()), |attr| match attr.kind() {

@@ -63,7 +63,7 @@ impl Program {
 
     /// Writes the text with its locations. A failure leaves an earlier file at `path` as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let text = self.to_text_with(PrintOptions { locations: true, ..PrintOptions::default() });
+        let text = self.to_text_with(PrintOptions::default().with_locations(true));
         replace_file(path.as_ref(), &text).map_err(|cause| io_error("write", path.as_ref(), cause))
     }
 
@@ -90,7 +90,7 @@ fn check_size(bytes: u64, source_name: &str) -> Result<()> {
 
 fn io_error(verb: &str, path: &Path, cause: std::io::Error) -> Error {
     let cause = std::io::Error::new(cause.kind(), format!("cannot {verb} the file: {cause}"));
-    Error::wrap(ErrorKind::Io, cause).at(&Location::file(path.to_string_lossy(), 0, 0))
+    Error::wrap(ErrorKind::Io, cause).at(&Location::of_path(path))
 }
 
 /// Writes beside `path` and renames, following links and keeping the permissions of a file that is there.

@@ -25,7 +25,7 @@ pub struct Form {
 impl Form {
     /// `value` with this form, to be stored.
     pub fn around<T>(&self, value: T) -> Shaped<T> {
-        Shaped { value, shape: self.shape.clone(), is_complex: self.complex }
+        Shaped::new(value, self.shape.clone(), self.complex)
     }
 
     pub(super) fn count(&self) -> Option<usize> {

@@ -44,9 +44,9 @@ impl Ciphertext {
     }
 
     fn restored(stored: Shaped<ckks::Ciphertext>, engine: Option<&Engine>) -> Outcome<Self> {
-        let Shaped { value: ciphertext, shape, is_complex: complex } = stored;
+        let Shaped { value: ciphertext, shape, is_complex: complex, .. } = stored;
         let given = engine.map(Engine::keyring);
-        let own = ringfold::runtime::files::engine_for(
+        let own = ringfold_runtime::files::engine_for(
             ciphertext.parameters(),
             given.map(|keys| &keys.engine),
         )?;
@@ -257,7 +257,7 @@ impl Plaintext {
         Datum::from_plaintext(self.plaintext.clone())
     }
 
-    fn restored(Shaped { value, shape, is_complex }: Shaped<ckks::Plaintext>) -> Self {
+    fn restored(Shaped { value, shape, is_complex, .. }: Shaped<ckks::Plaintext>) -> Self {
         Self { plaintext: value, form: Form { shape, complex: is_complex } }
     }
 }

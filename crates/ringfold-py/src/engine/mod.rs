@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod ciphertext;
+mod keyring;
 mod keys;
 mod parameters;
 
@@ -13,7 +14,8 @@ use ringfold::runtime::required_keys;
 
 use self::arithmetic::{Clear, Form, Manner, Operand, Packed};
 pub use self::ciphertext::{Ciphertext, Plaintext};
-pub use self::keys::{EvaluationKeys, Keyring, PublicKey, SecretKey};
+pub use self::keyring::Keyring;
+pub use self::keys::{EvaluationKeys, PublicKey, SecretKey};
 pub use self::parameters::Parameters;
 use crate::compilation::Compilation;
 use crate::fault::{Outcome, invalid, keeps_secret, mismatch, unsupported};

@@ -1,12 +1,12 @@
 //! Checked parameters, from either form of request.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use ringfold::ckks::{self, Bootstrapping};
 use ringfold::{ParameterSpec, Security};
 
 use crate::fault::{Outcome, invalid, refused_argument};
-use crate::files;
+use crate::files::stored_methods;
 use crate::threads::compute;
 use crate::values::{count, counts};
 
@@ -112,114 +112,85 @@ fn build(
     })
 }
 
-#[pymethods]
-impl Parameters {
-    #[new]
-    #[pyo3(
-        signature = (*args, **keywords),
-        text_signature = "(log_n, levels=None, scale_bits=None, *, q_bits=None, p_bits=None, base_bits=None, \
-            digits=None, security=128, bootstrap=False, bootstrap_bits=None)"
-    )]
-    fn new(args: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> Outcome<Self> {
-        build(args, keywords, ParameterSpec::build)
-    }
+stored_methods!(
+    impl Parameters {
+        #[new]
+        #[pyo3(
+            signature = (*args, **keywords),
+            text_signature = "(log_n, levels=None, scale_bits=None, *, q_bits=None, p_bits=None, base_bits=None, \
+                digits=None, security=128, bootstrap=False, bootstrap_bits=None)"
+        )]
+        fn new(args: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> Outcome<Self> {
+            build(args, keywords, ParameterSpec::build)
+        }
 
-    /// Parameters with no limit on the modulus, and log_n from 6 up. They protect nothing.
-    #[staticmethod]
-    #[pyo3(signature = (*args, **keywords))]
-    fn insecure(args: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> Outcome<Self> {
-        build(args, keywords, ParameterSpec::build_insecure)
-    }
+        /// Parameters with no limit on the modulus, and log_n from 6 up. They protect nothing.
+        #[staticmethod]
+        #[pyo3(signature = (*args, **keywords))]
+        fn insecure(args: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> Outcome<Self> {
+            build(args, keywords, ParameterSpec::build_insecure)
+        }
 
-    /// log2 of the ring degree.
-    #[getter]
-    fn log_n(&self) -> u32 {
-        self.0.log_n()
-    }
+        /// log2 of the ring degree.
+        #[getter]
+        fn log_n(&self) -> u32 {
+            self.0.log_n()
+        }
 
-    /// The most values in one ciphertext.
-    #[getter]
-    fn slots(&self) -> usize {
-        self.0.slots()
-    }
+        /// The most values in one ciphertext.
+        #[getter]
+        fn slots(&self) -> usize {
+            self.0.slots()
+        }
 
-    /// The number of rescales that a fresh ciphertext allows.
-    #[getter]
-    fn levels(&self) -> usize {
-        self.0.levels()
-    }
+        /// The number of rescales that a fresh ciphertext allows.
+        #[getter]
+        fn levels(&self) -> usize {
+            self.0.levels()
+        }
 
-    /// The bits of the scale.
-    #[getter]
-    fn scale_bits(&self) -> u32 {
-        self.0.base_scale().log2().round() as u32
-    }
+        /// The bits of the scale.
+        #[getter]
+        fn scale_bits(&self) -> u32 {
+            self.0.base_scale().log2().round() as u32
+        }
 
-    /// log2 of the whole modulus, which the security table bounds.
-    #[getter]
-    fn log_qp(&self) -> f64 {
-        self.0.log_qp()
-    }
+        /// log2 of the whole modulus, which the security table bounds.
+        #[getter]
+        fn log_qp(&self) -> f64 {
+            self.0.log_qp()
+        }
 
-    /// The level of security in bits; 0 for insecure parameters.
-    #[getter]
-    fn security(&self) -> u32 {
-        self.0.security().map_or(0, Security::bits)
-    }
+        /// The level of security in bits; 0 for insecure parameters.
+        #[getter]
+        fn security(&self) -> u32 {
+            self.0.security().map_or(0, Security::bits)
+        }
 
-    /// -log2 of a bootstrap's largest error on values in [-1, 1]; None if these parameters cannot bootstrap.
-    #[getter]
-    fn bootstrap_bits(&self) -> Option<u32> {
-        self.0.bootstrapping().map(Bootstrapping::precision_bits)
-    }
+        /// -log2 of a bootstrap's largest error on values in [-1, 1]; None if these parameters cannot bootstrap.
+        #[getter]
+        fn bootstrap_bits(&self) -> Option<u32> {
+            self.0.bootstrapping().map(Bootstrapping::precision_bits)
+        }
 
-    /// The primes of the ciphertext modulus, from the base upwards.
-    #[getter]
-    fn q_primes(&self) -> Vec<u64> {
-        self.0.primes()[self.0.prime_ids(0)].to_vec()
-    }
+        /// The primes of the ciphertext modulus, from the base upwards.
+        #[getter]
+        fn q_primes(&self) -> Vec<u64> {
+            self.0.primes()[self.0.prime_ids(0)].to_vec()
+        }
 
-    /// The special primes.
-    #[getter]
-    fn p_primes(&self) -> Vec<u64> {
-        self.0.special_primes().to_vec()
-    }
+        /// The special primes.
+        #[getter]
+        fn p_primes(&self) -> Vec<u64> {
+            self.0.special_primes().to_vec()
+        }
 
-    /// Writes the file, atomically.
-    fn save(&self, path: &Bound<'_, PyAny>) -> Outcome<()> {
-        files::save(&self.0, path)
-    }
+        fn __hash__(&self) -> u64 {
+            u128::from_le_bytes(self.0.id().to_bytes()) as u64
+        }
 
-    /// Reads what `save` wrote.
-    #[staticmethod]
-    fn load(path: &Bound<'_, PyAny>) -> Outcome<Self> {
-        files::load(path).map(Self)
+        fn __repr__(&self) -> String {
+            format!("<Parameters {}>", self.0)
+        }
     }
-
-    /// The bytes of the file.
-    fn to_bytes<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyBytes>> {
-        files::to_bytes(py, &self.0)
-    }
-
-    /// Reads what `to_bytes` gave.
-    #[staticmethod]
-    fn from_bytes(data: &Bound<'_, PyAny>) -> Outcome<Self> {
-        files::from_bytes(data).map(Self)
-    }
-
-    fn __bytes__<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyBytes>> {
-        self.to_bytes(py)
-    }
-
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<files::Reduced<'py>> {
-        files::reduce(this.as_any())
-    }
-
-    fn __hash__(&self) -> u64 {
-        u128::from_le_bytes(self.0.id().to_bytes()) as u64
-    }
-
-    fn __repr__(&self) -> String {
-        format!("<Parameters {}>", self.0)
-    }
-}
+);

@@ -2,9 +2,9 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyFrozenSet, PyTuple};
-use ringfold::compiler::analyses::{self, KeyRequirements};
 use ringfold::ir;
 use ringfold::runtime::{ReadinessDiagnostic, ReadinessReport};
+use ringfold_compile::analyses::{self, KeyRequirements};
 
 use super::{Location, Program, Type, Value, role_name};
 use crate::fault::Outcome;

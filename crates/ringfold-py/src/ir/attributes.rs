@@ -3,7 +3,7 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use ringfold::dialects::{self, Role, State, tensor_shape};
+use ringfold::dialects::{Role, State, tensor_shape};
 use ringfold::ir::{self, Attr, AttrKind, Dict, Registry};
 
 use crate::fault::{Outcome, invalid, mismatch};
@@ -116,7 +116,7 @@ impl Type {
 #[pyfunction]
 #[pyo3(signature = (role, state = None))]
 pub fn value_type(role: &str, state: Option<Bound<'_, PyAny>>) -> Outcome<Type> {
-    let bare = Type(dialects::value_type(self::role(role)?, &State::default()));
+    let bare = Type(ir::value_type(self::role(role)?, &State::default()));
     let facts = state.map(|state| state.py().get_type::<PyDict>().call1((state,))).transpose()?;
     bare.with_state(facts.as_ref().and_then(|facts| facts.cast().ok()))
 }

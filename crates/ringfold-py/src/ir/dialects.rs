@@ -3,8 +3,8 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use ringfold::ErrorKind;
-use ringfold::dialects::{Expect, Port, Signature};
 use ringfold::ir::{self, Arity, Dialect, Effect, OpRef, OperationSpec, Registry, Trait};
+use ringfold_dialects::{Expect, Port, Signature};
 
 use super::Operation;
 use crate::fault::{Outcome, invalid, mismatch};

@@ -3,8 +3,8 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use ringfold::ErrorKind;
-use ringfold::dialects::value_role;
 use ringfold::ir::{self, OpRef, Position};
+use ringfold_dialects::value_role;
 
 use super::attributes::read_attr;
 use super::dialects::write_spec;

@@ -72,12 +72,18 @@ pub(super) struct Verdict {
 impl Verdict {
     /// What `rank` tells the others of its `error`. One that came from elsewhere is passed on as it came.
     pub fn of(error: &Error, rank: usize) -> Self {
-        use ringfold_ckks::Error::{KeyMismatch, ParametersMismatch};
+        use ringfold_ckks::Error::{KeyMismatch, NotFinite, ParametersMismatch, ValueTooLarge};
         let is_misfit =
             |report: &ReadinessReport| report.has(ReadinessCode::IncompatibleEvaluationKeys);
         let own = || GroupFault::Failed {
             rank,
-            message: error.to_string(),
+            message: match error.cause() {
+                // These quote a value, which may be one that this rank was about to encrypt.
+                Some(NotFinite { .. } | ValueTooLarge { .. }) => {
+                    "it has a value that cannot be encoded; its own error says which".into()
+                }
+                _ => error.to_string(),
+            },
             is_key_mismatch: error.cause().is_some_and(is_misfit)
                 || matches!(error.cause(), Some(KeyMismatch { .. } | ParametersMismatch { .. })),
         };

@@ -100,17 +100,20 @@ impl Group {
     }
 
     /// Whether both are the same rank's end of one group.
+    #[doc(hidden)]
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
     /// This group, for use within its jobs: a job that it starts is a part of the one that is running, if one is.
     #[must_use]
+    #[doc(hidden)]
     pub fn nested(&self) -> Self {
         Self { is_nested: true, ..self.clone() }
     }
 
     /// What its [`poll`](Group::with_poll) says.
+    #[doc(hidden)]
     pub fn poll(&self) -> Result<()> {
         (self.poll)()
     }
@@ -119,6 +122,7 @@ impl Group {
     ///
     /// If any rank fails or is lost, the job fails on all of them, and the error's cause elsewhere is a
     /// [`GroupFault`](super::GroupFault). A group runs one job at a time.
+    #[doc(hidden)]
     pub fn job<T>(&self, work: impl FnOnce(&Job) -> Result<T>) -> Result<T> {
         let running = lock(&self.shared.life).running.clone();
         if let Some(post) = running.filter(|_| self.is_nested) {
@@ -157,6 +161,7 @@ impl Group {
     }
 
     /// Waits up to `wait` for the running job to end, and otherwise gives the group up: for a process that is to exit.
+    #[doc(hidden)]
     pub fn settle(&self, wait: Duration) {
         let is_busy = |life: &mut Life| life.running.is_some();
         let waited = self.shared.ended.wait_timeout_while(lock(&self.shared.life), wait, is_busy);

@@ -1,6 +1,6 @@
 //! The values of a run as a message: a container, with a checksum for each, whose bytes do not depend on the device.
 //!
-//! Numbers, tensors, ciphertexts, plaintexts and batches of those can travel. No key and no handle can.
+//! Numbers, tensors, ciphertexts, plaintexts and batches of those can travel. No key, no raw decryption and no handle can.
 
 use ringfold_ckks::{Ciphertext, Engine, Identity, Plaintext};
 use ringfold_ir::{Datum, Error, ErrorKind, Result, Tensor};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::CkksDatum;
 use crate::files::{Hex, Kind, Reader, ValueRecord, Writer};
+use crate::values::refuse_raw_decryption;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -150,9 +151,14 @@ fn open(datum: &Datum) -> Result<Open> {
         (Datum::Tensor(tensor), _) => Open::Tensor(tensor.clone()),
         (_, Some(items)) => Open::Batch(items.iter().map(open).collect::<Result<_>>()?),
         _ if datum.is_secret() => {
-            Open::Ciphertext(datum.ciphertext()?, datum.shape().map(<[usize]>::to_vec))
+            let ciphertext = datum.ciphertext()?;
+            refuse_raw_decryption(ciphertext.components(), "go to another rank")?;
+            Open::Ciphertext(ciphertext, datum.shape().map(<[usize]>::to_vec))
         }
-        _ => Open::Plaintext(datum.plaintext().map_err(|_| {
+        _ => Open::Plaintext(datum.plaintext().map_err(|fault| {
+            if fault.kind() == ErrorKind::Unsupported {
+                return fault;
+            }
             let message = format!("{datum:?} cannot go to another rank");
             Error::new(ErrorKind::Unsupported, message)
                 .note("Numbers, tensors, ciphertexts, plaintexts and batches of those can.")

@@ -44,7 +44,7 @@ pub fn write_atomically<T>(
     mode: WriteMode,
     fill: impl FnOnce(&mut dyn Write) -> Result<T>,
 ) -> Result<T> {
-    let place = Location::file(path.display().to_string(), 0, 0);
+    let place = Location::of_path(path);
     let failed = |cause| write_error(cause).at(&place);
     let fill = |file: &File| {
         let mut out = BufWriter::with_capacity(if mode.is_private { 0 } else { 1 << 16 }, file);

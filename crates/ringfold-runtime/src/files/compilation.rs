@@ -74,7 +74,7 @@ pub fn add_compilation(
 ) -> Result<()> {
     // Loading verifies, so a Program that breaks a rule would give a file that cannot be opened.
     compilation.program.verify_structure()?;
-    let options = PrintOptions { locations: true, ..PrintOptions::default() };
+    let options = PrintOptions::default().with_locations(true);
     writer.add_bytes([prefix, PROGRAM].concat(), compilation.program.to_text_with(options));
     writer.add_bytes([prefix, ENTRY].concat(), compilation.entry().to_owned());
 

@@ -189,6 +189,7 @@ impl KeyFile {
     }
 
     /// The keys of `reader`.
+    #[doc(hidden)]
     pub fn new(reader: Reader<'static>) -> Result<Self> {
         reader.expect(Kind::EvaluationKeys)?;
         Ok(Self { index: Index::read(&reader, None)?, reader })
@@ -196,6 +197,7 @@ impl KeyFile {
 
     /// This file without the keys that `wanted` does not list.
     #[must_use]
+    #[doc(hidden)]
     pub fn only(mut self, wanted: &KeyPlan) -> Self {
         if let Some(Index { plan, .. }) = &mut self.index {
             let (all, kinds) = (plan.clone(), wanted.iter().collect::<BTreeMap<_, _>>());
@@ -208,6 +210,7 @@ impl KeyFile {
     }
 
     /// All the keys, each checked now. Those beyond `kept` bytes are then dropped, and read again at every use.
+    #[doc(hidden)]
     pub fn into_keys(self, mut kept: u64) -> Result<EvaluationKeys> {
         let (file, mut keys) = (Arc::new(self), EvaluationKeys::new());
         let Some(index) = &file.index else { return Ok(keys) };

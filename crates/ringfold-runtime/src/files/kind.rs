@@ -18,6 +18,7 @@ macro_rules! kinds {
             }
 
             /// The kind with this name.
+            #[doc(hidden)]
             pub fn from_name(name: &str) -> Option<Self> {
                 match name { $($name => Some(Self::$kind),)* _ => None }
             }

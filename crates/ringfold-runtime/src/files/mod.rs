@@ -45,18 +45,21 @@ const CHECKSUMS: &str = "checksums";
 /// The longest header, as in every safetensors reader.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
-/// Something that has a file of its own.
+/// Something that has a file of its own. Only Ringfold's types implement it.
 pub trait Stored: Sized {
     /// The kind of that file.
     const KIND: Kind;
 
     /// The file's content, not yet produced.
+    #[doc(hidden)]
     fn writer(&self) -> Result<Writer<'_>>;
 
     /// The value in a file that is known to be of this kind. Callers use [`Stored::from_reader`].
+    #[doc(hidden)]
     fn read(reader: &Reader<'_>) -> Result<Self>;
 
     /// The value in `reader`, after a check of its kind and of every checksum.
+    #[doc(hidden)]
     fn from_reader(reader: &Reader<'_>) -> Result<Self> {
         reader.whole(Self::KIND, Self::read)
     }
@@ -90,9 +93,11 @@ pub trait OnDevice: Sized {
     const KIND: Kind;
 
     /// As [`Stored::writer`].
+    #[doc(hidden)]
     fn writer_on(&self, engine: Option<&Engine>) -> Result<Writer<'_>>;
 
     /// As [`Stored::read`]. A file of other parameters than `engine`'s is refused before its tensors are read.
+    #[doc(hidden)]
     fn read_on(reader: &Reader<'_>, engine: Option<&Engine>) -> Result<Self>;
 
     /// As [`Stored::load`].

@@ -126,6 +126,7 @@ impl ValueRecord {
 
 /// A ciphertext or a plaintext, with what its slots stand for. Its file is also that of the bare value.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Shaped<T> {
     /// The ciphertext or the plaintext.
     pub value: T,
@@ -133,6 +134,13 @@ pub struct Shaped<T> {
     pub shape: Option<Vec<usize>>,
     /// Whether the imaginary parts belong to the values.
     pub is_complex: bool,
+}
+
+impl<T> Shaped<T> {
+    /// `value`, whose slots hold a tensor of `shape`.
+    pub fn new(value: T, shape: Option<Vec<usize>>, is_complex: bool) -> Self {
+        Self { value, shape, is_complex }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -151,6 +159,8 @@ pub trait Value: Sized {
     #[doc(hidden)]
     fn parameters(&self) -> &Parameters;
     #[doc(hidden)]
+    fn parts(&self) -> &[Polynomial];
+    #[doc(hidden)]
     fn add_to<'a>(&'a self, writer: &mut Writer<'a>, engine: &Engine) -> ValueRecord;
     #[doc(hidden)]
     fn restore(record: &ValueRecord, reader: &Reader<'_>, engine: &Engine) -> Result<Self>;
@@ -161,6 +171,10 @@ impl Value for Ciphertext {
 
     fn parameters(&self) -> &Parameters {
         self.parameters()
+    }
+
+    fn parts(&self) -> &[Polynomial] {
+        self.components()
     }
 
     fn add_to<'a>(&'a self, writer: &mut Writer<'a>, engine: &Engine) -> ValueRecord {
@@ -179,6 +193,10 @@ impl Value for Plaintext {
         self.polynomial().parameters()
     }
 
+    fn parts(&self) -> &[Polynomial] {
+        std::slice::from_ref(self.polynomial())
+    }
+
     fn add_to<'a>(&'a self, writer: &mut Writer<'a>, engine: &Engine) -> ValueRecord {
         ValueRecord::add_plaintext(writer, VALUE, self, engine)
     }
@@ -193,6 +211,7 @@ fn value_writer<'a, T: Value>(
     (shape, complex): (Option<Vec<usize>>, bool),
     engine: Option<&Engine>,
 ) -> Result<Writer<'a>> {
+    crate::values::refuse_raw_decryption(value.parts(), "be stored")?;
     let (parameters, mut writer) = (value.parameters().clone(), Writer::new(T::KIND));
     let value = value.add_to(&mut writer, &engine_for(&parameters, engine)?);
     let parameters = StoredParameters(parameters);

@@ -5,6 +5,7 @@
 
 mod groups;
 mod keys;
+mod needs;
 mod operations;
 mod report;
 
@@ -13,8 +14,8 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{OpRef, Program, Result};
 use rustc_hash::FxHashSet;
 
-pub use keys::required_keys;
 pub(crate) use keys::{changes_secret, public_key_fault};
+pub use needs::required_keys;
 pub use report::{ReadinessCode, ReadinessDiagnostic, ReadinessReport};
 
 use self::ReadinessCode::*;

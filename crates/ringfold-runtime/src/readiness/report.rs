@@ -180,6 +180,7 @@ impl ReadinessReport {
 
     /// This report with the faults of `error` too, which something else has found in the program.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_faults(self, error: &Error) -> Self {
         let more = ReadinessDiagnostic::from_error(ReadinessCode::InvalidExecutableGraph, error);
         Self::new(&self.entry, self.diagnostics.into_iter().chain(more))

@@ -21,6 +21,7 @@ impl LazyMaterial {
     }
 
     /// What `datum` stands for if it is lazy, and otherwise `datum` itself.
+    #[doc(hidden)]
     pub fn resolve(datum: Datum) -> Result<Datum> {
         let Some(lazy) = datum.downcast::<Self>() else { return Ok(datum) };
         if let Some(loaded) = lazy.loaded.get() {

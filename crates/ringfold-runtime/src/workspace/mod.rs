@@ -1,8 +1,8 @@
 //! The live things beside a Program: data, keys, the engine, and its user's extensions.
 
-mod backend;
 mod handlers;
 mod lazy;
+mod operation_backend;
 mod references;
 
 use std::any::{Any, TypeId};
@@ -16,9 +16,9 @@ use ringfold_ir::interp::{Interpreter, Limits, MethodTable};
 use ringfold_ir::pass::CompileWorkspace;
 use ringfold_ir::{Binding, Bindings, Datum, Error, ErrorKind, OpRef, Result};
 
-pub use backend::Backend;
 pub(crate) use handlers::is_built_in;
 pub use lazy::LazyMaterial;
+pub use operation_backend::OperationBackend;
 pub use references::{MaterialProvider, prepare_material_bindings};
 pub(crate) use references::{Source, is_key_reference};
 
@@ -47,7 +47,7 @@ pub struct Workspace {
     public_key: Option<PublicKey>,
     entries: CompileWorkspace,
     overlays: Vec<MethodTable<Datum>>,
-    backends: Vec<Backend>,
+    backends: Vec<OperationBackend>,
     limits: Limits,
     residency: Residency,
     cache: Arc<Cache>,
@@ -55,7 +55,7 @@ pub struct Workspace {
 
 impl Workspace {
     /// The keys that the runtime reads. Each has a setter of its own.
-    pub const KEYS: [&str; 9] = [
+    pub(crate) const KEYS: [&str; 9] = [
         "materials",
         "resources",
         "material_resolver",
@@ -68,6 +68,7 @@ impl Workspace {
     ];
 
     /// The method-table key of [`Workspace::extension_tables`].
+    #[doc(hidden)]
     pub const TABLE_KEY: &str = "workspace";
 
     /// A workspace with nothing in it.
@@ -186,18 +187,20 @@ impl Workspace {
     }
 
     /// Adds a back end. It runs the operations that the pass `select-implementations` gives it.
-    pub fn add_backend(&mut self, backend: Backend) -> &mut Self {
+    pub fn add_operation_backend(&mut self, backend: OperationBackend) -> &mut Self {
         self.backends.push(backend);
         self
     }
 
     /// Sets what runs keep in memory. The default is everything.
+    #[doc(hidden)]
     pub fn set_residency(&mut self, residency: Residency) -> &mut Self {
         self.residency = residency;
         self
     }
 
     /// What runs keep in memory.
+    #[doc(hidden)]
     pub fn residency(&self) -> &Residency {
         &self.residency
     }
@@ -254,6 +257,7 @@ impl Workspace {
     }
 
     /// How many results of public work have been computed and kept, here and in the clones that share them.
+    #[doc(hidden)]
     pub fn public_work(&self) -> usize {
         self.cache.computed()
     }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use ringfold_ckks::{Backend, EvaluationKeys, KeyKind};
+use ringfold_compile::key_kind;
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::{core, rns};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
@@ -38,15 +39,7 @@ impl Source<'_> {
         match symbol {
             PUBLIC_KEY => Some(Self::PublicKey),
             rns::PARAMETERS_SYMBOL => Some(Self::Engine),
-            _ => Key::from_symbol(symbol).map(|key| Self::EvaluationKey(Self::kind(key))),
-        }
-    }
-
-    pub fn kind(key: Key) -> KeyKind {
-        match key {
-            Key::Rotation(step) => KeyKind::Rotation(step),
-            Key::Relinearization => KeyKind::Relinearization,
-            Key::Conjugation => KeyKind::Conjugation,
+            _ => Key::from_symbol(symbol).map(|key| Self::EvaluationKey(key_kind(key))),
         }
     }
 }
@@ -93,6 +86,7 @@ impl Workspace {
     }
 
     /// The materials, with those of `program` that are lazy or need the resolver resolved now: what a compilation takes.
+    #[doc(hidden)]
     pub fn resolve_materials(&self, program: &Program) -> Result<Bindings> {
         let mut resolved = Bindings::new();
         for op in
@@ -201,7 +195,7 @@ pub fn prepare_material_bindings(
         {
             continue;
         }
-        let key = Key::from_symbol(symbol).and_then(|key| keys?.get(Source::kind(key)));
+        let key = Key::from_symbol(symbol).and_then(|key| keys?.get(key_kind(key)));
         let key = key.cloned().map(Datum::from_switching_key).map(Ok);
         let mut provided =
             providers.iter().filter_map(|provide| provide(symbol, kind.as_deref()).transpose());

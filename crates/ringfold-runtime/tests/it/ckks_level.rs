@@ -256,3 +256,18 @@ fn arguments_that_do_not_fit_are_refused_by_name() {
         [2, 4]
     );
 }
+
+/// The dialect plans the keys and the scheme uses them, and neither crate can see the other's rule.
+#[test]
+fn the_dialect_and_the_scheme_split_a_transform_alike() {
+    for mask in 1..1u32 << 13 {
+        let steps: Vec<i64> =
+            (0..13).filter(|bit| mask >> bit & 1 == 1).map(|bit| 3 * bit - 18).collect();
+        let baby_count = 1 + mask as usize % 7;
+        let plain = ringfold_ckks::LinearTransformPlan::new(&steps, baby_count).unwrap();
+        for (is_chained, plan) in [(false, plain.clone()), (true, plain.chained())] {
+            let split = ckks::Split { baby_count, is_chained };
+            assert_eq!(split.rotations(&steps), plan.rotation_steps(), "{split:?} of {steps:?}");
+        }
+    }
+}

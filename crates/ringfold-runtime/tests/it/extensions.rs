@@ -7,7 +7,9 @@ use ringfold_dialects::{ckks, fusion};
 use ringfold_ir::interp::MethodTable;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Datum, Error, ErrorKind, OpRef, Result};
-use ringfold_runtime::{Backend, CkksDatum, ReadinessCode, Runnable, Workspace, ckks_error};
+use ringfold_runtime::{
+    CkksDatum, OperationBackend, ReadinessCode, Runnable, Workspace, ckks_error,
+};
 
 use crate::fixture::{Client, X, Y, clear, each, function};
 use crate::lowering::fused_doubling;
@@ -107,11 +109,13 @@ fn a_pass_selects_among_back_ends_by_operation_and_by_region() {
     let mut workspace = client.workspace(&plain);
     let has_sum = |region: OpRef<'_>| region.walk().any(|op| op.name() == ckks::ADD);
     workspace
-        .add_backend(
-            Backend::new("first").operation(ckks::ADD, times(3)).regions_if(|_| false, times(0)),
+        .add_operation_backend(
+            OperationBackend::new("first")
+                .operation(ckks::ADD, times(3))
+                .regions_if(|_| false, times(0)),
         )
-        .add_backend(
-            Backend::new("second")
+        .add_operation_backend(
+            OperationBackend::new("second")
                 .operation(ckks::ADD, times(0))
                 .operation("acme.op", times(5))
                 .regions_if(has_sum, times(7)),
@@ -126,7 +130,7 @@ fn a_pass_selects_among_back_ends_by_operation_and_by_region() {
         [(plain, &["second", "first"][..], 15.0), (fused_doubling(), &["second"], 7.0)]
     {
         let mut compilation = Compilation::new(program);
-        workspace.offer_backends(&mut compilation);
+        workspace.offer_operation_backends(&mut compilation);
         let selected = pass_table()
             .pipeline("select-implementations")
             .unwrap()

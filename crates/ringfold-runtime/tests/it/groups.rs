@@ -5,8 +5,13 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::thread::sleep;
 use std::time::Duration;
 
-use ringfold_ir::{Error, ErrorKind, Result};
-use ringfold_runtime::collectives::{Arrival, Group, GroupFault, Job, MAX_FRAME_BYTES, Transport};
+use ringfold_ckks::{Engine, ParameterSpec};
+use ringfold_ir::{Datum, Error, ErrorKind, Result};
+use ringfold_runtime::CkksDatum;
+use ringfold_runtime::collectives::{
+    Arrival, Group, GroupFault, Job, MAX_FRAME_BYTES, Transport, Values,
+};
+use ringfold_runtime::files::Stored;
 
 const SHORT: Duration = Duration::from_millis(600);
 
@@ -87,6 +92,18 @@ fn an_error_reaches_ranks_that_wait_work_or_have_ended_and_the_group_goes_on() {
 }
 
 #[test]
+fn a_value_that_cannot_be_encoded_is_quoted_only_on_its_own_rank() {
+    let messages = Group::on_threads(2, |group| {
+        let fault = ringfold_ckks::Error::NotFinite { index: 4321, value: f64::INFINITY };
+        let work =
+            || if group.rank() == 1 { Err(ringfold_runtime::ckks_error(fault)) } else { Ok(()) };
+        group.job(|_| work()).unwrap_err().to_string()
+    });
+    assert!(messages[1].contains("4321"), "{}", messages[1]);
+    assert!(messages[0].starts_with("rank 1 failed") && !messages[0].contains("4321"));
+}
+
+#[test]
 fn a_panic_reaches_the_others() {
     Group::on_threads(2, |group| {
         let job = || group.job(|job| if job.rank() == 1 { panic!("a bug") } else { Ok(()) });
@@ -160,5 +177,27 @@ fn ranks_that_are_out_of_step_do_not_hang() {
             let fault = group.with_timeout(SHORT).job(work).unwrap_err().to_string();
             assert!(fault.contains(expected), "{fault}");
         });
+    }
+}
+
+#[test]
+fn a_raw_decryption_does_not_travel() {
+    let engine = Engine::new(&ParameterSpec::from_levels(13, 1, 30).build().unwrap());
+    let (secret, encoded) =
+        (engine.generate_secret_key().unwrap(), engine.encode(&[1.0], 0, 1e9).unwrap());
+    let ciphertext = engine.encrypt(&encoded, &secret).unwrap();
+    let raw = engine.decrypt(&ciphertext, &secret).unwrap();
+    let carrier = engine.add_plaintext(&ciphertext, &raw).unwrap();
+    let write = |datum| Values::new(Some(&engine)).write(&[datum]).map(drop);
+    write(Datum::from_plaintext(encoded)).unwrap();
+    write(Datum::from_ciphertext(ciphertext)).unwrap();
+    for refused in [
+        raw.to_bytes().map(drop),
+        carrier.to_bytes().map(drop),
+        Datum::from_plaintext(raw.clone()).plaintext().map(drop),
+        write(Datum::from_plaintext(raw)),
+        write(Datum::from_ciphertext(carrier)),
+    ] {
+        assert!(refused.unwrap_err().message().contains("raw decryption"));
     }
 }

@@ -99,7 +99,8 @@ fn one_function_mixes_every_level_and_a_vendor_operation() {
     );
     let client = Client::new();
     let mut workspace = client.workspace(&program);
-    workspace.set_resource("cpu", 0).set_handler("acme.double", |_, operands, workspace| {
+    workspace.set_resource("cpu", Datum::from_backend(ringfold_ckks::Backend::Cpu));
+    workspace.set_handler("acme.double", |_, operands, workspace| {
         let doubled = workspace.engine().unwrap().multiply_integer(&operands[0].ciphertext()?, 2);
         Ok(vec![Datum::from_ciphertext(doubled.unwrap())])
     });

@@ -6,11 +6,12 @@
 use std::time::Instant;
 
 use ringfold_ckks::{Backend, Engine, Parameters};
+use ringfold_compile::passes::is_on_residues;
 use ringfold_compile::{as_argument, passes, recorded_parameters};
-use ringfold_dialects::{ntt, rns};
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Datum, Error, ErrorKind, OpRef, Result, Tensor};
 use ringfold_runtime::{CkksDatum, Workspace, ckks_error, link, required_keys};
+use zeroize::Zeroizing;
 
 use super::calls::Calls;
 use super::say;
@@ -24,10 +25,6 @@ const SPOILED: f64 = 1.0 / 64.0;
 pub(super) struct AsWritten<'a> {
     source: &'a Compilation,
     parameters: Parameters,
-}
-
-fn is_on_residues(op: OpRef<'_>) -> bool {
-    [rns::DIALECT, rns::EXTENSION, ntt::DIALECT].contains(&op.dialect())
 }
 
 impl<'a> AsWritten<'a> {
@@ -79,12 +76,15 @@ impl<'a> AsWritten<'a> {
             }
             let ciphertext = result.ciphertext()?;
             let plaintext = engine.decrypt(&ciphertext, &secret).map_err(ckks_error)?;
-            let slots = engine.decode_complex(&plaintext).map_err(ckks_error)?;
-            let real: Vec<_> = slots.iter().map(|slot| slot.re).collect();
+            let mut slots = engine.decode_complex(&plaintext).map_err(ckks_error)?;
+            let real = Zeroizing::new(slots.iter().map(|slot| slot.re).collect::<Vec<_>>());
             let allowed = real.iter().fold(1.0, |most: f64, x| most.max(SPOILED * x.abs()));
             let bits = self.parameters.log_q(ciphertext.depth()) - ciphertext.scale().log2();
             let room = (bits - 1.0).exp2();
-            if slots.iter().any(|slot| slot.re.abs() >= room || slot.im.abs() > allowed) {
+            let is_spoiled =
+                slots.iter().any(|slot| slot.re.abs() >= room || slot.im.abs() > allowed);
+            ringfold_ckks::wipe(&mut slots);
+            if is_spoiled {
                 let message = "the result shows overflow, or is drowned in noise";
                 return Err(Error::new(ErrorKind::Range, message));
             }

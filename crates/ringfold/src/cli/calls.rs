@@ -124,7 +124,7 @@ impl Calls {
     }
 
     pub(super) fn read(path: &Path, Inputs { arguments, columns }: &Inputs) -> Result<Self> {
-        let whole = Location::file(path.display().to_string(), 0, 0);
+        let whole = Location::of_path(path);
         let count: Option<usize> = arguments
             .iter()
             .map(Argument::count)

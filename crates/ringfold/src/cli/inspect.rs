@@ -190,7 +190,7 @@ impl fmt::Display for Facts {
 }
 
 pub(super) fn main(Arguments { path, json }: &Arguments) -> Result<()> {
-    let whole = Location::file(path.display().to_string(), 0, 0);
+    let whole = Location::of_path(path);
     let facts = Facts::of(path).map_err(|fault| fault.at(&whole))?;
     if *json { print(Json::Object(facts.0)) } else { print(facts) }
 }

@@ -54,11 +54,8 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
     if flags.examples.is_some() || !flags.ranges.is_empty() {
         flags.options(1)?.goal(&flags.examples(&source)?).store(&mut source);
     }
-    let form = PrintOptions {
-        generic: arguments.generic,
-        locations: arguments.locations,
-        ..PrintOptions::default()
-    };
+    let form =
+        PrintOptions::default().with_generic(arguments.generic).with_locations(arguments.locations);
     if !pipeline.passes().is_empty() {
         source = pipeline.run_observed(&source, |compilation, report| {
             if arguments.print_after_all {

@@ -57,7 +57,7 @@ impl OutputFlag {
         } else {
             return Ok(());
         };
-        Err(Error::new(ErrorKind::Io, cause).at(&Location::file(path.display().to_string(), 0, 0)))
+        Err(Error::new(ErrorKind::Io, cause).at(&Location::of_path(path)))
     }
 
     /// Writes the file, if one is named. It has its old content or the new, whole.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ringfold_ckks::{Engine, PublicKey};
-use ringfold_compile::Bytes;
+use ringfold_compile::{Bytes, Counted};
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 use serde_json::json;
 
@@ -103,10 +103,6 @@ pub(super) struct Decrypt {
     json: bool,
 }
 
-fn place(path: &Path) -> Location {
-    Location::file(path.display().to_string(), 0, 0)
-}
-
 /// Refuses, before any work is done, an output that has no folder, or that is an input or another output.
 pub(super) fn check_outputs(outputs: &[&PathBuf], inputs: &[&PathBuf]) -> Result<()> {
     let resolved = |path: &Path| {
@@ -127,7 +123,7 @@ pub(super) fn check_outputs(outputs: &[&PathBuf], inputs: &[&PathBuf]) -> Result
                 continue;
             }
         };
-        return Err(Error::new(ErrorKind::Io, cause).at(&place(output)));
+        return Err(Error::new(ErrorKind::Io, cause).at(&Location::of_path(output)));
     }
     Ok(())
 }
@@ -135,10 +131,6 @@ pub(super) fn check_outputs(outputs: &[&PathBuf], inputs: &[&PathBuf]) -> Result
 pub(super) fn wrote(path: &Path, what: impl std::fmt::Display) {
     let size = Bytes(path.metadata().map_or(0, |file| file.len()));
     say(format_args!("Wrote {} ({size}): {what}", path.display()));
-}
-
-pub(super) fn samples(count: usize) -> String {
-    format!("{count} sample{}", if count == 1 { "" } else { "s" })
 }
 
 pub(super) fn compile(arguments: &Compile) -> Result<()> {
@@ -171,7 +163,7 @@ pub(super) fn keygen(arguments: &Keygen) -> Result<()> {
     let plan = plan.load()?;
     if secret_key.is_file() && !force {
         return Err(Error::new(ErrorKind::Io, "the file exists, and was left as it is")
-            .at(&place(secret_key))
+            .at(&Location::of_path(secret_key))
             .note(
                 "Give another name, or pass --force to overwrite it and lose what it decrypts.",
             ));
@@ -237,7 +229,8 @@ pub(super) fn decrypt(arguments: &Decrypt) -> Result<()> {
     let client = Client::with_secret_key_file(plan.load()?, secret_key)?;
     let plan = client.plan();
     let encrypted = Encrypted::load_for(input, plan)?;
-    let results = client.decrypt_all(&encrypted).map_err(|fault| fault.at(&place(input)))?;
+    let results =
+        client.decrypt_all(&encrypted).map_err(|fault| fault.at(&Location::of_path(input)))?;
     if let Some(left) = client.decryptions_left() {
         say(format_args!("note: the results are flooded; decryptions left for this key: {left}"));
     }
@@ -252,4 +245,8 @@ pub(super) fn decrypt(arguments: &Decrypt) -> Result<()> {
         (false, false) => print(outputs.to_text(plan.tolerance()).trim_end()),
         (false, true) => Ok(()),
     }
+}
+
+pub(super) fn samples(count: usize) -> Counted {
+    Counted(count, "sample")
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
-use ringfold_compile::{Figure, Interval};
+use ringfold_compile::{Counted, Figure, Interval};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use serde_json::json;
 
@@ -185,14 +185,12 @@ fn run_compiled(arguments: &Arguments, model: &Model, input: &Calls) -> Result<R
     if arguments.debug {
         say(format_args!("{}\n", model.debug(&input.calls[0])?));
     }
-    let plural = if samples == 1 { "" } else { "s" };
+    let counted = Counted(samples, "sample");
     if arguments.backend == Backend::Simulate {
-        say(format_args!("Simulating {samples} sample{plural}"));
+        say(format_args!("Simulating {counted}"));
         model.simulate_all(&input.calls)
     } else {
-        say(format_args!(
-            "Making keys, then encrypting, evaluating and decrypting {samples} sample{plural}"
-        ));
+        say(format_args!("Making keys, then encrypting, evaluating and decrypting {counted}"));
         let bar = progress_bar(samples);
         model.run_all(&input.calls, |done| {
             bar.set_position(done as u64);

@@ -13,7 +13,7 @@ use ringfold_ir::{Error, ErrorKind, Location, Program, Result, Tensor};
 use ringfold_runtime::files::Reader;
 
 use super::calls::{COLUMNS, Calls, Inputs};
-use crate::{Model, Options, data, ir, onnx};
+use crate::{Model, Options, Source, ir, onnx};
 
 /// In a list of passes, the whole default pipeline.
 pub(super) const DEFAULT: &str = "default";
@@ -65,27 +65,21 @@ impl ModelFlags {
         let message =
             format!("the model is compiled already, so {} cannot apply", given.join(", "));
         Err(Error::new(ErrorKind::Input, message)
-            .at(&Location::file(self.path.display().to_string(), 0, 0))
+            .at(&Location::of_path(&self.path))
             .note("Compile its source again, or leave that out."))
     }
 
     /// The model with its materials and its entry.
     pub(super) fn load(&self) -> Result<Compilation> {
-        let is_onnx =
-            self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
-        let mut compilation = if is_onnx {
-            self.onnx()?
-        } else if !self.shapes.is_empty() || !self.public.is_empty() {
+        let text = || {
+            if self.shapes.is_empty() && self.public.is_empty() {
+                return self.program();
+            }
             let message = "--shape and --public are for ONNX models; IR text has them on its types";
-            return Err(Error::new(ErrorKind::Input, message));
-        } else {
-            Compilation::new(self.program()?)
+            Err(Error::new(ErrorKind::Input, message))
         };
-        let beside =
-            Some(self.path.with_extension("safetensors")).filter(|path| !is_onnx && path.is_file());
-        if let Some(path) = self.materials.clone().or(beside) {
-            compilation.material_bindings.extend(data::read_materials(path)?);
-        }
+        let compilation =
+            Source::read(&self.path, self.materials.as_deref(), || self.onnx(), text)?;
         Ok(compilation.with_entry(&self.entry))
     }
 

@@ -26,6 +26,7 @@ const MAX_SAMPLES: usize = 10_000_000;
 
 /// What a data file holds.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Samples {
     /// One or more samples of one shape, each with its place in the file.
     Rows(Vec<(Location, Tensor)>),

@@ -36,7 +36,7 @@ impl Allowance {
             None => self.spent.fetch_update(Ordering::SeqCst, Ordering::SeqCst, after).is_ok(),
             Some(path) => self.enter(path, count, after).map_err(|cause| {
                 Error::new(ErrorKind::Io, format!("cannot count this decryption: {cause}"))
-                    .at(&Location::file(path.display().to_string(), 0, 0))
+                    .at(&Location::of_path(path))
             })?,
         };
         if is_allowed {

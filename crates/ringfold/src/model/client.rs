@@ -15,7 +15,8 @@ use ringfold_runtime::{ckks_error, side_by_side};
 
 use super::allowance::Allowance;
 use super::encrypted::Part;
-use super::{ClientPlan, Encrypted, Presentation};
+use super::encrypted::Presentation;
+use super::{ClientPlan, Encrypted};
 use crate::files::read_secret_key;
 
 /// Imaginary parts hold only noise. This many tolerances of it mean that the result is spoiled.
@@ -32,6 +33,15 @@ pub struct Client {
     allowance: Option<Allowance>,
     /// The most bytes of evaluation keys that stay in memory, if not all may.
     kept_keys: Option<u64>,
+}
+
+/// The client of the model whose client file is at `path`, with `secret_key` or else a new one.
+pub fn load_client(path: impl AsRef<Path>, secret_key: Option<SecretKey>) -> Result<Client> {
+    let plan = ClientPlan::load(path)?;
+    match secret_key {
+        Some(secret) => Client::with_secret_key(plan, secret),
+        None => Client::new(plan),
+    }
 }
 
 impl Client {

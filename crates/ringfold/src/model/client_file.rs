@@ -119,7 +119,7 @@ impl ClientPlan {
 
     /// Reads a client file, or the plan in a compiled model's file. Insecure parameters are refused.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let place = Location::file(path.as_ref().display().to_string(), 0, 0);
+        let place = Location::of_path(path.as_ref());
         Self::load_insecure(path)?.secure().map_err(|fault| fault.at(&place))
     }
 
@@ -137,7 +137,7 @@ impl ClientPlan {
             };
             Self::parse(&text)
         };
-        read().map_err(|fault| fault.at(&Location::file(path.display().to_string(), 0, 0)))
+        read().map_err(|fault| fault.at(&Location::of_path(path)))
     }
 
     /// Reads the text of a client file. Insecure parameters are refused.

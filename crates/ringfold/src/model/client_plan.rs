@@ -109,6 +109,7 @@ impl ClientPlan {
     }
 
     /// What [`Options::with_convention`](super::Options::with_convention) was given.
+    #[doc(hidden)]
     pub fn convention(&self) -> Option<&serde_json::Value> {
         self.convention.as_ref()
     }

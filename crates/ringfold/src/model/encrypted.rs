@@ -87,18 +87,20 @@ impl Encrypted {
     }
 
     /// How the arguments were given.
+    #[doc(hidden)]
     pub fn presentation(&self) -> Presentation {
         self.presentation
     }
 
     /// Records how the arguments were given.
     #[must_use]
+    #[doc(hidden)]
     pub fn presented(self, has_rows: bool, is_torch: bool) -> Self {
         Self { presentation: Presentation { has_rows, is_torch }, ..self }
     }
 
     /// Reads the file at `path`, and refuses one of another model than `plan`'s before it reads any ciphertext.
-    pub fn load_for(path: impl AsRef<Path>, plan: &ClientPlan) -> Result<Self> {
+    pub(crate) fn load_for(path: impl AsRef<Path>, plan: &ClientPlan) -> Result<Self> {
         let reader = Reader::open(path.as_ref())?;
         reader.whole(Kind::Encrypted, |reader| {
             let Description { model_id, are_results, .. } = reader.description()?;

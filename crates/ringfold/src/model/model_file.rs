@@ -172,6 +172,11 @@ impl Model {
     }
 }
 
+/// Reads a compiled model, as [`Model::load`] does.
+pub fn load(path: impl AsRef<Path>) -> Result<Model> {
+    Model::load(path)
+}
+
 impl Stored for Model {
     const KIND: Kind = Kind::Model;
 

@@ -1,28 +1,14 @@
-//! What is compiled, and what is asked of it.
+//! What is asked of a compilation.
 
 use std::sync::Arc;
 
 use ringfold_ckks::{Parameters, Security};
 use ringfold_compile::{Batch, ClearExtensions, Flooding, Goal, Interval};
 use ringfold_ir::pass::{Compilation, Pipeline};
-use ringfold_ir::{Program, Result, Tensor};
+use ringfold_ir::{Result, Tensor};
 use ringfold_runtime::Workspace;
 
-/// A Program with its materials: what every front end gives.
-#[derive(Clone)]
-pub struct Source(Compilation);
-
-impl From<Compilation> for Source {
-    fn from(compilation: Compilation) -> Self {
-        Self(compilation)
-    }
-}
-
-impl From<Program> for Source {
-    fn from(program: Program) -> Self {
-        Self(Compilation::new(program))
-    }
-}
+use super::Source;
 
 /// The choices that a user may make. The default leaves all of them to the compiler.
 #[derive(Clone, Default)]
@@ -67,7 +53,12 @@ impl Options {
         self
     }
 
-    /// Sets how many samples share the ciphertexts of one run.
+    /// Has at least `size` samples share the ciphertexts of one run.
+    pub fn with_batch_size(self, size: usize) -> Self {
+        self.with_batch(Batch::Size(size))
+    }
+
+    /// Sets how many samples share the ciphertexts of one run, or has the compiler choose that for a number of rows.
     pub fn with_batch(mut self, batch: Batch) -> Self {
         self.goal.batch = batch;
         self
@@ -80,6 +71,7 @@ impl Options {
     }
 
     /// Keeps a front end's own note on how the model is called. Clients see it, so it must hold no weight.
+    #[doc(hidden)]
     pub fn with_convention(self, convention: serde_json::Value) -> Self {
         Self { convention: Some(convention), ..self }
     }

@@ -2,16 +2,16 @@
 
 use ringfold_compile::{ClearRun, passes};
 use ringfold_ir::pass::{Compilation, Pipeline};
-use ringfold_ir::{Bindings, Result, Tensor};
+use ringfold_ir::{Result, Tensor};
 use ringfold_runtime::source_readiness;
 
 use super::{Options, Source};
 
 /// A source program that is linked to its clear meanings. It needs no compilation, examples or keys.
+#[doc(hidden)]
 pub struct Reference {
     run: ClearRun,
-    entry: String,
-    materials: Bindings,
+    linked: Compilation,
 }
 
 impl Reference {
@@ -28,19 +28,23 @@ impl Reference {
 
     /// Links a source that has been through the reading passes.
     pub(super) fn of_read(read: &Compilation) -> Result<Self> {
-        let (entry, materials) = (read.entry().into(), read.material_bindings.clone());
-        Ok(Self { run: ClearRun::new(read)?, entry, materials })
+        Ok(Self { run: ClearRun::new(read)?, linked: read.clone() })
+    }
+
+    /// What was linked, with the user's handlers.
+    pub(super) fn linked(&self) -> &Compilation {
+        &self.linked
     }
 
     /// What was linked, without the user's handlers.
     pub(super) fn compilation(&self) -> Compilation {
         Compilation::new(self.program().clone())
-            .with_entry(&self.entry)
-            .with_materials(self.materials.clone())
+            .with_entry(self.linked.entry())
+            .with_materials(self.linked.material_bindings.clone())
     }
 
     pub(super) fn program(&self) -> &ringfold_ir::Program {
-        self.run.program()
+        &self.linked.program
     }
 
     /// The results of one call.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use ringfold_ckks::{KeyKind, Security};
-use ringfold_compile::{Bytes, Calibration, Figure, Packing, Plan, Ranges};
+use ringfold_compile::{Bytes, Calibration, Counted, Figure, Packing, Plan, Ranges};
 use ringfold_ir::Tensor;
 use serde::{Deserialize, Serialize};
 
@@ -105,6 +105,8 @@ impl fmt::Display for Report {
             ranges,
             ..
         } = self;
+        let (levels, rotations) = (Counted(*levels, "level"), Counted(*rotations, "rotation"));
+        let rotation_keys = Counted(*rotation_keys, "rotation key");
         let security = if self.security == 0 {
             "INSECURE".into()
         } else {
@@ -112,18 +114,14 @@ impl fmt::Display for Report {
         };
         writeln!(
             f,
-            "parameters  N = 2^{log_n}, {levels} levels, scale 2^{scale_bits}, log QP = {log_qp}, {security}"
+            "parameters  N = 2^{log_n}, {levels}, scale 2^{scale_bits}, log QP = {log_qp}, {security}"
         )?;
         writeln!(f, "device      {}", self.device)?;
+        writeln!(f, "keys        {:.1} MB, with {rotation_keys}", self.key_bytes as f64 / 1e6)?;
         writeln!(
             f,
-            "keys        {:.1} MB, with {rotation_keys} rotation keys",
-            self.key_bytes as f64 / 1e6
-        )?;
-        writeln!(
-            f,
-            "one run     {batch_size} in a batch, {rotations} rotations, {} bootstraps, about {} s on one processor thread and {} of memory",
-            self.bootstraps,
+            "one run     {batch_size} in a batch, {rotations}, {}, about {} s on one processor thread and {} of memory",
+            Counted(self.bootstraps, "bootstrap"),
             Figure(self.predicted_seconds),
             Bytes(self.memory_bytes)
         )?;

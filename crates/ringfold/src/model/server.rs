@@ -46,7 +46,7 @@ impl Server {
     }
 
     /// Where it evaluates, such as `cuda (NVIDIA H100 80GB HBM3)`.
-    pub fn device_name(&self) -> String {
+    pub fn device(&self) -> String {
         self.executable.engine().map(Engine::device_name).unwrap_or_default()
     }
 
@@ -74,21 +74,6 @@ impl Server {
     ) -> Result<Encrypted> {
         self.check(arguments)?;
         Ok(arguments.answered(self.evaluate(&arguments.runs, poll)?))
-    }
-
-    /// As [`Server::run`]. `progress` is told the number of calls that are done, now and then; an error cancels the run.
-    pub fn run_with_progress(
-        &self,
-        arguments: &Encrypted,
-        progress: impl Fn(usize) -> Result<()> + Sync,
-    ) -> Result<Encrypted> {
-        self.check(arguments)?;
-        let mut results = Vec::new();
-        for runs in arguments.runs.chunks(self.runs_at_once()) {
-            let done = results.len() * self.plan.batch_size();
-            results.extend(self.evaluate(runs, || progress(done))?);
-        }
-        Ok(arguments.answered(results))
     }
 
     pub(super) fn evaluate(

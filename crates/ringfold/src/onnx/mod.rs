@@ -64,7 +64,7 @@ impl Options {
     /// Reads the model at `path`. External weights must lie in its folder, or below it.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Compilation> {
         let path = path.as_ref();
-        let file = Location::file(path.display().to_string(), 0, 0);
+        let file = Location::of_path(path);
         let read = || self.decode(files::model(path)?.into(), &file, path.parent());
         read().map_err(|error| error.at(&file))
     }

@@ -23,6 +23,8 @@ use ringfold_runtime::{CkksDatum, LazyMaterial};
 
 use self::index::{Access, Index};
 use self::objects::Objects;
+use crate::SecretKey;
+use crate::files::{read_secret_key, secret_key_writer};
 
 const INDEX: &str = "index.sqlite3";
 const MAX_NAME_BYTES: usize = 1 << 16;
@@ -36,7 +38,7 @@ pub struct Artifact {
     /// What is stored under it.
     pub kind: Kind,
     /// A hash that stands for every byte of that. Equal content is stored once.
-    pub digest: Digest,
+    pub digest: [u8; 32],
     /// Its size.
     pub bytes: u64,
     /// When it was put, to the second.
@@ -118,12 +120,32 @@ impl ArtifactStore {
 
     /// Stores `value` under `name`. Whatever happens, the name has its old content or the new, whole.
     pub fn put(&self, name: &str, value: &impl Stored) -> Result<Artifact> {
-        self.put_with(name, value.writer()?, PutOptions::default())
+        self.put_with(name, value, PutOptions::default())
     }
 
-    /// As [`ArtifactStore::put`], with options, and for any file's `content`, such as
-    /// [a Compilation with some bindings](ringfold_runtime::files::compilation_writer).
+    /// As [`ArtifactStore::put`], with options.
     pub fn put_with(
+        &self,
+        name: &str,
+        value: &impl Stored,
+        options: PutOptions,
+    ) -> Result<Artifact> {
+        self.put_writer(name, value.writer()?, options)
+    }
+
+    /// Stores a secret key, unencrypted, if `options` [allow](PutOptions::allow_secret) that.
+    pub fn put_secret_key(
+        &self,
+        name: &str,
+        key: &SecretKey,
+        options: PutOptions,
+    ) -> Result<Artifact> {
+        self.put_writer(name, secret_key_writer(key)?, options)
+    }
+
+    /// As [`ArtifactStore::put_with`], for any file's `content`, such as a Compilation with some bindings.
+    #[doc(hidden)]
+    pub fn put_writer(
         &self,
         name: &str,
         content: Writer<'_>,
@@ -194,7 +216,13 @@ impl ArtifactStore {
         T::from_reader(&reader)
     }
 
+    /// The secret key under `name`.
+    pub fn get_secret_key(&self, name: &str) -> Result<SecretKey> {
+        read_secret_key(&self.reader(name)?, None)
+    }
+
     /// The open file under `name`, of whatever kind. It keeps its content if the name is replaced or deleted.
+    #[doc(hidden)]
     pub fn reader(&self, name: &str) -> Result<Reader<'static>> {
         self.transact(Access::Read, |index| self.objects().open(&self.entry(index, name)?.digest))
     }
@@ -256,7 +284,7 @@ impl ArtifactStore {
     }
 
     fn place(&self) -> Location {
-        Location::file(self.folder.display().to_string(), 0, 0)
+        Location::of_path(&self.folder)
     }
 
     fn refusal(&self, message: String) -> Error {

@@ -36,11 +36,7 @@ pub(super) fn hex(digest: &Digest) -> String {
 
 /// The error for a failure to `verb` something at `path`.
 pub(super) fn io_error(verb: &str, path: &Path, cause: &io::Error) -> Error {
-    Error::new(ErrorKind::Io, format!("cannot {verb}: {cause}")).at(&Location::file(
-        path.display().to_string(),
-        0,
-        0,
-    ))
+    Error::new(ErrorKind::Io, format!("cannot {verb}: {cause}")).at(&Location::of_path(path))
 }
 
 impl Objects<'_> {

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ringfold::runtime::files::{Kind, Stored, compilation_writer};
 use ringfold::runtime::readiness;
 use ringfold::{ArtifactStore, Compilation, Options, PutOptions, Result, SavedBindings, Tensor};
 use ringfold::{Workspace, compile};
+use ringfold_runtime::files::{Kind, Stored, compilation_writer};
 use tempfile::TempDir;
 
 use crate::compilation_files::{affine, assert_affine, fixture, vector};
@@ -78,14 +78,14 @@ fn equal_content_is_kept_once_and_for_as_long_as_it_has_a_name() -> Result<()> {
     assert_eq!((store.inspect("first")?, files(&store, "objects").len()), (first, 1));
 
     let kept = PutOptions::default().overwrite(false);
-    assert_refused(store.put_with("first", vector([1.0]).writer()?, kept), "was left as it is");
+    assert_refused(store.put_with("first", &vector([1.0]), kept), "was left as it is");
     assert_refused(store.get::<Tensor>("first"), "\"first\" holds a Compilation, not a tensor");
     assert!(store.delete("first")? && !store.delete("first")?);
     assert_refused(store.inspect("first"), "there is no artifact named \"first\"");
     assert_affine(store.get("second")?);
 
     let open = store.reader("second")?;
-    store.put_with(
+    store.put_writer(
         "second",
         compilation_writer(&affine(), &SavedBindings::None)?,
         PutOptions::default(),
@@ -101,23 +101,22 @@ fn equal_content_is_kept_once_and_for_as_long_as_it_has_a_name() -> Result<()> {
 fn a_secret_key_is_stored_and_replaced_only_on_request() -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
 
-    use ringfold::files::{read_secret_key, secret_key_writer};
     use ringfold::{Engine, ParameterSpec};
 
     let (_folder, store) = new_store();
     let parameters = ParameterSpec::from_levels(13, 1, 40).build().unwrap();
     let secret = Engine::new(&parameters).generate_secret_key().unwrap();
-    let (key, options) = (|| secret_key_writer(&secret).unwrap(), PutOptions::default());
-    assert_refused(store.put_with("key", key(), options), "stored only on request");
-    store.put_with("key", key(), options.allow_secret(true))?;
+    let options = PutOptions::default();
+    assert_refused(store.put_secret_key("key", &secret, options), "stored only on request");
+    store.put_secret_key("key", &secret, options.allow_secret(true))?;
     assert_eq!(files(&store, "objects")[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_refused(store.put("key", &vector([1.0])), "holds a secret key, and was left as it is");
-    assert_refused(store.put_with("key", key(), options.allow_secret(true)), "was left as it is");
-    assert_eq!(read_secret_key(&store.reader("key")?, None)?.id(), secret.id());
-    assert_eq!(
-        store.put_with("key", vector([1.0]).writer()?, options.overwrite(true))?.kind,
-        Kind::Tensor
+    assert_refused(
+        store.put_secret_key("key", &secret, options.allow_secret(true)),
+        "was left as it is",
     );
+    assert_eq!(store.get_secret_key("key")?.id(), secret.id());
+    assert_eq!(store.put_with("key", &vector([1.0]), options.overwrite(true))?.kind, Kind::Tensor);
     Ok(())
 }
 

@@ -75,6 +75,7 @@ fn damaged_files_are_read_or_refused() {
                             rows.into_iter().map(|row| row.1).collect::<Vec<_>>()
                         }
                         Samples::Call(call) => call.into_iter().map(|named| named.1).collect(),
+                        other => panic!("unknown samples {other:?}"),
                     }
                 }),
             };

@@ -422,3 +422,36 @@ fn a_large_ring_gets_only_the_keys_in_use_at_a_size_known_beforehand() -> Result
     assert!((y[0].sum() - x.dot(&x)).abs() <= 1e-3);
     Ok(())
 }
+
+#[test]
+fn files_are_loaded_by_the_names_that_python_has() -> Result<()> {
+    let folder = Party::new();
+    let text = r#"!secret = !fhelium_semantic.secret<{}>
+        !public = !fhelium.message<{}>
+        func.func @main(%x: !secret) -> !secret {
+          %w = "fhelium.material.ref"() {symbol = "w"} : () -> !public
+          %y = "fhelium_semantic.multiply"(%x, %w) : (!secret, !public) -> !secret
+          func.return %y : !secret
+        }"#;
+    std::fs::write(folder.path("net.mlir"), text).unwrap();
+    let bytes = [2f64, -3.0].map(f64::to_le_bytes).concat();
+    let w = safetensors::tensor::TensorView::new(safetensors::Dtype::F64, vec![2], &bytes).unwrap();
+    safetensors::serialize_to_file([("w", w)], None, &folder.path("net.safetensors")).unwrap();
+
+    let call = vec![ndarray::array![0.5, 1.0].into_dyn().into_shared()];
+    let options = Options::default().with_tolerance(1e-3).with_batch_size(4);
+    let source = ringfold::Source::load(folder.path("net.mlir"))?;
+    compile(source, std::slice::from_ref(&call), &options)?.save(folder.path("net.rf"))?;
+
+    let model = ringfold::load(folder.path("net.rf"))?;
+    assert_eq!((model.report().batch_size, model.inputs().len()), (4, 1));
+    let client = ringfold::load_client(folder.path("net.client.json"), None)?;
+    assert_eq!(client.plan().parameters(), model.parameters());
+    let results = model.server(client.evaluation_keys()?)?.run(&client.encrypt(&call)?)?;
+    ringfold::files::save_secret_key(client.secret_key(), folder.path("secret.key"), false)?;
+    let secret = load_secret_key(folder.path("secret.key"))?;
+    let y =
+        ringfold::load_client(folder.path("net.client.json"), Some(secret))?.decrypt(&results)?;
+    assert!(distance(y[0].as_slice().unwrap(), &[1.0, -3.0]) <= 1e-3);
+    Ok(())
+}

@@ -1,6 +1,5 @@
 //! Servers over a group of threads, in both partitions. The Python tests do the same with real processes.
 
-use ringfold::compiler::passes::{BYTE_SECONDS, MESSAGE_SECONDS};
 use ringfold::dialects::{ckks, dist};
 use ringfold::distributed::{Group, GroupFault, Keys, Partition, Server};
 use ringfold::files::Stored;
@@ -10,6 +9,7 @@ use ringfold::{
     Batch, Client, Compilation, Encrypted, ErrorKind, Model, Options, ParameterSpec, PassResult,
     Result, Security, Tensor, compile, default_pipeline,
 };
+use ringfold_compile::passes::{BYTE_SECONDS, MESSAGE_SECONDS};
 
 use crate::command::distance;
 use crate::random::Random;

@@ -4,11 +4,11 @@
 
 use ringfold::ckks::{Ciphertext, Plaintext};
 use ringfold::files::{Stored, secret_key_from_bytes};
-use ringfold::runtime::files::{Kind, Reader};
 use ringfold::{
     Client, ClientPlan, Compilation, Encrypted, EvaluationKeys, Model, Parameters, PublicKey,
     Result, Tensor,
 };
+use ringfold_runtime::files::{Kind, Reader};
 use serde_json::{Map, Value, json};
 
 /// Plans with larger rings or tensors are read and not used, so that a run stays short.

@@ -1,10 +1,11 @@
 //! Models, bootstraps, files and the command line on the back end that `RINGFOLD_TEST_BACKEND` names.
 
-use ringfold::ckks::{BootstrapOptions, Bootstrapping, Ciphertext, KeyPlan, measure};
+use ringfold::ckks::{BootstrapOptions, Bootstrapping, Ciphertext, KeyPlan};
 use ringfold::files::Stored;
 use ringfold::ir::Datum;
 use ringfold::runtime::CkksDatum;
 use ringfold::{Backend, Engine, EvaluationKeys, ParameterSpec, Runnable, Workspace};
+use ringfold_ckks::measure;
 
 use crate::command::{digits, distance, file, numbers, ringfold, ringfold_in};
 

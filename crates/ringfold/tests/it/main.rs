@@ -13,6 +13,7 @@ mod damaged_data;
 mod damaged_files;
 mod deployment;
 mod distributed;
+mod explain;
 mod forgery;
 mod functions;
 mod fusion;

@@ -2,10 +2,11 @@
 
 use ndarray::{Array1, Array2};
 use ringfold::ckks::Security;
-use ringfold::compiler::analyses::CkksState;
-use ringfold::compiler::{Flooding, FloodingPlan, Packing, Plan};
+use ringfold::compiler::{FloodingPlan, Plan};
 use ringfold::trace::{Input, trace};
 use ringfold::{Batch, Compilation, ErrorKind, Model, Options, Tensor, compile};
+use ringfold_compile::analyses::CkksState;
+use ringfold_compile::{Flooding, Packing};
 
 use crate::command::distance;
 use crate::random::Random;

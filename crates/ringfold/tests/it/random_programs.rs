@@ -1,7 +1,8 @@
 //! Seeded random programs: against the clear run after every pass, in every packing, and encrypted.
 
-use ringfold::compiler::{Calibration, ClearRun, Goal, Interval, Packing, Target};
+use ringfold::compiler::{Calibration, Goal, Target};
 use ringfold::{Batch, Compilation, Options, Reference, Tensor, compile, default_pipeline};
+use ringfold_compile::{ClearRun, Interval, Packing};
 
 use crate::command::distance;
 use crate::random::Random;

@@ -1,10 +1,10 @@
 //! Programs that are not all at the tensor level: a user's own schedule, handlers, and further lowering.
 
 use ndarray::Array1;
-use ringfold::compiler::passes::lower_ckks_to_rns;
 use ringfold::ir::Datum;
 use ringfold::runtime::{CkksDatum, ckks_error};
 use ringfold::{Options, Tensor, Workspace, compile, default_pipeline, ir};
+use ringfold_compile::passes::lower_ckks_to_rns;
 
 use crate::command::distance;
 

@@ -6,7 +6,7 @@
 
 use std::cell::OnceCell;
 use std::f64::consts::{PI, TAU};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rand_chacha::ChaCha8Rng;
 use ringfold_dialects::tensor::{self, UserFunction};
@@ -19,7 +19,7 @@ use super::site::{Placement, Site};
 use crate::analyses::shapes::Shapes;
 use crate::approximation::Fit;
 use crate::probes::{generator, uniform};
-use crate::{Calibration, ClearRun, Interval};
+use crate::{Calibration, ClearRun, Interval, lock};
 
 /// About how many multiplications one series of runs may take. Time is not looked at, so that plans repeat.
 const WORK: f64 = 2e8;
@@ -78,10 +78,6 @@ pub(super) struct Experiment<'a> {
     /// The multiplications of one run, and the elements of each site.
     work: f64,
     elements: Vec<f64>,
-}
-
-fn lock(trial: &Mutex<Trial>) -> MutexGuard<'_, Trial> {
-    trial.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Trial {

@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 use self::stages::{Bundle, Stages, cast};
 use super::select_implementations::is_selected;
+use crate::analyses::depth::recorded_depth;
 use crate::recorded::chosen_parameters;
 
 /// The operations that are one RNS operation, with the number of their bundles, and whether it takes the moduli.
@@ -110,12 +111,6 @@ fn is_lowered(name: &str) -> bool {
     DIRECT.iter().any(|entry| entry.0 == name)
         || PRODUCTS.contains(&name)
         || BY_DEPTH.contains(&name)
-}
-
-fn recorded_depth(program: &Program, value: Value) -> Option<usize> {
-    [value, core::uncast(program, value)]
-        .into_iter()
-        .find_map(|value| State::of(program.type_of(value)).depth)
 }
 
 fn check_depth(op: OpRef<'_>, parameters: &Parameters, depth: usize) -> Result<()> {

@@ -18,7 +18,7 @@ use self::slots::{Public, Slots};
 use super::emit::{finish, snapshot, straight_line, sweep};
 use crate::analyses::shapes::Shapes;
 use crate::packing::{Choice, Layout, Method, choose_layouts};
-use crate::{Calibration, Feed, Layouts, Output, Packing, Target};
+use crate::{Calibration, Counted, Feed, Layouts, Output, Packing, Target};
 
 /// The slots of the largest ring.
 const MOST_SLOTS: usize = 1 << 16;
@@ -260,7 +260,9 @@ impl<'a> Packer<'a> {
                     None => (&edge.map, self.layout(operands[0]), &self.parts[&operands[0]]),
                 };
                 let how = match &route.kernel.method {
-                    Method::Diagonals => format!("{} diagonals", route.kernel.diagonal_count()),
+                    Method::Diagonals => {
+                        Counted(route.kernel.diagonal_count(), "diagonal").to_string()
+                    }
                     Method::Sums { mask: Some(_), .. } => "rotations and a mask".to_owned(),
                     Method::Sums { mask: None, .. } => "rotations alone".to_owned(),
                 };
@@ -270,8 +272,8 @@ impl<'a> Packer<'a> {
                     source.to_string()
                 };
                 let choice = format!(
-                    "{how} and {} folds, from {from} to {target}",
-                    route.kernel.folds.len()
+                    "{how} and {}, from {from} to {target}",
+                    Counted(route.kernel.folds.len(), "fold")
                 );
                 let reason = format!(
                     "it costs about {:.1} rotations, in the cheapest set of layouts found",

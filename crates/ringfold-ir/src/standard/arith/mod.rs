@@ -14,10 +14,10 @@ pub const VALUE: &str = "value";
 pub const PREDICATE: &str = "predicate";
 
 /// The comparisons of [`CMPI`].
-pub const INTEGER_PREDICATES: [&str; 10] =
+pub(crate) const INTEGER_PREDICATES: [&str; 10] =
     ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"];
 /// The comparisons of [`CMPF`]. Where an operand is NaN, those with `o` are false and those with `u` true.
-pub const FLOAT_PREDICATES: [&str; 16] = [
+pub(crate) const FLOAT_PREDICATES: [&str; 16] = [
     "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule",
     "une", "uno", "true",
 ];
@@ -161,6 +161,7 @@ operations! {
 }
 
 /// The name of the comparison that a [`CMPI`] or a [`CMPF`] makes.
+#[doc(hidden)]
 pub fn predicate(op: OpRef<'_>) -> Result<&'static str> {
     let names: &[&str] = if op.name() == CMPF { &FLOAT_PREDICATES } else { &INTEGER_PREDICATES };
     op.required(PREDICATE, "the number of a comparison", |attr| {

@@ -102,6 +102,6 @@ pub(super) fn dialect() -> Dialect {
 }
 
 /// The value for each region of an [`INDEX_SWITCH`] after the first.
-pub fn cases(switch: OpRef<'_>) -> Result<Vec<i64>> {
+pub(crate) fn cases(switch: OpRef<'_>) -> Result<Vec<i64>> {
     switch.required(CASES, "an array<i64>", |attr| integer_array(attr, 64))
 }

@@ -16,6 +16,8 @@ use names::Names;
 
 /// How to print a Program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
 pub struct PrintOptions {
     /// Whether every operation takes the generic form. Off by default.
     pub generic: bool,
@@ -23,6 +25,23 @@ pub struct PrintOptions {
     pub locations: bool,
     /// Whether open types that are long and repeated are written once, as aliases. On by default.
     pub aliases: bool,
+}
+
+impl PrintOptions {
+    /// Sets [`generic`](Self::generic).
+    pub fn with_generic(self, generic: bool) -> Self {
+        Self { generic, ..self }
+    }
+
+    /// Sets [`locations`](Self::locations).
+    pub fn with_locations(self, locations: bool) -> Self {
+        Self { locations, ..self }
+    }
+
+    /// Sets [`aliases`](Self::aliases).
+    pub fn with_aliases(self, aliases: bool) -> Self {
+        Self { aliases, ..self }
+    }
 }
 
 impl Default for PrintOptions {

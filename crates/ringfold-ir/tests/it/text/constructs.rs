@@ -61,7 +61,7 @@ fn what_only_mlir_reads_round_trips() {
 
 #[test]
 fn a_byte_order_mark_and_crlf_change_nothing() {
-    let located = PrintOptions { locations: true, ..PrintOptions::default() };
+    let located = PrintOptions::default().with_locations(true);
     let broken_body = "\"t.a\"() : () -> !t.b<1,\n2>\n".to_owned();
     for text in own_files().into_iter().map(|(_, text)| text).chain([broken_body]) {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));

@@ -54,12 +54,9 @@ fn wiring(program: &Program) -> Vec<Vec<usize>> {
 /// Prints `program` in three ways. Each print must read back as the same Program, and print the same again.
 pub fn stable_prints(program: &Program) -> Result<Vec<(&'static str, String)>, String> {
     let plain = PrintOptions::default();
-    let generic = PrintOptions { generic: true, aliases: false, ..plain };
-    let ways = [
-        ("default", plain),
-        ("generic", generic),
-        ("locations", PrintOptions { locations: true, ..plain }),
-    ];
+    let generic = plain.with_generic(true).with_aliases(false);
+    let ways =
+        [("default", plain), ("generic", generic), ("locations", plain.with_locations(true))];
     let print = |(way, options): (&'static str, PrintOptions)| {
         let text = program.to_text_with(options);
         let again = Program::parse(program.registry(), &text, way).map_err(|it| it.to_string())?;

@@ -155,6 +155,7 @@ impl Explanation {
     }
 
     /// The page's content as one element, for a notebook to show.
+    #[doc(hidden)]
     pub fn to_html_fragment(&self) -> String {
         let series = |value: &dyn Fn(&Layer) -> (f64, Option<f64>)| {
             self.layers.iter().map(value).collect::<Vec<_>>()

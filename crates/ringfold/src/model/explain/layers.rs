@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use ringfold_compile::Interval;
+use ringfold_compile::analyses::range::measure_ranges;
 use ringfold_dialects::is_secret;
-use ringfold_ir::{Location, Op, Program, Result, Value};
+use ringfold_ir::{Location, Op, OpRef, Program, Result, Tensor, Value};
+
+use crate::model::Reference;
 
 /// All that one place in the source has become.
 pub(super) struct Group {
@@ -36,17 +40,39 @@ pub(super) fn groups(program: &Program, entry: &str) -> Result<Vec<Group>> {
             .filter(|&&operand| is_secret(program.type_of(operand)))
             .filter_map(|&operand| program.producer(operand));
         let sources = producers.filter_map(|producer| indices.get(producer.location()).copied());
-        let leaves = |result: &&Value| {
-            let is_outside = |user: ringfold_ir::OpRef<'_>| {
-                user.location() != op.location() || user.next().is_none()
-            };
-            is_secret(program.type_of(**result))
-                && program.uses(**result).iter().any(|user| is_outside(program.op(user.op)))
-        };
         let group = &mut groups[index];
         group.sources.extend(sources.filter(|&source| source != index));
-        group.outputs.extend(op.results().iter().filter(leaves));
+        group.outputs.extend(outputs(op));
         group.ops.push(op.id());
     }
     Ok(groups)
+}
+
+/// The secret results of `op` that another place takes, or that are returned.
+fn outputs(op: OpRef<'_>) -> impl Iterator<Item = Value> {
+    let program = op.program();
+    let is_outside =
+        move |user: OpRef<'_>| user.location() != op.location() || user.next().is_none();
+    op.results().iter().copied().filter(move |&result| {
+        is_secret(program.type_of(result))
+            && program.uses(result).iter().any(|user| is_outside(program.op(user.op)))
+    })
+}
+
+/// The range of the outputs of each place in `source`, on `calls`.
+///
+/// The ciphertexts there may hold other numbers, since the scaling before a polynomial or a bootstrap moves into weights.
+pub(super) fn ranges_by_place(
+    source: &Reference,
+    calls: &[Vec<Tensor>],
+) -> Result<HashMap<Location, Interval>> {
+    let seen = measure_ranges(source.linked(), calls)?;
+    let mut ranges = HashMap::<Location, Interval>::new();
+    for op in source.program().walk() {
+        for &range in outputs(op).filter_map(|value| seen.get(&value)) {
+            let held = ranges.entry(op.location().clone()).or_insert(range);
+            *held = held.hull(range);
+        }
+    }
+    Ok(ranges)
 }

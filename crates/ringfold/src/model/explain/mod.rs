@@ -15,7 +15,7 @@ use ringfold_ir::pass::DecisionRecord;
 use ringfold_ir::{Datum, Location, Result, Tensor, Value};
 use ringfold_runtime::CkksDatum;
 
-use self::layers::{Group, groups};
+use self::layers::{Group, groups, ranges_by_place};
 use super::{Model, Report};
 
 /// The examples that ranges and errors are taken over.
@@ -33,9 +33,9 @@ pub struct Layer {
     pub layout: String,
     /// The levels that are left after it.
     pub level: usize,
-    /// The range of its ciphertexts' values. Before a polynomial these are normalised to `[-1, 1]`.
+    /// The range of what the source computes there. Where the source is not at hand, it is that of the ciphertexts.
     pub range: Interval,
-    /// The largest error that simulated noise has caused in them.
+    /// The largest error that simulated noise has caused in its ciphertexts, which hold a polynomial's argument in `[-1, 1]`.
     pub error: f64,
     /// The largest error in them that decryption showed, in a [debug run](Model::debug).
     pub measured_error: Option<f64>,
@@ -155,6 +155,8 @@ impl Model {
             );
             names.extend((!names.iter().any(|held| held == name)).then(|| name.to_owned()));
         }
+        let ranges =
+            self.reference.as_deref().and_then(|source| ranges_by_place(source, calls).ok());
         let layer = |group: &Group| {
             let cost: Cost = group
                 .ops
@@ -187,7 +189,8 @@ impl Model {
                     .and_then(|layouts| layouts.0.get(&group.location).cloned())
                     .unwrap_or_else(|| "as written".into()),
                 level: parameters.levels().saturating_sub(depth.unwrap_or(0)),
-                range: Interval::of(pairs().flat_map(|(_, exact, _)| exact)),
+                range: (ranges.as_ref().and_then(|ranges| ranges.get(&group.location).copied()))
+                    .unwrap_or_else(|| Interval::of(pairs().flat_map(|(_, exact, _)| exact))),
                 error: pairs().map(|(_, exact, noisy)| distance(exact, noisy)).fold(0.0, f64::max),
                 measured_error: decrypted.and_then(measured),
                 seconds: cost.seconds,

@@ -1,4 +1,4 @@
-//! Back ends: implementations that a pass chooses, operation by operation or for whole fusion regions.
+//! Operation back ends: a user's implementations that a pass chooses, operation by operation or for whole fusion regions.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,14 +18,16 @@ struct Implementation {
 }
 
 /// A named set of implementations. Each is called as a handler is, and may stand in for a built-in operation.
+///
+/// It runs some operations in a way of its own. The device that the built-in ones run on is the engine's `Backend`.
 #[derive(Clone)]
 #[must_use]
-pub struct Backend {
+pub struct OperationBackend {
     name: String,
     implementations: Vec<Implementation>,
 }
 
-impl Backend {
+impl OperationBackend {
     /// A back end with no implementation yet. Selected operations record its `name`.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), implementations: Vec::new() }
@@ -66,15 +68,15 @@ impl Backend {
     }
 }
 
-impl fmt::Debug for Backend {
+impl fmt::Debug for OperationBackend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Backend({})", self.name)
+        write!(f, "OperationBackend({})", self.name)
     }
 }
 
 impl Workspace {
     /// Offers the back ends, the first added first, to the pass `select-implementations` of `compilation`.
-    pub fn offer_backends(&self, compilation: &mut Compilation) {
+    pub fn offer_operation_backends(&self, compilation: &mut Compilation) {
         let offers = self.backends.iter().cloned().fold(Offers::default(), |offers, backend| {
             offers.with(backend.name.clone(), move |op| backend.implementation_of(op).is_some())
         });

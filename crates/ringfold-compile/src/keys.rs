@@ -1,0 +1,43 @@
+//! From the keys that a program names to those that the scheme makes.
+
+use ringfold_ckks::{KeyKind, KeyPlan, Parameters};
+use ringfold_dialects::ckks::Key;
+use ringfold_ir::pass::Compilation;
+use ringfold_ir::{Error, ErrorKind, Result};
+
+use crate::analyses::analyze_evaluation_key_requirements;
+use crate::analyses::ckks_state::is_handled;
+use crate::bootstrap_plan;
+
+/// The scheme's name for `key`.
+pub fn key_kind(key: Key) -> KeyKind {
+    match key {
+        Key::Rotation(step) => KeyKind::Rotation(step),
+        Key::Relinearization => KeyKind::Relinearization,
+        Key::Conjugation => KeyKind::Conjugation,
+    }
+}
+
+/// The keys that `compilation`, whose types record their depths, uses under `parameters`.
+pub fn key_plan(compilation: &Compilation, parameters: &Parameters) -> Result<KeyPlan> {
+    let mut plan = KeyPlan::new(parameters);
+    for (key, depth) in
+        analyze_evaluation_key_requirements(&compilation.program, compilation.entry())?.keys
+    {
+        plan.require(key_kind(key), depth)
+            .map_err(|cause| Error::wrap(ErrorKind::Unsupported, cause))?;
+    }
+    for op in compilation.program.walk() {
+        if let Some(bootstrap) = bootstrap_plan(op, parameters)? {
+            bootstrap
+                .require_keys(&mut plan)
+                .map_err(|cause| op.error(ErrorKind::Unsupported, cause))?;
+        }
+    }
+    // A handler may multiply.
+    if compilation.program.walk().any(is_handled) && !parameters.special_primes().is_empty() {
+        plan.require(KeyKind::Relinearization, 0)
+            .map_err(|cause| Error::wrap(ErrorKind::Unsupported, cause))?;
+    }
+    Ok(plan)
+}

@@ -1,0 +1,50 @@
+//! What a search for parameters moves.
+
+use ringfold_ckks::{Bootstrapping, ParameterSpec, RingKind};
+
+use super::taper::Taper;
+
+/// The sizes that a search moves, in bits, and the kind of ring that they are for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Size {
+    pub(super) scale: u32,
+    /// By how much the base modulus exceeds the scale.
+    pub(super) headroom: u32,
+    /// How the scale varies with the depth.
+    pub(super) taper: Taper,
+    /// What bootstraps keep, if there are any.
+    pub(super) precision: u32,
+    pub(super) ring: RingKind,
+}
+
+impl Size {
+    /// Where a search starts if none has gone before it.
+    pub(super) const GUESS: Self = Self {
+        scale: 40,
+        headroom: 10,
+        taper: Taper::NONE,
+        precision: 16,
+        ring: RingKind::Standard,
+    };
+
+    /// This size for a ring `rings` doublings larger, where noise is that many bits larger too.
+    pub(super) fn moved(self, rings: i64) -> Self {
+        Self { scale: (i64::from(self.scale) + rings).max(1) as u32, ..self }
+    }
+
+    /// This size for the conjugate-invariant ring of the same degree, where noise is 1.5 bits larger with longer tails.
+    pub(super) fn real(self) -> Self {
+        Self { ring: RingKind::ConjugateInvariant, ..self.moved(2) }
+    }
+
+    /// log2 of the least degree with so many slots.
+    pub(super) fn log_n_for(self, slots: usize) -> u32 {
+        slots.ilog2() + u32::from(self.ring == RingKind::Standard)
+    }
+
+    /// The parameters of this size that bootstrap up to `slots`. They have a base of their own.
+    pub(super) fn bootstrapping(self, log_n: u32, levels: usize, slots: usize) -> ParameterSpec {
+        let request = Bootstrapping::new(self.precision).with_slots(slots.min(1 << (log_n - 1)));
+        ParameterSpec::from_levels(log_n, levels, self.scale).with_bootstrapping(request)
+    }
+}
