@@ -17,7 +17,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     };
     let is_strict = program.verify_strict().is_ok();
     for (generic, locations) in [(false, false), (false, true), (true, false)] {
-        let options = PrintOptions { generic, locations, aliases: !generic };
+        let options = PrintOptions::default().with_generic(generic).with_locations(locations);
+        let options = options.with_aliases(!generic);
         let first = program.to_text_with(options);
         let again = Program::parse(&REGISTRY, &first, "print").expect(&first);
         assert_eq!(again.to_text_with(options), first);

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,13 @@ from ringfold.errors import InputError
 
 Role: TypeAlias = Literal["encrypted", "message", "plaintext", "static"]
 Shape: TypeAlias = tuple[int, ...]
-NO_VALUE: Any = inspect.Parameter.empty
+
+
+class _NoValue:
+    """Stands for a value that was not given, since None is a value."""
+
+
+NO_VALUE: Any = _NoValue
 
 
 @dataclass(frozen=True)
