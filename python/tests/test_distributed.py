@@ -179,6 +179,14 @@ def test_the_others_name_a_dead_or_silent_rank(job, tmp_path, engine, name, part
         assert found["later"][0] == "RankLostError"
 
 
+def test_a_rank_that_never_starts_mpi_does_not_hold_the_others(job, tmp_path):
+    files = [job.folder / name for name in ("model.rf", "eval.keys", "1.ct")]
+    first = ["-m", "ringfold", *evaluation("mpi", *files, tmp_path / "y.ct"), "--timeout", 2]
+    status, log = launch(job, tmp_path, "mpi", 1, *first, ":", "-n", 1, "true")
+    assert status != 0 and "not all ranks have started MPI within 2 s" in log, log
+    assert not (tmp_path / "y.ct").exists()
+
+
 @pytest.mark.parametrize("kind", ["KeyError", "SystemExit"])
 def test_an_exception_outside_ringfold_does_not_hold_mpis_other_ranks(job, tmp_path, kind):
     status, log = launch(job, tmp_path, "mpi", 2, RANKS, "raising", "mpi", tmp_path, kind)
@@ -310,7 +318,7 @@ def test_bad_arguments_are_named(job, monkeypatch):
     monkeypatch.delenv("RANK", raising=False)
     cases = {
         "no partition 'layers'": lambda: job.model.server(keys, partition="layers"),
-        "from_torch or from_mpi, not a int": lambda: job.model.server(keys, group=2),
+        "from_torch or from_mpi, not 2": lambda: job.model.server(keys, group=2),
         "rank 0 needs the model": lambda: rf.distributed.join(rf.distributed.threads(1)[0]),
         "timeout is nan": lambda: rf.distributed.threads(2, timeout=float("nan")),
         "threads, not 0": lambda: rf.distributed.threads(0),

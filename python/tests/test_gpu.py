@@ -93,6 +93,23 @@ def test_too_little_memory_is_an_error_and_the_model_recovers(model):
     assert np.abs(found - network(ROWS)).max() <= model.report.tolerance
 
 
+def test_a_device_error_has_its_class_on_every_rank():
+    code = """
+import numpy as np, ringfold as rf
+model = rf.compile(lambda x: x * x, np.ones((2, 4)))
+keys = model.client().evaluation_keys
+def serve(group):
+    try:
+        model.server(keys, group=group, backend=["cpu", "cuda"][group.rank])
+    except rf.Error as error:
+        return type(error).__name__
+print(*rf.distributed.on_threads(2, serve))
+"""
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=hidden, text=True)
+    assert printed.split() == ["DeviceError"] * 2
+
+
 def test_a_missing_device_is_an_error():
     code = """
 import ringfold as rf

@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Limit,
     /// A method failed while running.
     Execution,
+    /// A GPU is missing, has too little memory, or has failed.
+    Device,
 }
 
 /// A fault, or several that were found together.

@@ -142,9 +142,10 @@ impl Group {
         work(py, move || Ok(group.job(|_| Ok(()))?))
     }
 
-    /// Ends the call that the other ranks are in with `message`.
-    fn _refuse(&self, py: Python<'_>, message: String) -> Outcome<()> {
-        let (group, fault) = (self.0.clone(), Error::new(ErrorKind::Input, message));
+    /// Ends the call that the other ranks are in with an error of that class.
+    fn _refuse(&self, py: Python<'_>, class_name: &str, message: String) -> Outcome<()> {
+        let fault = Error::new(crate::fault::kind_of_class(class_name), message);
+        let group = self.0.clone();
         work(py, move || Ok(group.job::<()>(|_| Err(fault)))).map(drop)
     }
 
@@ -159,6 +160,24 @@ impl Group {
     fn __repr__(&self) -> String {
         format!("{:?}", self.0)
     }
+}
+
+/// Calls `work`, which nothing can interrupt. If it lasts `seconds`, the process prints `message` and exits.
+#[pyfunction]
+pub fn call_or_exit<'py>(
+    work: Bound<'py, PyAny>,
+    seconds: f64,
+    message: String,
+) -> PyResult<Bound<'py, PyAny>> {
+    let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    let (_working, ended) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if ended.recv_timeout(limit) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+            eprintln!("error: {message}");
+            std::process::exit(1);
+        }
+    });
+    work.call0()
 }
 
 /// The group of `ringfold eval --distributed ENGINE`.

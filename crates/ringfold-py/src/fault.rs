@@ -8,6 +8,20 @@ use ringfold::{Error, ErrorKind, ckks};
 use crate::from_package;
 use crate::ir::readiness_report;
 
+const CLASSES: [(ErrorKind, &str); 11] = [
+    (ErrorKind::Syntax, "ParseError"),
+    (ErrorKind::Structure, "StructureError"),
+    (ErrorKind::Input, "InputError"),
+    (ErrorKind::Io, "FileError"),
+    (ErrorKind::Unsupported, "UnsupportedError"),
+    (ErrorKind::Range, "RangeError"),
+    (ErrorKind::Tolerance, "ToleranceError"),
+    (ErrorKind::NotReady, "ProgramNotReadyError"),
+    (ErrorKind::Limit, "LimitError"),
+    (ErrorKind::Execution, "ExecutionError"),
+    (ErrorKind::Device, "DeviceError"),
+];
+
 /// An error of either language.
 pub enum Fault {
     Rust(Error),
@@ -68,6 +82,7 @@ impl From<ckks::Error> for Fault {
     fn from(error: ckks::Error) -> Self {
         let kind = match error {
             ckks::Error::NotFinite { .. } | ckks::Error::ValueTooLarge { .. } => ErrorKind::Range,
+            _ if error.is_of_device() => ErrorKind::Device,
             ckks::Error::Device(_) => ErrorKind::Execution,
             _ => ErrorKind::Input,
         };
@@ -119,25 +134,15 @@ fn class(error: &Error) -> &'static str {
         ) => return "KeyMismatchError",
         _ => {}
     }
-    if error.cause().is_some_and(ckks::Error::is_of_device) {
-        return "DeviceError";
-    }
     if let Some(report) = error.cause::<ReadinessReport>()
         && (report.has(IncompatibleEvaluationKeys) || report.has(IncompatiblePublicKey))
     {
         return "IncompatibleKeysError";
     }
-    match error.kind() {
-        ErrorKind::Syntax => "ParseError",
-        ErrorKind::Structure => "StructureError",
-        ErrorKind::Input => "InputError",
-        ErrorKind::Io => "FileError",
-        ErrorKind::Unsupported => "UnsupportedError",
-        ErrorKind::Range => "RangeError",
-        ErrorKind::Tolerance => "ToleranceError",
-        ErrorKind::NotReady => "ProgramNotReadyError",
-        ErrorKind::Limit => "LimitError",
-        ErrorKind::Execution => "ExecutionError",
-        _ => "Error",
-    }
+    CLASSES.iter().find(|own| own.0 == error.kind()).map_or("Error", |own| own.1)
+}
+
+/// The kind of error that is raised as the class `name`.
+pub fn kind_of_class(name: &str) -> ErrorKind {
+    CLASSES.iter().find(|own| own.1 == name).map_or(ErrorKind::Input, |own| own.0)
 }

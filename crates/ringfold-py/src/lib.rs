@@ -46,7 +46,7 @@ mod _core {
     use crate::{
         backend::{limit_device_memory, open_backend},
         compilation::{Argument, Compilation},
-        distributed::{DistributedServer, Group, partition},
+        distributed::{DistributedServer, Group, call_or_exit, partition},
         engine::{Ciphertext, Engine, EvaluationKeys, Parameters, Plaintext, PublicKey, SecretKey},
         explanation::Explanation,
         interp::{Frame, Profiler, interpret},

@@ -51,10 +51,10 @@ pub enum Error {
     #[error("the backend {backend} cannot be used: {cause}")]
     NoDevice { backend: String, cause: String },
     #[error(
-        "the device has too little memory: one step needs {:.1} MB at once, and at most {:.1} MB may be used, \
-         less what other programs hold",
-        *needed as f64 / 1e6,
-        *available as f64 / 1e6
+        "the device has too little memory: one step needs {} kB at once, and later ones may need more. At most {} kB \
+         may be used, less what other programs hold. Raise the limit on device memory, if one is set",
+        needed.div_ceil(1000),
+        available / 1000
     )]
     DeviceMemory { needed: u64, available: u64 },
     #[error(

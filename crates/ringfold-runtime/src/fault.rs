@@ -5,8 +5,12 @@ use ringfold_ir::{Error, ErrorKind};
 /// `error` with its message and figures; [`Error::cause`] gives it back.
 pub fn ckks_error(error: ringfold_ckks::Error) -> Error {
     use ringfold_ckks::Error::{NotFinite, ValueTooLarge};
-    let is_range = matches!(error, NotFinite { .. } | ValueTooLarge { .. });
-    Error::wrap(if is_range { ErrorKind::Range } else { ErrorKind::Execution }, error)
+    let kind = match error {
+        NotFinite { .. } | ValueTooLarge { .. } => ErrorKind::Range,
+        _ if error.is_of_device() => ErrorKind::Device,
+        _ => ErrorKind::Execution,
+    };
+    Error::wrap(kind, error)
 }
 
 /// An [`Error`] that `?` also makes from the scheme's.

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from ringfold._core import Group
+from ringfold._core import Group, call_or_exit
 from ringfold.errors import InputError, UnsupportedError
 
 Timeout: TypeAlias = float | datetime.timedelta | None
@@ -122,11 +122,15 @@ def from_mpi(comm: Any = None, *, timeout: Timeout = None) -> Group:
     Args:
         comm: An intracommunicator. It is duplicated, so its own messages are not disturbed.
         timeout: The seconds after which a silent rank is lost: by default `RINGFOLD_TIMEOUT`, or
-            300. After a loss this process calls `MPI_Abort` when it exits.
+            300. After a loss this process calls `MPI_Abort` when it exits. If this call starts
+            MPI, and a rank does not join in that time, the process exits with status 1.
     """
     seconds = _seconds(timeout)
     _require("mpi4py", "mpi")
     try:
+        # This import waits in `MPI_Init` for every rank, even one that has exited.
+        message = f"not all ranks have started MPI within {seconds:g} s"
+        call_or_exit(lambda: importlib.import_module("mpi4py.MPI"), seconds, message)
         from ringfold.distributed.mpi import Mpi
     except (ImportError, RuntimeError) as error:
         raise UnsupportedError(f"mpi4py finds no MPI library; install one: {error}") from error

@@ -20,15 +20,14 @@ def together(group: Group) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        group._refuse(str(error))
+        group._refuse(type(error).__name__, str(error))
         raise
 
 
 def check_group(group: object) -> Group:
     """`group`, if it is one."""
     if not isinstance(group, Group):
-        kind = type(group).__name__
-        raise InputError(f"a group comes from rf.distributed.from_torch or from_mpi, not a {kind}")
+        raise InputError(f"a group comes from rf.distributed.from_torch or from_mpi, not {group!r}")
     return group
 
 

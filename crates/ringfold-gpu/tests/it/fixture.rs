@@ -26,6 +26,11 @@ pub fn ring(log_n: u32, is_conjugate_invariant: bool, widths: &[u32]) -> Ring {
     make(log_n, all).unwrap()
 }
 
+/// Each degree with each kind of ring, of which the conjugate-invariant one ends at 2^16.
+pub fn every_ring() -> impl Iterator<Item = (u32, bool)> {
+    (6..=17).map(|log_n| (log_n, false)).chain((6..=16).map(|log_n| (log_n, true)))
+}
+
 pub fn residues(device: &dyn Device, a: &Buffer) -> Vec<u64> {
     let mut residues = vec![0; a.primes().len() * device.ring().degree()];
     device.download(a.primes(), a, &mut residues).unwrap();

@@ -4,7 +4,7 @@ use ringfold_gpu::{Arithmetic, Gpu, GpuDevice, compare};
 use ringfold_ring::region::{Node, Region, Summand};
 use ringfold_ring::{CpuDevice, Device, Domain};
 
-use crate::fixture::{api, residues, ring};
+use crate::fixture::{api, every_ring, residues, ring};
 
 /// The widest that doubles hold, for more rows than one reduction takes, with a narrow one among them.
 const NARROW: [u32; 18] = [50, 50, 50, 25, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 50];
@@ -43,11 +43,9 @@ fn transforms_match_it_with_sixteen_residues_to_a_thread() {
 }
 
 #[test]
-#[ignore = "compiles every kernel for 48 kinds of ring"]
+#[ignore = "compiles every kernel for 23 rings in both arithmetics"]
 fn every_degree_kind_and_arithmetic_matches_it() {
-    for (log_n, is_conjugate_invariant) in
-        (6..=17).flat_map(|log_n| [(log_n, false), (log_n, true)])
-    {
+    for (log_n, is_conjugate_invariant) in every_ring() {
         check(log_n, is_conjugate_invariant, Arithmetic::Doubles, &NARROW);
         check(log_n, is_conjugate_invariant, Arithmetic::Integers, &WIDE);
     }

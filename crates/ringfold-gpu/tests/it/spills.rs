@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ringfold_gpu::{Arithmetic, Source, Target, compile_for_cuda, sample_regions};
 
-use crate::fixture::ring;
+use crate::fixture::{every_ring, ring};
 
 const NO_SPILLS: &str = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
 
@@ -39,10 +39,9 @@ fn no_kernel_in_integers_spills() {
 }
 
 #[test]
-#[ignore = "compiles every kernel for 48 kinds of ring"]
+#[ignore = "compiles every kernel for 23 rings in both arithmetics"]
 fn no_kernel_of_any_ring_spills() {
-    let rings = (6..=17).flat_map(|log_n| [(log_n, false), (log_n, true)]);
-    check(rings.flat_map(|(n, is_real)| {
+    check(every_ring().flat_map(|(n, is_real)| {
         [Arithmetic::Doubles, Arithmetic::Integers].map(|own| (n, is_real, own))
     }));
 }

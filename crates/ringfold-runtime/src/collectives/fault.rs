@@ -48,7 +48,7 @@ impl fmt::Display for GroupFault {
 
 impl std::error::Error for GroupFault {}
 
-const KINDS: [ErrorKind; 10] = [
+const KINDS: [ErrorKind; 11] = [
     ErrorKind::Execution,
     ErrorKind::Syntax,
     ErrorKind::Structure,
@@ -59,6 +59,7 @@ const KINDS: [ErrorKind; 10] = [
     ErrorKind::Tolerance,
     ErrorKind::NotReady,
     ErrorKind::Limit,
+    ErrorKind::Device,
 ];
 
 /// An error as other ranks get it.

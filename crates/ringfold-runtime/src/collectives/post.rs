@@ -6,7 +6,7 @@
 //!
 //! - A rank that sends nothing for the time limit is lost.
 //! - A wait for a rank that has ended, or that has sent something else, is an error at once.
-//! - If all ranks only wait for the time limit, each waits for another, and that is an error too.
+//! - If all ranks say for some time that they only wait, each waits for another, and that is an error too.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -39,6 +39,8 @@ const SENDING_TICK: Duration = Duration::from_millis(1);
 const SENDING_BYTES: usize = 512 << 10;
 /// Signs of life come at least this often, so that ranks need not share one time limit.
 const LONGEST_BEAT: Duration = Duration::from_millis(500);
+/// Under any time limit, ranks that all wait this long wait for each other. A frame that is under way takes far less.
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(20);
 
 /// What a message is.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,7 +205,10 @@ impl Post {
         (self.interrupt)()?;
         self.poll()?;
         let mut state = lock(&self.state);
-        let is_stuck = state.progress.max(start).elapsed() > self.timeout + self.beat();
+        let standstill = self.timeout.min(LONGEST_STANDSTILL);
+        let deadline = state.progress.max(start) + standstill;
+        // A rank that has not been heard since may be dead, or yet to make the call. The time limit decides that.
+        let is_stuck = state.peers.iter().all(|peer| peer.has_ended || peer.heard > deadline);
         state.is_waiting = true;
         let peer = &mut state.peers[from];
         let is_next = |(found, _): &(Label, _)| {
@@ -213,7 +218,7 @@ impl Post {
             Some((found, message)) if found == *label => return Ok(Some(message)),
             Some((found, _)) => format!("which has sent {found}"),
             None if peer.has_ended => "which has ended its part".into(),
-            None if is_stuck => format!("and no rank has worked for {:?}", self.timeout),
+            None if is_stuck => format!("and no rank has worked for {standstill:?}"),
             None => return Ok(None),
         };
         Err(out_of_step(format!("rank {} waits for {label} from rank {from}, {cause}", self.rank)))
@@ -247,6 +252,9 @@ impl Post {
         let deaf = now - std::mem::replace(&mut state.listened, now);
         if deaf > wait + TICK + self.timeout / 4 {
             state.peers.iter_mut().for_each(|peer| peer.heard = now.min(peer.heard + deaf));
+        }
+        if deaf > wait + TICK + LONGEST_BEAT {
+            state.progress = now;
         }
         let has_come = matches!(arrival, Ok(Some(_)));
         let mut losses = Vec::new();

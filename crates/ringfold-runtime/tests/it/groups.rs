@@ -181,6 +181,17 @@ fn ranks_that_are_out_of_step_do_not_hang() {
 }
 
 #[test]
+#[ignore = "waits for 20 s"]
+fn ranks_that_wait_for_each_other_do_not_hang_without_a_time_limit() {
+    Group::on_threads(3, |group| {
+        let next = (group.rank() + 1) % 3;
+        let fault =
+            group.with_timeout(Duration::MAX).job(|job| job.receive(next, "a")).unwrap_err();
+        assert!(fault.to_string().contains("no rank has worked for 20s"), "{fault}");
+    });
+}
+
+#[test]
 fn a_raw_decryption_does_not_travel() {
     let engine = Engine::new(&ParameterSpec::from_levels(13, 1, 30).build().unwrap());
     let (secret, encoded) =

@@ -108,7 +108,9 @@ pub(super) fn main(arguments: &Arguments, group: Option<&Group>) -> Result<()> {
     };
     let done = if let Some(group) = group {
         let server = join(arguments, group)?;
-        let under = format!("on {} ranks, partitioned by {}", group.size(), server.partition());
+        let (size, partition, device) = (group.size(), server.partition(), server.device());
+        let ranks = if size == 1 { "rank" } else { "ranks" };
+        let under = format!("on {size} {ranks}, partitioned by {partition}; rank 0 is on {device}");
         server.run_file(input, output, |progress| show(progress, &under))?
     } else {
         let (backend, model) = (arguments.device.open()?, arguments.prepare(true)?);

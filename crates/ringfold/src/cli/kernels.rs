@@ -32,7 +32,7 @@ pub(super) fn text(program: &Program, part: Part) -> Result<String> {
     let regions: Vec<_> = program.walk().filter(|op| op.name() == fusion::EXECUTE).collect();
     if regions.is_empty() {
         return Err(Error::new(ErrorKind::Input, "the program has no fusion region")
-            .note("The passes fuse-elementwise and fuse-rns make them; the default pipeline has the first."));
+            .note("The default pipeline fuses only runs of element-wise work. Add lower-ckks-to-rns,fuse-rns to fuse more."));
     }
     let engine =
         Engine::shared(&recorded_parameters(program)?.map_or_else(|| stand_in(program), Ok)?);

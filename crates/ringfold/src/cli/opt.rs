@@ -49,8 +49,11 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
         return print(format_args!("{}\n\n{DEFAULT} = {}", lines.join("\n"), order.join(",")));
     };
     let pipeline = pipeline(&arguments.passes)?;
-    let mut source = model.load()?;
     let flags = &arguments.compile;
+    let mut source = match model.compiled(Some(flags))? {
+        Some(compiled) => compiled.compilation().clone(),
+        None => model.load()?,
+    };
     if flags.examples.is_some() || !flags.ranges.is_empty() {
         flags.options(1)?.goal(&flags.examples(&source)?).store(&mut source);
     }

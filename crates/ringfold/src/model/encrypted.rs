@@ -187,6 +187,9 @@ pub(super) struct Description {
     pub presentation: Presentation,
     /// A public part has no record.
     pub runs: Vec<Vec<Option<ValueRecord>>>,
+    /// For a piece of a job's results, the name that it was written under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub piece: Option<String>,
 }
 
 pub(super) fn tensor_name(run: usize, part: usize) -> String {
@@ -227,10 +230,8 @@ impl Description {
     }
 }
 
-impl OnDevice for Encrypted {
-    const KIND: Kind = Kind::Encrypted;
-
-    fn writer_on(&self, _: Option<&Engine>) -> Result<Writer<'_>> {
+impl Encrypted {
+    pub(super) fn writer_as(&self, piece: Option<String>) -> Result<Writer<'_>> {
         let mut writer = Writer::new(Kind::Encrypted);
         let mut runs = vec![Vec::new(); self.runs.len()];
         for (run, parts) in self.runs.iter().enumerate() {
@@ -254,8 +255,17 @@ impl OnDevice for Encrypted {
             calls: self.calls,
             presentation: self.presentation,
             runs,
+            piece,
         })?;
         Ok(writer)
+    }
+}
+
+impl OnDevice for Encrypted {
+    const KIND: Kind = Kind::Encrypted;
+
+    fn writer_on(&self, _: Option<&Engine>) -> Result<Writer<'_>> {
+        self.writer_as(None)
     }
 
     fn read_on(reader: &Reader<'_>, engine: Option<&Engine>) -> Result<Self> {

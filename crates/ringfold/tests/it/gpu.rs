@@ -55,7 +55,7 @@ fn the_digits_model_writes_the_processors_file() {
         ["host", "device", "tight"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
     assert!(host == device && host == tight);
     run(&eval(&format!("-o none --backend {backend} --device-memory 100kB")))
-        .refuses(&["too little memory", "0.1 MB"]);
+        .refuses(&["too little memory", "100 kB"]);
     assert!(!folder.path().join("none").exists());
 
     let printed = run(&format!("run m.rf --input DATA --backend {backend} --json")).json();
@@ -182,5 +182,11 @@ fn opt_prints_the_kernels_of_each_region() {
         generated.contains("multiply(v0, v1, p)") && !generated.contains("#define"),
         "{generated}"
     );
+    let compiled = file(folder.path(), "m.rf", "");
+    assert_eq!(
+        ringfold(&["compile", &model, "--examples", &data, "-o", &compiled]).status,
+        Some(0)
+    );
+    assert!(ringfold(&["opt", &compiled]).output.contains("fhelium_ckks."));
     assert!(whole.contains("#define NAME") && generated.lines().all(|line| whole.contains(line)));
 }

@@ -115,6 +115,17 @@ fn a_damaged_piece_and_those_of_another_input_are_not_used() {
 }
 
 #[test]
+fn a_piece_under_the_name_of_other_runs_is_not_used() {
+    let job = Job::new(true);
+    job.run_up_to(10).unwrap_err();
+    let kept = pieces(&job.path("y.ct.progress"));
+    let first = kept.iter().filter_map(|path| path.to_str()?.strip_suffix("-0.ct")).next().unwrap();
+    fs::copy(format!("{first}-0.ct"), format!("{first}-10.ct")).unwrap();
+    assert_eq!(job.run_up_to(usize::MAX).unwrap().skipped, 10);
+    job.assert_finished();
+}
+
+#[test]
 fn the_command_skips_them_too_and_leaves_other_files_in_the_folder() {
     let job = Job::new(false);
     job.run_up_to(7).unwrap_err();

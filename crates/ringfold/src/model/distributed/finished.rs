@@ -1,7 +1,7 @@
 //! The results that a job has so far. They wait in the folder `OUTPUT.progress` until there is an output to write.
 //!
-//! Each piece there is a file of results, named by the digest of the input and by its first run. So a piece is whole or
-//! absent, has checksums, and can never be taken for another input's. One that is damaged is computed again.
+//! Each piece there is a file of results, named by the digest of the input and by its first run. It holds that name under
+//! its checksums, so it is whole or absent, and is never taken for other runs. One that is damaged is computed again.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ringfold_ir::{Error, ErrorKind, Location, Result};
-use ringfold_runtime::files::{Hex, Kind, OnDevice, Reader, WriteMode, Writer};
+use ringfold_runtime::files::{Hex, Kind, Reader, WriteMode, Writer};
 
 use super::{EncryptedFile, Progress, Runs};
 use crate::model::encrypted::{Description, tensor_name};
@@ -53,7 +53,7 @@ impl<'a> Finished<'a> {
             && let Ok(piece) = EncryptedFile::open(&path, plan)
             && let count = piece.description.runs.len()
             && (1..=input.description.runs.len() - own.stored).contains(&count)
-            && piece.description.are_results
+            && piece.description.piece == Some(own.next_name())
             && piece.reader.verify().is_ok()
         {
             own.pieces.push(path);
@@ -66,9 +66,12 @@ impl<'a> Finished<'a> {
         self.stored + self.held.runs.len()
     }
 
+    fn next_name(&self) -> String {
+        format!("{}-{}.ct", Hex(self.input.reader.digest()), self.stored)
+    }
+
     fn next_piece(&self) -> Option<PathBuf> {
-        let digest = Hex(self.input.reader.digest());
-        Some(self.folder.as_ref()?.join(format!("{digest}-{}.ct", self.stored)))
+        Some(self.folder.as_ref()?.join(self.next_name()))
     }
 
     pub fn add(&mut self, results: Runs) -> Result<()> {
@@ -82,9 +85,9 @@ impl<'a> Finished<'a> {
         self.put_away()
     }
 
-    fn save_held(&mut self, calls: usize, path: &Path) -> Result<()> {
+    fn save_held(&mut self, calls: usize, path: &Path, piece: Option<String>) -> Result<()> {
         self.held.calls = calls;
-        self.held.writer_on(Some(&self.held.engine))?.save(path, WriteMode::default())
+        self.held.writer_as(piece)?.save(path, WriteMode::default())
     }
 
     fn put_away(&mut self) -> Result<()> {
@@ -101,7 +104,7 @@ impl<'a> Finished<'a> {
             )
             .at(&Location::file(folder.display().to_string(), 0, 0))
         })?;
-        self.save_held(count * self.plan.batch_size(), &path)?;
+        self.save_held(count * self.plan.batch_size(), &path, Some(self.next_name()))?;
         self.pieces.push(path);
         self.held.runs.clear();
         (self.stored, self.held_since) = (self.stored + count, Instant::now());
@@ -121,7 +124,7 @@ impl<'a> Finished<'a> {
     /// Writes all results to the output, and then removes the pieces, those of other inputs too.
     pub fn write_output(mut self) -> Result<()> {
         if self.pieces.is_empty() {
-            self.save_held(self.input.description.calls, self.output)?;
+            self.save_held(self.input.description.calls, self.output, None)?;
         } else {
             self.put_away()?;
             self.join_pieces()?;
@@ -169,6 +172,7 @@ impl<'a> Finished<'a> {
             calls,
             presentation,
             runs,
+            piece: None,
         })?;
         writer.save(self.output, WriteMode::default())
     }

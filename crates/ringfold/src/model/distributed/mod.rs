@@ -117,6 +117,11 @@ impl DistributedServer {
         self.partition
     }
 
+    /// Where this rank evaluates, such as `cpu (avx2)`.
+    pub fn device(&self) -> String {
+        self.engine.device_name()
+    }
+
     /// What this rank runs.
     pub fn program(&self) -> &Arc<Program> {
         match &self.role {
