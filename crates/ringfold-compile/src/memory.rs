@@ -57,6 +57,8 @@ pub struct Residency {
     pub keeps_matrices: bool,
     /// The bytes of encoded weights that are kept; none if all are.
     pub weights: Option<u64>,
+    /// Whether the user has set a limit. If not, a GPU keeps more weights where it has room.
+    pub is_limited: bool,
     /// Whether operations and samples must run one at a time.
     pub is_tight: bool,
     /// The predicted peak of one run.
@@ -65,7 +67,14 @@ pub struct Residency {
 
 impl Default for Residency {
     fn default() -> Self {
-        Self { keys: None, keeps_matrices: true, weights: None, is_tight: false, bytes: 0 }
+        Self {
+            keys: None,
+            keeps_matrices: true,
+            weights: None,
+            is_limited: false,
+            is_tight: false,
+            bytes: 0,
+        }
     }
 }
 
@@ -162,6 +171,7 @@ impl Memory {
             keys,
             keeps_matrices: matrices.is_none(),
             weights,
+            is_limited: true,
             is_tight: spare < SIDE_BY_SIDE * working,
             bytes: limit - spare,
         })

@@ -108,6 +108,11 @@ pub trait Device: Send + Sync + std::fmt::Debug {
         false
     }
 
+    /// The bytes that buffers may take of a memory of its own; 0 if it has only the host's.
+    fn own_memory(&self) -> Result<u64> {
+        Ok(0)
+    }
+
     /// Waits for all queued work.
     fn synchronize(&self) -> Result<()> {
         Ok(())

@@ -131,6 +131,12 @@ impl Engine {
         self.rns().device().is_queued()
     }
 
+    /// The bytes that its values may take on a GPU; 0 on the processor.
+    #[doc(hidden)]
+    pub fn device_memory(&self) -> Result<u64> {
+        Ok(self.rns().device().own_memory()?)
+    }
+
     /// Waits for all queued work, and reports what went wrong with it. Reading a result waits too.
     pub fn synchronize(&self) -> Result<()> {
         Ok(self.rns().device().synchronize()?)

@@ -114,6 +114,10 @@ impl Device for GpuDevice {
         true
     }
 
+    fn own_memory(&self) -> Result<u64> {
+        Ok(self.tables.gpu.queue()?.limit())
+    }
+
     fn synchronize(&self) -> Result<()> {
         self.tables.gpu.queue()?.synchronize()
     }

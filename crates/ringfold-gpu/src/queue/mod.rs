@@ -93,6 +93,11 @@ impl Queue {
         Counts { pool_bytes: self.pool.reserved, ..self.counts }
     }
 
+    /// The most that the pool may take.
+    pub fn limit(&self) -> u64 {
+        self.pool.limit
+    }
+
     /// The routine of one to three kernels, each of which is loaded once.
     pub fn routine(&mut self, sources: &[Source]) -> Result<Routine> {
         let mut routine = Routine::default();

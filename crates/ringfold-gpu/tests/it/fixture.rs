@@ -20,7 +20,7 @@ pub fn api() -> Option<Api> {
 pub fn ring(log_n: u32, is_conjugate_invariant: bool, widths: &[u32]) -> Ring {
     let mut all = Vec::new();
     for &bits in widths {
-        all.push(primes::below(bits, log_n + 1, &all).unwrap());
+        all.push(primes::below(bits, log_n + u32::from(is_conjugate_invariant), &all).unwrap());
     }
     let make = if is_conjugate_invariant { Ring::conjugate_invariant } else { Ring::new };
     make(log_n, all).unwrap()

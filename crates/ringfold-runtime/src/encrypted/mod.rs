@@ -116,6 +116,10 @@ fn unkept(program: &Program, workspace: &Workspace) -> Result<FxHashSet<Op>> {
     let Some((mut room, engine)) = workspace.residency().weights.zip(workspace.engine()) else {
         return Ok(unkept);
     };
+    if !workspace.residency().is_limited {
+        // The host encodes far more slowly than a GPU evaluates. The other half is for keys and ciphertexts.
+        room = room.max(engine.device_memory().map_err(crate::ckks_error)? / 2);
+    }
     for op in program.walk() {
         match room.checked_sub(Cost::of(op, engine.parameters())?.plaintext_bytes as u64) {
             Some(left) => room = left,

@@ -4,7 +4,8 @@ use ringfold::ckks::{BootstrapOptions, Bootstrapping, Ciphertext, KeyPlan};
 use ringfold::files::Stored;
 use ringfold::ir::Datum;
 use ringfold::runtime::CkksDatum;
-use ringfold::{Backend, Engine, EvaluationKeys, ParameterSpec, Runnable, Workspace};
+use ringfold::trace::{Input, trace};
+use ringfold::{Backend, Engine, EvaluationKeys, Options, ParameterSpec, Runnable, Workspace};
 use ringfold_ckks::measure;
 
 use crate::command::{digits, distance, file, numbers, ringfold, ringfold_in};
@@ -131,6 +132,32 @@ fn transfer_moves_a_value_to_the_device_that_is_named_or_bound() {
             .to_string()
             .contains("cpu, cuda or opencl")
     );
+}
+
+#[test]
+fn a_device_keeps_the_weights_that_the_host_has_no_room_for() -> ringfold::Result<()> {
+    let Some(backend) = backend() else { return Ok(()) };
+    let weights = ringfold::Tensor::from_shape_fn(vec![4, 4], |i| (i[0] + 2 * i[1]) as f64 / 9.0);
+    let source = trace([("x", Input::encrypted([4]))], |[x]| x.matmul(weights))?;
+    let examples = [vec![ringfold::Tensor::ones(vec![4])]];
+    let model = ringfold::compile(source, &examples, &Options::default().with_parameters(small()))?;
+    let client = model.client()?;
+    let x = client.encrypt(&examples[0])?.ciphertexts().next().unwrap().clone();
+    let kept = |backend, is_limited| {
+        let mut workspace = Workspace::new();
+        let mut residency = *workspace.residency();
+        (residency.weights, residency.is_limited) = (Some(0), is_limited);
+        workspace
+            .add_materials(model.compilation().material_bindings.clone())
+            .set_engine(Engine::on(model.parameters(), backend).unwrap())
+            .set_evaluation_keys(client.evaluation_keys().unwrap().clone())
+            .set_residency(residency);
+        model.program().run(vec![Datum::from_ciphertext(x.clone())], &workspace, "main").unwrap();
+        workspace.public_work()
+    };
+    let on_host = kept(Backend::Cpu, false);
+    assert!(kept(backend, false) > on_host && kept(backend, true) == on_host);
+    Ok(())
 }
 
 #[test]
