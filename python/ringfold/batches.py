@@ -40,8 +40,14 @@ class Rows:
         if math.prod(shape) != math.prod(row_shape) or not (
             len(row_shape) <= 1 or _squeezed(shape) == _squeezed(row_shape)
         ):
+            if len(shape) > 1 and _squeezed(shape[1:]) == _squeezed(row_shape):
+                way_out = (
+                    "If its first axis is a batch, export it for one row, or leave that open. "
+                )
+            else:
+                way_out = "Leave out any column that is no input. " if len(row_shape) == 1 else ""
             raise InputError(
-                f"{name} has the shape {shape}, but a row has {row_shape}. {BATCH_HINT}"
+                f"{name} has the shape {shape}, but a row has {row_shape}. {way_out}{BATCH_HINT}"
             )
         self._name, self._shape, self._row_shape = name, shape, row_shape
         self._joins: list[_Join] | None = None

@@ -15,7 +15,7 @@ from ringfold.capture.kept_calls import refuse_unhandled
 from ringfold.capture.result import CaptureResult, trace, unknown_shape
 from ringfold.capture.tape import capturing
 from ringfold.capture.values import Array, Structure
-from ringfold.columns import names_of
+from ringfold.columns import calls_of_cells, cells, names_of
 from ringfold.conventions import Convention, stored_form
 from ringfold.errors import InputError
 from ringfold.model import Flooding, Model
@@ -100,8 +100,11 @@ def compile(
     if isinstance(source, CaptureResult) and pipeline is None:
         refuse_unhandled(source._kept, workspace.get("torch_handlers", ()))
 
-    rows, calls = None, []
-    if is_batch(examples):
+    rows, calls, columns = None, [], names_of(examples)
+    single = cells({name: arguments.specs[name].shape for name in arguments.names})
+    if single and columns:
+        calls, columns = calls_of_cells(examples, single), None
+    elif is_batch(examples):
         batch = batch_array("the batch of examples", examples)
         rows = _rows(source, compilation, workspace, arguments, batch)
         calls = rows.split(batch)
@@ -111,7 +114,6 @@ def compile(
         for name in arguments.names:
             if arguments.specs[name].shape is None:
                 raise unknown_shape(name, arguments.specs[name])
-    columns = names_of(examples)
     with progress("compiling"):
         compiled = _core.compile(
             compilation,
@@ -129,7 +131,9 @@ def compile(
             flooding=_flooding(flooding),
             convention=stored_form(arguments, structure, rows, columns),
         )
-    return Model(compiled, compilation, Convention(arguments, structure, rows, columns=columns))
+    return Model(
+        compiled, compilation, Convention(arguments, structure, rows, None, columns, single)
+    )
 
 
 def _flooding(given: Any) -> tuple[int, int] | None:

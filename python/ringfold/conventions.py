@@ -10,7 +10,7 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from ringfold.batches import Rows
 from ringfold.capture.arguments import Arguments, Call, fingerprint, holds_torch, named_array
 from ringfold.capture.declarations import Shape
 from ringfold.capture.values import Array, Structure
-from ringfold.columns import in_order
+from ringfold.columns import calls_of_cells, cells, in_order, names_of
 from ringfold.errors import InputError
 
 
@@ -65,6 +65,7 @@ class Convention:
         rows: Set where the model always takes a batch.
         optional_rows: Set where a batch is taken, or given back, in place of one call.
         columns: The names of the examples' columns, if they were a table.
+        cell_shapes: The arguments, if each is one number, so that a table can give them all.
     """
 
     arguments: Arguments | StoredArguments
@@ -72,11 +73,14 @@ class Convention:
     rows: Rows | None
     optional_rows: Rows | None = None
     columns: Sequence[str] | None = None
+    cell_shapes: Mapping[str, Shape] = field(default_factory=dict)
 
     def calls(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[list[Array]], bool, bool]:
         """The calls of the Program, whether they are rows, and whether torch tensors were given."""
+        if self.cell_shapes and len(args) == 1 and not kwargs and names_of(args[0]):
+            return calls_of_cells(args[0], self.cell_shapes), True, False
         if self.columns:
             args = [in_order(each, self.columns) for each in args]
             kwargs = {name: in_order(each, self.columns) for name, each in kwargs.items()}
@@ -98,6 +102,9 @@ class Convention:
             arrays = [*map(np.asarray, outputs[0])]
         elif self.optional_rows is not None:
             arrays = self.optional_rows.join(outputs)
+        elif self.cell_shapes:
+            name, shape = next(iter(self.cell_shapes.items()))
+            arrays = Rows(name, shape, shape[1:]).join(outputs)
         else:
             arrays = [np.stack(results) for results in zip(*outputs, strict=True)]
         structure = self.structure or Structure(arrays[0] if len(arrays) == 1 else tuple(arrays))
@@ -108,6 +115,7 @@ class Convention:
         """The convention in a loaded plan. Without one, a model takes one call or a batch."""
         names = [each.name for each in plan.inputs]
         shape: Shape = plan.inputs[0].shape if names else ()
+        single = cells({each.name: each.shape for each in plan.inputs})
         try:
             stored = json.loads(plan.convention or "{}")
             columns = [*map(str, stored["columns"])] if "columns" in stored else None
@@ -115,7 +123,7 @@ class Convention:
             if set(stored) <= {"columns"}:
                 row = shape[1:] if len(shape) > 1 and shape[0] == 1 else shape
                 optional = Rows(names[0], shape, row) if names else None
-                return cls(StoredArguments(names, {}), None, None, optional, columns)
+                return cls(StoredArguments(names, {}), None, None, optional, columns, single)
             arguments = StoredArguments([*map(str, stored["order"])], dict(stored["statics"]))
             structure = rows = None
             if stored["results"] is not None:
@@ -128,7 +136,7 @@ class Convention:
                 raise ValueError("it has other arguments than the model")
         except (KeyError, IndexError, TypeError, ValueError) as fault:
             raise InputError(f"the file's calling convention is malformed: {fault!r}") from None
-        return cls(arguments, structure, rows, columns=columns)
+        return cls(arguments, structure, rows, None, columns, single)
 
 
 def stored_form(

@@ -153,9 +153,13 @@ class Model:
             self._compiled.save(path)
 
     @staticmethod
-    def load(path: Path) -> Model:
-        """Reads what `save` wrote. Nothing is compiled, and nothing in the file is run."""
-        return _loaded(_core.CompiledModel.load(path))
+    def load(path: Path, *, memory_limit: float | str | None = None) -> Model:
+        """Reads what `save` wrote. Nothing is compiled, and nothing in the file is run.
+
+        A `memory_limit` for its servers takes the place of the one that it was compiled with.
+        """
+        limit = None if memory_limit is None else str(memory_limit)
+        return _loaded(_core.CompiledModel.load(path, limit))
 
     def to_bytes(self) -> bytes:
         """The bytes of the model's file."""

@@ -13,6 +13,7 @@ import numpy as np
 from ringfold import _core
 from ringfold._core import Compilation, Pass, Program, all_passes
 from ringfold.arrays import as_array, holds_numbers
+from ringfold.capture.result import CaptureResult
 from ringfold.errors import InputError
 from ringfold.ir import Rule, rewrite
 from ringfold.reports import Diagnostic, PassResult
@@ -71,6 +72,11 @@ def _named(given: Any) -> NamedPass:
     raise InputError(
         f"a pass is a name, a function, or an object with name and run; found {type(given).__name__}"
     )
+
+
+def _steps(given: Any) -> Sequence[NamedPass]:
+    is_default = isinstance(given, str) and given.strip() == "default"
+    return _core.default_passes() if is_default else [_named(given)]
 
 
 def _apply(step: NamedPass, compilation: Compilation) -> PassResult:
@@ -134,7 +140,8 @@ class Pipeline(Sequence[NamedPass]):
 
     A pass is the name of one of Ringfold's, an object with `name` and `run(compilation)`, a
     function of the compilation, or a rule `(op, builder)` as `rf.ir.rewrite` takes it. A str of
-    names with commas between them is a pipeline too.
+    names with commas between them is a pipeline too, and the name `default` stands for the default
+    pipeline.
     """
 
     def __init__(self, passes: Iterable[PassLike] | str = ()) -> None:
@@ -142,7 +149,7 @@ class Pipeline(Sequence[NamedPass]):
             passes = [name for name in passes.split(",") if name.strip()]
         if not isinstance(passes, Iterable):
             raise InputError(f"expected a sequence of passes, found {type(passes).__name__}")
-        self._passes = tuple(map(_named, passes))
+        self._passes = tuple(step for given in passes for step in _steps(given))
 
     @property
     def passes(self) -> tuple[NamedPass, ...]:
@@ -154,7 +161,7 @@ class Pipeline(Sequence[NamedPass]):
         """Their names."""
         return tuple(step.name for step in self._passes)
 
-    def run(self, compilation: Compilation | Program) -> Compilation:
+    def run(self, compilation: Compilation | Program | CaptureResult) -> Compilation:
         """Runs the passes on a copy of `compilation`, and verifies the Program after each.
 
         The result has one more report for each pass, and the same workspace object, whose
@@ -163,6 +170,8 @@ class Pipeline(Sequence[NamedPass]):
         """
         if isinstance(compilation, Program):
             compilation = Compilation(compilation)
+        elif isinstance(compilation, CaptureResult):
+            compilation = compilation.compilation
         if not isinstance(compilation, Compilation):
             raise InputError(f"expected a Compilation, found {type(compilation).__name__}")
         materials = compilation.workspace.get("materials", {})

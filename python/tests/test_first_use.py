@@ -17,10 +17,35 @@ def test_a_data_frame_is_matched_by_name(tmp_path):
     compiled = rf.compile(lambda x: x @ weight, table, tolerance=0.01)
     compiled.save(tmp_path / "m.rf")
     for model in (compiled, rf.load(tmp_path / "m.rf")):
-        for given in (table[["c", "a", "b"]].assign(town="Oslo"), table.to_numpy()):
+        shuffled = table[["c", "a", "b"]]
+        for given in (
+            shuffled.assign(town="Oslo"),
+            shuffled.rename(columns=lambda name: f" {name.title()}"),
+            [row for _, row in shuffled.iterrows()],
+            table.to_numpy(),
+        ):
             np.testing.assert_allclose(model.reference(given), table.to_numpy() @ weight)
         with pytest.raises(rf.InputError, match="column 1 is 'a'.*also needs 'c'"):
             model.run(table.set_axis(["b", "a", "z"], axis=1))
+
+
+def test_a_data_frame_feeds_a_model_with_an_argument_for_each_column(tmp_path):
+    from skl2onnx import to_onnx
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import LinearRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    table = pd.DataFrame(RNG.uniform(1, 2, (40, 3)), columns=["a", "b b", "c"], dtype="f4")
+    scale = make_column_transformer((StandardScaler(), ["a"]), remainder="passthrough")
+    fitted = make_pipeline(scale, LinearRegression()).fit(table, table @ [1.0, 10, 100])
+    (tmp_path / "m.onnx").write_bytes(to_onnx(fitted, table[:1]).SerializeToString())
+    compiled = rf.compile(tmp_path / "m.onnx", table, tolerance=0.01)
+    compiled.save(tmp_path / "m.rf")
+    given = table[["c", "a", "b b"]][:3].assign(label=1)
+    for model in (compiled, rf.load(tmp_path / "m.rf", memory_limit="1GB")):
+        np.testing.assert_allclose(model.run(given), fitted.predict(table[:3])[:, None], atol=0.011)
+    assert model.report.memory_limit == 10**9
 
 
 @pytest.mark.parametrize(
@@ -92,13 +117,32 @@ def test_a_margin_stops_before_a_pole(function, pole):
         rf.compile(lambda x: function(x), [x + 1])
 
 
-def test_a_pass_that_changes_the_results_is_named():
-    def no_square(op, builder):
-        return op.operands[0] if op.name == "fhelium_semantic.multiply" else None
+@pytest.mark.parametrize(
+    ("dropped", "before"),
+    [("fhelium_semantic.multiply", "calibrate"), ("fhelium_ckks.negate", "fuse-elementwise")],
+)
+def test_a_pass_that_changes_the_results_is_named(dropped, before):
+    def drop(op, builder):
+        return op.operands[0] if op.name == dropped else None
 
-    model = rf.compile(square(), [X], pipeline=[no_square] + rf.default_pipeline())
-    with pytest.raises(rf.RangeError, match=r"passes \(no_square\) changes"):
-        model.simulate(X)
+    pipeline = rf.Pipeline("default").insert_before(before, drop)
+    with pytest.raises(rf.ToleranceError, match=r"passes \(drop\) changes"):
+        rf.compile(lambda x: -(x * x), [X], pipeline=pipeline)
+
+
+def test_another_librarys_spelling_of_an_attribute_is_refused():
+    def compiled(**attributes):
+        def leak(op, builder):
+            if op.name == "ringfold_tensor.tanh":
+                return builder.value(
+                    "ringfold_tensor.leaky_relu", op.operands, attributes=attributes
+                )
+
+        return rf.compile(rf.Pipeline([leak]).run(rf.trace(np.tanh, [X])), [X], tolerance=0.1)
+
+    assert compiled(slope=0.5, mine=1).reference(-np.ones(4)).tolist() == [-0.5] * 4
+    with pytest.raises(rf.Error, match='no attribute "negative_slope"; write "slope"'):
+        compiled(negative_slope=0.5)
 
 
 def test_a_weight_that_a_pass_changes_is_the_one_that_runs(engine):

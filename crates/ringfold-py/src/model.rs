@@ -204,8 +204,12 @@ impl CompiledModel {
 
     /// Reads what `save` wrote.
     #[staticmethod]
-    fn load(path: &Bound<'_, PyAny>) -> Outcome<Self> {
-        files::load(path).map(Self::new)
+    fn load(path: &Bound<'_, PyAny>, memory_limit: Option<&str>) -> Outcome<Self> {
+        let limit = memory_limit.map(str::parse::<ringfold_compile::Bytes>).transpose()?;
+        let limited = |model: ringfold::Model, limit: ringfold_compile::Bytes| {
+            model.with_memory_limit(limit.0)
+        };
+        Ok(Self::new(limit.into_iter().try_fold(files::load(path)?, limited)?))
     }
 
     /// The bytes of the model's file.

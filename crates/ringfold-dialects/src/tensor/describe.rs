@@ -1,6 +1,7 @@
 //! The macro that makes one table the source of the [`Operation`](super::Operation) enum, its specs, and its forms
 //! in a Program and in JSON. An attribute with a default may be left out of both forms.
 
+use ringfold_ir::{ErrorKind, OpRef};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
@@ -15,6 +16,34 @@ pub(super) fn take<T: DeserializeOwned>(
         Some(json) => T::deserialize(json).map_err(|why| format!("{name} of {operation}: {why}")),
         None => default.ok_or_else(|| format!("{operation} needs {name}")),
     }
+}
+
+/// What PyTorch, NumPy and ONNX call our attributes.
+const OTHER_SPELLINGS: [(&str, &[&str]); 15] = [
+    ("axes", &["axis", "dim", "dims"]),
+    ("axis", &["axes", "dim"]),
+    ("correction", &["ddof", "unbiased"]),
+    ("dilation", &["dilations"]),
+    ("dimension", &["axis", "dim", "dims"]),
+    ("epsilon", &["eps"]),
+    ("groups", &["group"]),
+    ("keepdims", &["keepdim"]),
+    ("max", &["a_max", "max_val"]),
+    ("min", &["a_min", "min_val"]),
+    ("padding", &["pad", "pads"]),
+    ("slope", &["alpha", "negative_slope"]),
+    ("stop", &["end"]),
+    ("stride", &["strides"]),
+    ("tanh", &["approximate"]),
+];
+
+/// Refuses another library's spelling of the absent attribute `name`. An operation may carry any other attribute, so the
+/// default would silently take its place.
+pub(super) fn check_spelling(op: OpRef<'_>, name: &str) -> ringfold_ir::Result<()> {
+    let mut others = OTHER_SPELLINGS.iter().filter(|own| own.0 == name).flat_map(|own| own.1);
+    others.find(|other| op.attr(other).is_some()).map_or(Ok(()), |other| {
+        Err(op.error(ErrorKind::Structure, format!("has no attribute {other:?}; write {name:?}")))
+    })
 }
 
 macro_rules! or_none {
@@ -66,7 +95,11 @@ macro_rules! operations {
                 Ok(match op.name() {
                     $($constant => Self::$variant $({ $($field: {
                         let attribute = Attribute::<$ty>::new(stringify!($field));
-                        attribute.get(op)?.or(or_none!($($default)?)).map_or_else(|| attribute.require(op), Ok)?
+                        let given = attribute.get(op)?;
+                        if given.is_none() {
+                            check_spelling(op, stringify!($field))?;
+                        }
+                        given.or(or_none!($($default)?)).map_or_else(|| attribute.require(op), Ok)?
                     },)* })?,)*
                     torch::CALL | torch::TENSOR_CALL => Self::Call(torch::Call::of(op)?.into()),
                     _ => return Err(op.error(ErrorKind::Unsupported, "is not a tensor operation")),

@@ -4,7 +4,7 @@ use ringfold_ir::Trait::Commutative;
 use ringfold_ir::{ErrorKind, NewOp, OpRef, Result, Value};
 
 use super::PadMode;
-use super::describe::{operations, or_none, take};
+use super::describe::{check_spelling, operations, or_none, take};
 use crate::Expect::{Any, Public};
 use crate::define::{Definition, define, many, maybe, one};
 use crate::{AttrValue, Attribute, Port, torch};

@@ -177,7 +177,10 @@ impl Builder {
     }
 
     /// Adds a public number.
-    fn constant(&self, number: f64) -> Outcome<Value> {
+    fn constant(&self, number: &Bound<'_, PyAny>) -> Outcome<Value> {
+        let wrong =
+            |_| crate::fault::mismatch("one number (an array is a builder.material)", number);
+        let number: f64 = number.extract().map_err(wrong)?;
         let ty = semantic::value_type(Role::Static, &State::shaped([]));
         self.push(core::constant(number).result(ty).location(self.location.clone()), Vec::new())?
             .result()

@@ -69,14 +69,15 @@ pub(super) struct Keygen {
 }
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("key").required(true))]
 pub(super) struct Encrypt {
     #[command(flatten)]
     plan: PlanFlags,
     /// Your secret key
-    #[arg(long, value_name = "FILE", required_unless_present = "public_key")]
+    #[arg(long, value_name = "FILE", group = "key")]
     secret_key: Option<PathBuf>,
     /// The public key of whoever is to decrypt the results
-    #[arg(long, value_name = "FILE", conflicts_with = "secret_key")]
+    #[arg(long, value_name = "FILE", group = "key")]
     public_key: Option<PathBuf>,
     /// The input: .csv (a sample a row), .npy, or .json (the arguments of one call, by name)
     #[arg(long, value_name = "DATA")]

@@ -1,11 +1,16 @@
 //! From a source to a model: the pipeline, and what a model keeps of its stages.
 
 use ringfold_compile::passes::{NARROW_MARGIN, assign_ckks_state};
-use ringfold_compile::{Calibration, Goal, Packing, Plan, default_pipeline};
+use ringfold_compile::{
+    Calibration, Figure, Goal, Packing, Plan, Simulation, default_pipeline, pass_table,
+};
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
 use super::{ClientPlan, Model, Options, Reference, Report, Source, reference};
+
+/// A user's pipeline is held to the source on this many examples.
+const CHECKED_EXAMPLES: usize = 8;
 
 /// Compiles `source` for calls like `examples`, each of which has a tensor for every argument.
 ///
@@ -23,7 +28,7 @@ pub fn compile(
     let source = options.prepare(source)?;
     let pipeline = options.pipeline.clone().unwrap_or_else(default_pipeline);
     let mut goal = options.goal(examples);
-    let Stages { calibrated, scheduled, lowered } =
+    let Stages { calibrated, scheduled, edited, lowered } =
         match lower(&pipeline, &source, goal.clone(), options) {
             // The wide margin of few examples is a courtesy, which gives way to the tolerance.
             Err(fault)
@@ -43,6 +48,10 @@ pub fn compile(
         return Err(Error::new(ErrorKind::NotReady, message));
     };
     let reference = Reference::link(&source).or_else(|_| Reference::link(&calibrated))?;
+    if options.pipeline.is_some() {
+        let schedules = edited.iter().chain(&scheduled).chain([&lowered]);
+        check_meaning(&reference, schedules, (&calibration, &plan), &lowered)?;
+    }
     let report = Report::new(
         &calibration,
         &packing,
@@ -56,11 +65,37 @@ pub fn compile(
     Ok(Model::assemble(lowered, scheduled, Some(reference), report, plan, workspace))
 }
 
+/// Refuses a pipeline that changes the results of the first examples, in the first of `schedules` that can be simulated.
+fn check_meaning<'a>(
+    reference: &Reference,
+    mut schedules: impl Iterator<Item = &'a Compilation>,
+    (calibration, plan): (&Calibration, &Plan),
+    lowered: &Compilation,
+) -> Result<()> {
+    let calls = &calibration.examples[..calibration.examples.len().min(CHECKED_EXAMPLES)];
+    let simulate = |schedule| Simulation::new(schedule).ok()?.run(calls, 0).ok();
+    for (call, found) in calls.iter().zip(schedules.find_map(simulate).unwrap_or_default()) {
+        let error = reference::distance(&found, &reference.run(call)?);
+        if error > calibration.tolerance + plan.predicted_error {
+            let message = format!(
+                "the pipeline changes what the source computes: an example's result is off by {}, past the tolerance of {}",
+                Figure(error),
+                Figure(calibration.tolerance)
+            );
+            let advice = reference::advice_on_passes(lowered).into_iter();
+            return Err(advice.fold(Error::new(ErrorKind::Tolerance, message), Error::note));
+        }
+    }
+    Ok(())
+}
+
 /// What a pipeline has made of a source, on the way and in the end.
 struct Stages {
     calibrated: Option<Compilation>,
     /// With its CKKS states, and not yet lowered further.
     scheduled: Option<Compilation>,
+    /// After the last pass of the user's own that follows that.
+    edited: Option<Compilation>,
     lowered: Compilation,
 }
 
@@ -72,15 +107,17 @@ fn lower(
 ) -> Result<Stages> {
     let mut source = source.clone();
     goal.store(&mut source);
-    let (mut calibrated, mut scheduled) = (None, None);
+    let (mut calibrated, mut scheduled, mut edited, table) = (None, None, None, pass_table());
     let lowered = pipeline.run_observed(&source, |compilation, report| {
         if report.name == assign_ckks_state().name() {
-            scheduled = Some(compilation.clone());
+            (scheduled, edited) = (Some(compilation.clone()), None);
+        } else if scheduled.is_some() && table.get(&report.name).is_err() {
+            edited = Some(compilation.clone());
         }
         if calibrated.is_none() && Calibration::of(compilation).is_some() {
             calibrated = Some(compilation.clone());
         }
         options.poll.as_ref().map_or(Ok(()), |poll| poll())
     })?;
-    Ok(Stages { calibrated, scheduled, lowered })
+    Ok(Stages { calibrated, scheduled, edited, lowered })
 }

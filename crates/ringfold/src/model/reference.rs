@@ -1,6 +1,6 @@
 //! The source program, in the clear.
 
-use ringfold_compile::{ClearRun, passes};
+use ringfold_compile::{ClearRun, Interval, passes};
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Result, Tensor};
 use ringfold_runtime::source_readiness;
@@ -60,17 +60,21 @@ pub(super) fn check(source: &Compilation, options: &Options) -> Result<()> {
         .map(drop)
 }
 
-/// Why a result of `lowered` may be further than its tolerance from the source's.
-pub(super) fn likely_cause(lowered: &Compilation) -> String {
+/// The largest difference between the results of two runs.
+pub(super) fn distance(found: &[Tensor], expected: &[Tensor]) -> f64 {
+    let pairs = found.iter().flatten().zip(expected.iter().flatten());
+    Interval::of(&Vec::from_iter(pairs.map(|(found, expected)| found - expected))).magnitude()
+}
+
+/// What to say of the user's own passes, if `lowered` has been through any and is off from its source.
+pub(super) fn advice_on_passes(lowered: &Compilation) -> Option<String> {
     let table = passes::pass_table();
     let names = lowered.reports.iter().map(|report| &*report.name);
     let own: Vec<_> = names.filter(|name| table.get(name).is_err()).collect();
-    if own.is_empty() {
-        return "It is unlike the examples. Compile with examples like it.".into();
-    }
-    format!(
-        "It is unlike the examples, or one of your passes ({}) changes what the source computes. \
-         If that is meant, run the pass first, and compile what it gives.",
-        own.join(", ")
-    )
+    (!own.is_empty()).then(|| {
+        format!(
+            "Perhaps one of your passes ({}) changes the results. If that is meant, run the pass first, and compile what it gives.",
+            own.join(", ")
+        )
+    })
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
-use ringfold_compile::{Figure, Interval, Simulation};
+use ringfold_compile::{Figure, Simulation};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
 use super::{Model, Run, Session, reference};
@@ -107,13 +107,8 @@ impl Model {
         };
         for (call, results) in calls.iter().zip(outputs) {
             let expected = timed(&mut run.seconds.check, || reference.run(call))?;
-            let errors: Vec<_> = results
-                .iter()
-                .flatten()
-                .zip(expected.iter().flatten())
-                .map(|(found, expected)| found - expected)
-                .collect();
-            let (error, tolerance) = (Interval::of(&errors).magnitude(), self.report.tolerance);
+            let (error, tolerance) =
+                (reference::distance(&results, &expected), self.report.tolerance);
             if error > tolerance {
                 let message = format!(
                     "the result for sample {} is off by {}, past the tolerance of {}",
@@ -121,8 +116,10 @@ impl Model {
                     Figure(error),
                     Figure(tolerance)
                 );
-                return Err(Error::new(ErrorKind::Range, message)
-                    .note(reference::likely_cause(&self.compilation)));
+                let fault = Error::new(ErrorKind::Range, message)
+                    .note("It is unlike the examples. Compile with examples like it.");
+                let advice = reference::advice_on_passes(&self.compilation).into_iter();
+                return Err(advice.fold(fault, Error::note));
             }
             run.max_error = run.max_error.max(error);
             run.outputs.push(results);

@@ -71,3 +71,9 @@ fn a_client_knows_the_names() {
     }
     assert!(distance(&numbers(&last.unwrap().json()["outputs"]), &[321.0]) <= 0.1);
 }
+
+#[test]
+fn a_column_to_ignore_that_is_not_there_is_named() {
+    let line = "compile m.mlir --examples train.csv --ignore-column lable -o m.rf";
+    command(folder().path(), line).refuses(&["no column \"lable\" to ignore"]);
+}

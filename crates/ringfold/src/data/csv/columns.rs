@@ -63,6 +63,15 @@ impl Columns {
         Ok(Some(Choice { line: header.line, positions, left_out }))
     }
 
+    /// What to tell the user, if no header of `sheet` has some of the columns that are to be ignored.
+    pub(super) fn note_on_absent(&self, sheet: Sheet<'_>) -> Option<String> {
+        let has = |row: Record, name: &String| row.cells.iter().any(|cell| cell == name);
+        let is_absent =
+            |name: &&String| !sheet.records().take(PROBED_ROWS).any(|row| has(row, name));
+        let absent: Vec<_> = self.ignored.iter().filter(is_absent).collect();
+        (!absent.is_empty()).then(|| format!("there is no column {} to ignore", listed(&absent)))
+    }
+
     /// The place of each wanted column, if `row` has them all. An index stays in front, where it is checked as one.
     fn wanted_in(&self, row: &Record) -> Option<Vec<usize>> {
         let places = self.wanted.iter().map(|name| position(row.cells.iter(), name));

@@ -36,9 +36,21 @@ pub(super) fn rows(
     // Old programs end a file with Ctrl-Z, and joined files have a byte-order mark each.
     let text = text.trim_end_matches('\u{1a}').replace('\u{feff}', "");
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let mut sheet = Sheet::new(&text);
-    let mut notes = Vec::new();
+    let sheet = Sheet::new(&text);
+    let notes = Vec::from_iter(columns.note_on_absent(sheet));
+    rows_of(sheet, width, columns, source, notes.clone())
+        .map_err(|fault| notes.into_iter().fold(fault, ringfold_ir::Error::note))
+}
+
+fn rows_of(
+    sheet: Sheet<'_>,
+    width: Option<usize>,
+    columns: &Columns,
+    source: &Source<'_>,
+    mut notes: Vec<String>,
+) -> Result<SampleFile> {
     let chosen = columns.choose(sheet, source)?;
+    let mut sheet = sheet;
     sheet.chosen = chosen.as_ref();
     if let Some(chosen) = chosen.as_ref().filter(|chosen| !chosen.left_out.is_empty()) {
         notes.push(format!("these columns are left out: {}", columns::listed(&chosen.left_out)));
