@@ -1,72 +1,65 @@
 """The names of a table's columns, which a model keeps from its examples.
 
-Features in another order give a wrong answer that nothing later can notice, so a table that has
-names is matched by them, as the command line matches the header of a CSV file.
+Features in another order give a wrong answer that nothing later can notice, so a table or a row
+that has names is matched by them, by the rules for the header of a CSV file.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ringfold import _core
 from ringfold.capture.arguments import named_array
 from ringfold.capture.declarations import Shape
 from ringfold.capture.values import Array
 from ringfold.errors import InputError
 
 
-def _texts(labels: Any) -> list[str] | None:
-    names = list(labels)
-    are_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
-    return names if names and are_names else None
-
-
-def names_of(table: object) -> list[str] | None:
-    """The names of a data frame's columns, if they are texts that tell them apart."""
-    return _texts(getattr(table, "columns", ())) if hasattr(table, "__array__") else None
+def is_frame(table: object) -> bool:
+    """Whether `table` is a data frame."""
+    return hasattr(table, "columns") and hasattr(table, "__array__")
 
 
 def _labels(given: Any) -> list[str]:
-    """The names in a data frame, or in one of its rows."""
-    is_row = getattr(given, "ndim", 0) == 1 and hasattr(given, "iloc")
-    return (_texts(given.index) if is_row else names_of(given)) or []
+    """The labels of a data frame's columns, or of a Series. One that is no text is empty."""
+    labels = given.columns if is_frame(given) else given.index if hasattr(given, "iloc") else ()
+    return [label if isinstance(label, str) else _joined(label) for label in labels]
 
 
-def _plain(name: str) -> str:
-    return "".join(c if c.isalnum() else "_" for c in name.strip().lower())
+def _joined(label: object) -> str:
+    levels = label if isinstance(label, tuple) else ()
+    return " ".join(level for level in levels if isinstance(level, str)).strip()
 
 
-def _found(names: Sequence[str], wanted: Sequence[str]) -> list[str | None]:
-    """Each of `wanted` among `names`. Case and punctuation count only among rivals."""
-    alike: dict[str, list[str]] = {}
-    for name in set(names) - set(wanted):
-        alike.setdefault(_plain(name), []).append(name)
-    exact = set(names)
-
-    def one(name: str) -> str | None:
-        rivals = [name] if name in exact else alike.pop(_plain(name), [])
-        return rivals[0] if len(rivals) == 1 else None
-
-    return list(map(one, wanted))
+def names_of(examples: object) -> list[str] | None:
+    """The names of the columns of a frame, or of a list of its rows, if they tell them apart."""
+    if isinstance(examples, list):
+        names = _labels(examples[0]) if examples else []
+    else:
+        names = _labels(examples) if is_frame(examples) else []
+    return names if names and all(names) and len(set(names)) == len(names) else None
 
 
-def in_order(table: Any, wanted: Sequence[str]) -> Any:
-    """The `wanted` columns of `table`, or of its rows. Without those names they go by position."""
-    if isinstance(table, list | tuple):
-        return [in_order(row, wanted) if hasattr(row, "iloc") else row for row in table]
-    names = _labels(table)
-    if not names:
-        return table
-    found = _found(names, wanted)
-    lacking = [name for name, own in zip(wanted, found, strict=True) if own is None]
-    if not lacking:
-        return table[found]
-    for place, own in enumerate(found):
-        if own is not None and names.index(own) != place:
+def in_order(given: Any, wanted: Sequence[str]) -> Any:
+    """The `wanted` columns of a table, a row or a list of rows; without those names, all of them."""
+    if hasattr(given, "_fields"):
+        places = _core.column_places(given._fields, wanted)
+        return given if places is None else [given[place] for place in places]
+    if isinstance(given, list | tuple):
+        is_named = given and (hasattr(given[0], "iloc") or hasattr(given[0], "_fields"))
+        return [in_order(row, wanted) for row in given] if is_named else given
+    labels = _labels(given)
+    places = _core.column_places(labels, wanted) if labels else None
+    if places is None:
+        # Levels of a MultiIndex may hold the names, in an order that position would get wrong.
+        if getattr(getattr(given, "columns", None), "nlevels", 1) > 1:
             raise InputError(
-                f"the model's column {place + 1} is {wanted[place]!r}, which the table has elsewhere; "
-                f"to be matched by name, it also needs {', '.join(map(repr, lacking))}"
+                f"the table has several rows of names; give it one, with {wanted[0]!r}"
             )
-    return table
+        return given
+    if hasattr(given, "iloc"):
+        return given.iloc[:, places] if given.ndim == 2 else given.iloc[places]
+    return given[[labels[place] for place in places]]
 
 
 def cells(shapes: Mapping[str, Shape | None]) -> dict[str, Shape]:
@@ -76,8 +69,8 @@ def cells(shapes: Mapping[str, Shape | None]) -> dict[str, Shape]:
 
 
 def calls_of_cells(table: Any, shapes: Mapping[str, Shape]) -> list[list[Array]]:
-    """A call for each row of `table`, which has a column for each argument."""
-    rows = named_array("the table", in_order(table, list(shapes)))
+    """A call for each row of `table`, which has a column for each argument, in their order."""
+    rows = named_array("the table", table)
     if rows.shape[1] != len(shapes) or not len(rows):
         raise InputError(
             f"the table has {len(rows)} rows of {rows.shape[1]} columns, "

@@ -15,7 +15,7 @@ from ringfold.capture.kept_calls import refuse_unhandled
 from ringfold.capture.result import CaptureResult, trace, unknown_shape
 from ringfold.capture.tape import capturing
 from ringfold.capture.values import Array, Structure
-from ringfold.columns import calls_of_cells, cells, names_of
+from ringfold.columns import calls_of_cells, cells, in_order, is_frame, names_of
 from ringfold.conventions import Convention, stored_form
 from ringfold.errors import InputError
 from ringfold.model import Flooding, Model
@@ -102,13 +102,15 @@ def compile(
 
     rows, calls, columns = None, [], names_of(examples)
     single = cells({name: arguments.specs[name].shape for name in arguments.names})
-    if single and columns:
-        calls, columns = calls_of_cells(examples, single), None
+    if single and is_frame(examples):
+        table = in_order(examples, list(single))
+        calls, columns = calls_of_cells(table, single), names_of(table)
     elif is_batch(examples):
         batch = batch_array("the batch of examples", examples)
         rows = _rows(source, compilation, workspace, arguments, batch)
         calls = rows.split(batch)
     elif examples is not None:
+        examples = [in_order(row, columns) for row in examples] if columns else examples
         calls = [arguments.call(*call).arrays for call in calls_in(examples)]
     elif isinstance(source, CaptureResult):
         for name in arguments.names:

@@ -20,7 +20,7 @@ from ringfold.batches import Rows
 from ringfold.capture.arguments import Arguments, Call, fingerprint, holds_torch, named_array
 from ringfold.capture.declarations import Shape
 from ringfold.capture.values import Array, Structure
-from ringfold.columns import calls_of_cells, cells, in_order, names_of
+from ringfold.columns import calls_of_cells, cells, in_order, is_frame
 from ringfold.errors import InputError
 
 
@@ -79,8 +79,10 @@ class Convention:
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[list[Array]], bool, bool]:
         """The calls of the Program, whether they are rows, and whether torch tensors were given."""
-        if self.cell_shapes and len(args) == 1 and not kwargs and names_of(args[0]):
-            return calls_of_cells(args[0], self.cell_shapes), True, False
+        if self.cell_shapes and len(args) == 1 and not kwargs and is_frame(args[0]):
+            table = in_order(args[0], self.columns) if self.columns else args[0]
+            table = in_order(table, list(self.cell_shapes))
+            return calls_of_cells(table, self.cell_shapes), True, False
         if self.columns:
             args = [in_order(each, self.columns) for each in args]
             kwargs = {name: in_order(each, self.columns) for name, each in kwargs.items()}

@@ -22,11 +22,28 @@ def test_a_data_frame_is_matched_by_name(tmp_path):
             shuffled.assign(town="Oslo"),
             shuffled.rename(columns=lambda name: f" {name.title()}"),
             [row for _, row in shuffled.iterrows()],
+            list(shuffled.itertuples(index=False)),
+            shuffled.join(table["a"].rename(0)),
             table.to_numpy(),
         ):
             np.testing.assert_allclose(model.reference(given), table.to_numpy() @ weight)
-        with pytest.raises(rf.InputError, match="column 1 is 'a'.*also needs 'c'"):
-            model.run(table.set_axis(["b", "a", "z"], axis=1))
+        for labels, cause in [
+            (["b", "a", "z"], '(?s)column 1 is "a".*also needs "c"'),
+            (["c", "b", 0], "has elsewhere"),
+            (["c", "a", "a"], "not clear"),
+            (pd.MultiIndex.from_product([["c", "a", "b"], ["mean"]]), "several rows of names"),
+        ]:
+            with pytest.raises(rf.InputError, match=cause):
+                model.run(table.set_axis(labels, axis=1))
+
+
+def test_the_names_of_examples_are_kept_in_every_form():
+    table, weight = pd.DataFrame(RNG.uniform(1, 2, (9, 2)), columns=["p", "q"]), np.array([1.0, 10])
+    by_row = rf.compile(lambda x: x @ weight, [row for _, row in table.iterrows()])
+    assert by_row.reference(table.iloc[0][::-1]) == pytest.approx(table.iloc[0] @ weight)
+    by_cell = rf.compile(rf.trace(lambda a, b: a + 10 * b, [(1.0, 2.0)]), table)
+    for given in (table[["q", "p"]], table[["q", "p"]].set_axis(["b", "a"], axis=1)):
+        np.testing.assert_allclose(by_cell.reference(given), table @ weight)
 
 
 def test_a_data_frame_feeds_a_model_with_an_argument_for_each_column(tmp_path):
@@ -126,8 +143,9 @@ def test_a_pass_that_changes_the_results_is_named(dropped, before):
         return op.operands[0] if op.name == dropped else None
 
     pipeline = rf.Pipeline("default").insert_before(before, drop)
-    with pytest.raises(rf.ToleranceError, match=r"passes \(drop\) changes"):
-        rf.compile(lambda x: -(x * x), [X], pipeline=pipeline)
+    for more in ([], ["lower-ckks-to-rns", lambda compilation: None]):
+        with pytest.raises(rf.ToleranceError, match=r"passes \(drop.*\) changes"):
+            rf.compile(lambda x: -(x * x), [X], pipeline=pipeline + more)
 
 
 def test_another_librarys_spelling_of_an_attribute_is_refused():

@@ -64,6 +64,15 @@ mod _core {
         workspace::LinkCache,
     };
 
+    /// The place in `header` of each of `wanted`; None if the columns go by position.
+    #[pyfunction]
+    fn column_places(
+        header: Vec<String>,
+        wanted: Vec<String>,
+    ) -> crate::fault::Outcome<Option<Vec<usize>>> {
+        Ok(ringfold::data::places(&header, &wanted)?)
+    }
+
     /// Runs the command line, and returns its exit status.
     #[pyfunction]
     fn command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> PyResult<u8> {

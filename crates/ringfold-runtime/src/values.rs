@@ -37,7 +37,7 @@ pub trait CkksDatum: Sized + crate::sealed::Sealed {
     /// A batch. Operations apply to each item, and a batch of batches has two axes.
     fn from_batch(items: Vec<Self>) -> Self;
 
-    /// The ciphertext.
+    /// The ciphertext, unless it was made from a raw decryption.
     fn ciphertext(&self) -> Result<Ciphertext>;
 
     /// The plaintext, unless it is a raw decryption.
@@ -101,7 +101,7 @@ impl CkksDatum for Datum {
     }
 
     fn ciphertext(&self) -> Result<Ciphertext> {
-        match self.downcast::<Secret>().map(|secret| &secret.form) {
+        let ciphertext = match self.downcast::<Secret>().map(|secret| &secret.form) {
             Some(Form::Whole(ciphertext)) => Ok(ciphertext.clone()),
             Some(Form::Parts(Bundle { components, scale, owner: Some(owner) })) => {
                 Ciphertext::from_components(components.clone(), *scale, owner.now)
@@ -109,7 +109,8 @@ impl CkksDatum for Datum {
             }
             Some(Form::Ahead { recompute, .. }) => Ok(recompute()?),
             _ => Err(self.mismatch("a ciphertext")),
-        }
+        }?;
+        refuse_raw_decryption(ciphertext.components(), "enter a run").map(|()| ciphertext)
     }
 
     fn plaintext(&self) -> Result<Plaintext> {

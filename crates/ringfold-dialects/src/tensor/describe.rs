@@ -20,8 +20,8 @@ pub(super) fn take<T: DeserializeOwned>(
 
 /// What PyTorch, NumPy and ONNX call our attributes.
 const OTHER_SPELLINGS: [(&str, &[&str]); 15] = [
-    ("axes", &["axis", "dim", "dims"]),
-    ("axis", &["axes", "dim"]),
+    ("axes", &["axis", "dim", "dimension", "dims"]),
+    ("axis", &["axes", "dim", "dimension"]),
     ("correction", &["ddof", "unbiased"]),
     ("dilation", &["dilations"]),
     ("dimension", &["axis", "dim", "dims"]),

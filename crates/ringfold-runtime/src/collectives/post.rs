@@ -288,7 +288,10 @@ impl Post {
     /// Puts a frame of `rank` where it belongs, unless it is malformed.
     fn file(&self, state: &mut State, rank: usize, mut frame: Vec<u8>, now: Instant) -> Option<()> {
         let (kind, peer) = (frame.pop()?, &mut state.peers[rank]);
-        peer.heard = now;
+        // A rank that was held up may say that it waits before it has read what came meanwhile.
+        if now - std::mem::replace(&mut peer.heard, now) > 4 * LONGEST_BEAT {
+            state.progress = now;
+        }
         match kind {
             WAITING => return Some(()),
             WORKING => {}

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::CkksDatum;
 use crate::files::{Hex, Kind, Reader, ValueRecord, Writer};
-use crate::values::refuse_raw_decryption;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -151,9 +150,7 @@ fn open(datum: &Datum) -> Result<Open> {
         (Datum::Tensor(tensor), _) => Open::Tensor(tensor.clone()),
         (_, Some(items)) => Open::Batch(items.iter().map(open).collect::<Result<_>>()?),
         _ if datum.is_secret() => {
-            let ciphertext = datum.ciphertext()?;
-            refuse_raw_decryption(ciphertext.components(), "go to another rank")?;
-            Open::Ciphertext(ciphertext, datum.shape().map(<[usize]>::to_vec))
+            Open::Ciphertext(datum.ciphertext()?, datum.shape().map(<[usize]>::to_vec))
         }
         _ => Open::Plaintext(datum.plaintext().map_err(|fault| {
             if fault.kind() == ErrorKind::Unsupported {

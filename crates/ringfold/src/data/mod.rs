@@ -7,6 +7,7 @@ mod csv;
 mod elements;
 mod json;
 mod long_double;
+mod names;
 mod numpy;
 mod safetensors;
 
@@ -16,6 +17,9 @@ use std::path::Path;
 
 use ringfold_ir::pass::Diagnostic;
 use ringfold_ir::{Binding, Bindings, Error, ErrorKind, Location, Name, Result, Tensor};
+
+#[doc(hidden)]
+pub use self::names::places;
 
 /// The largest file that is read, and the most that an `.npz` file may unpack to.
 const MAX_BYTES: u64 = 1 << 31;

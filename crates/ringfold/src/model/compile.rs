@@ -49,8 +49,13 @@ pub fn compile(
     };
     let reference = Reference::link(&source).or_else(|_| Reference::link(&calibrated))?;
     if options.pipeline.is_some() {
-        let schedules = edited.iter().chain(&scheduled).chain([&lowered]);
-        check_meaning(&reference, schedules, (&calibration, &plan), &lowered)?;
+        let simulation = edited
+            .map_or_else(|| Simulation::new(scheduled.as_ref().unwrap_or(&lowered)).ok(), Some);
+        if let Some(simulation) = simulation {
+            check_meaning(&reference, &simulation, (&calibration, &plan)).map_err(|fault| {
+                reference::advice_on_passes(&lowered).into_iter().fold(fault, Error::note)
+            })?;
+        }
     }
     let report = Report::new(
         &calibration,
@@ -65,25 +70,32 @@ pub fn compile(
     Ok(Model::assemble(lowered, scheduled, Some(reference), report, plan, workspace))
 }
 
-/// Refuses a pipeline that changes the results of the first examples, in the first of `schedules` that can be simulated.
-fn check_meaning<'a>(
+/// Refuses a pipeline that changes the results of the first examples.
+fn check_meaning(
     reference: &Reference,
-    mut schedules: impl Iterator<Item = &'a Compilation>,
+    simulation: &Simulation,
     (calibration, plan): (&Calibration, &Plan),
-    lowered: &Compilation,
 ) -> Result<()> {
+    let refusal = |how: String| {
+        Error::new(
+            ErrorKind::Tolerance,
+            format!("the pipeline changes what the source computes: {how}"),
+        )
+    };
     let calls = &calibration.examples[..calibration.examples.len().min(CHECKED_EXAMPLES)];
-    let simulate = |schedule| Simulation::new(schedule).ok()?.run(calls, 0).ok();
-    for (call, found) in calls.iter().zip(schedules.find_map(simulate).unwrap_or_default()) {
+    let outputs = simulation.run(calls, 0).map_err(|fault| match fault.kind() {
+        ErrorKind::Range => {
+            refusal(format!("on an example, {}", fault.message())).at(fault.location())
+        }
+        _ => fault,
+    })?;
+    for (call, found) in calls.iter().zip(outputs) {
         let error = reference::distance(&found, &reference.run(call)?);
         if error > calibration.tolerance + plan.predicted_error {
-            let message = format!(
-                "the pipeline changes what the source computes: an example's result is off by {}, past the tolerance of {}",
-                Figure(error),
-                Figure(calibration.tolerance)
-            );
-            let advice = reference::advice_on_passes(lowered).into_iter();
-            return Err(advice.fold(Error::new(ErrorKind::Tolerance, message), Error::note));
+            let (error, tolerance) = (Figure(error), Figure(calibration.tolerance));
+            return Err(refusal(format!(
+                "an example's result is off by {error}, past the tolerance of {tolerance}"
+            )));
         }
     }
     Ok(())
@@ -94,8 +106,8 @@ struct Stages {
     calibrated: Option<Compilation>,
     /// With its CKKS states, and not yet lowered further.
     scheduled: Option<Compilation>,
-    /// After the last pass of the user's own that follows that.
-    edited: Option<Compilation>,
+    /// Of the last pass of the user's own that follows that, and leaves a program above the level of residues.
+    edited: Option<Simulation>,
     lowered: Compilation,
 }
 
@@ -112,7 +124,7 @@ fn lower(
         if report.name == assign_ckks_state().name() {
             (scheduled, edited) = (Some(compilation.clone()), None);
         } else if scheduled.is_some() && table.get(&report.name).is_err() {
-            edited = Some(compilation.clone());
+            edited = Simulation::new(compilation).ok().or(edited.take());
         }
         if calibrated.is_none() && Calibration::of(compilation).is_some() {
             calibrated = Some(compilation.clone());

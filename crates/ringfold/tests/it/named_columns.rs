@@ -46,6 +46,7 @@ fn an_input_follows_the_header_of_the_examples() {
         assert_eq!(numbers(&run(table).json()["outputs"]), [321.0], "{table}");
     }
     run("b,a,z\n2,1,3\n").refuses(&["x.csv", "column 1 is \"a\"", "also needs \"c\""]);
+    run("a,c,c\n1,3,3\n").refuses(&["x.csv", "not clear whether the column \"c\""]);
     run("c,a,b,d\n3,1,2,0\n3,1,2,5,0\n").refuses(&["x.csv:3", "5 cells, but the header 4"]);
     run("c,a,b,d\n3,1,2,0\n3,1,2\n").refuses(&["x.csv:3", "3 cells, but the header 4"]);
     run("c,a,b,d\n3,1,2,0\n,,,5\n").refuses(&["x.csv:3", "empty"]);
@@ -76,4 +77,26 @@ fn a_client_knows_the_names() {
 fn a_column_to_ignore_that_is_not_there_is_named() {
     let line = "compile m.mlir --examples train.csv --ignore-column lable -o m.rf";
     command(folder().path(), line).refuses(&["no column \"lable\" to ignore"]);
+}
+
+#[test]
+fn the_nearest_spelling_is_taken_and_a_tie_is_refused() {
+    let places = |header: &str, wanted: &str| {
+        let [header, wanted] =
+            [header, wanted].map(|own| Vec::from_iter(own.split(',').map(String::from)));
+        ringfold::data::places(&header, &wanted).map_err(drop)
+    };
+    for (header, wanted) in [
+        ("öl,äb", "Äb,Öl"),
+        ("A-,A+", "a+,a-"),
+        ("temp,Temp", "Temp,temp"),
+        ("temp,TEMP", "Temp,temp"),
+        ("b.b,age<30", "age_30,b b"),
+    ] {
+        assert_eq!(places(header, wanted), Ok(Some(vec![1, 0])), "{header}");
+    }
+    assert_eq!(places("age>30,z", "age<30,z"), Ok(None));
+    for (header, wanted) in [("temp ,Temp ", "Temp,temp"), ("a+,a-", "a_,z"), ("z,q", "a,z")] {
+        assert_eq!(places(header, wanted), Err(()), "{header}");
+    }
 }

@@ -1,16 +1,11 @@
-//! Choosing a table's columns by the names in its header.
-//!
-//! Features in another order give a wrong answer that nothing later can notice. So where the model's columns have
-//! names, a header that has them all decides, and one that has some of them in other places is refused.
+//! Choosing a table's columns by the [names](crate::data::names) in its header.
 
 use ringfold_ir::Result;
 
 use super::index::is_index_name;
 use super::records::{PROBED_ROWS, Record, Sheet};
-use crate::data::{Columns, Source, quoted, refusal};
-
-/// The most names that a message lists.
-const LISTED: usize = 8;
+use crate::data::names::{listed, places};
+use crate::data::{Columns, Source, refusal};
 
 /// The columns to keep, in order, from the header on.
 pub(super) struct Choice {
@@ -18,24 +13,6 @@ pub(super) struct Choice {
     pub positions: Vec<usize>,
     /// The names of the others.
     pub left_out: Vec<String>,
-}
-
-/// The place of `name` in `header`. Exporters change case and punctuation, so those count only among rivals.
-fn position<'a>(header: impl Iterator<Item = &'a str> + Clone, name: &str) -> Option<usize> {
-    let plain = |c: char| if c.is_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
-    let only = |is_it: &dyn Fn(&str) -> bool| {
-        let mut found = header.clone().enumerate().filter(|(_, cell)| is_it(cell));
-        found.next().filter(|_| found.next().is_none()).map(|(at, _)| at)
-    };
-    only(&|cell| cell == name)
-        .or_else(|| only(&|cell| cell.chars().map(plain).eq(name.chars().map(plain))))
-}
-
-/// `names` in quotes, or the first few and a count.
-pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
-    let shown = names.iter().take(LISTED).map(|name| quoted(name.as_ref()));
-    let rest = (names.len() > LISTED).then(|| format!("and {} more", names.len() - LISTED));
-    shown.chain(rest).collect::<Vec<_>>().join(", ")
 }
 
 impl Columns {
@@ -74,13 +51,9 @@ impl Columns {
 
     /// The place of each wanted column, if `row` has them all. An index stays in front, where it is checked as one.
     fn wanted_in(&self, row: &Record) -> Option<Vec<usize>> {
-        let places = self.wanted.iter().map(|name| position(row.cells.iter(), name));
-        let places: Vec<_> = places.collect::<Option<_>>()?;
-        let is_distinct =
-            std::collections::HashSet::<&usize>::from_iter(&places).len() == places.len();
+        let places = places(&Vec::from_iter(row.cells.iter()), &self.wanted).ok()??;
         let index = row.cells.get(0).is_some_and(is_index_name) && !places.contains(&0);
-        (is_distinct && !places.is_empty())
-            .then(|| index.then_some(0).into_iter().chain(places).collect())
+        (!places.is_empty()).then(|| index.then_some(0).into_iter().chain(places).collect())
     }
 
     /// The places of the columns that are not ignored, if `row` names one that is.
@@ -90,22 +63,15 @@ impl Columns {
         (kept.len() < row.cells.len()).then_some(kept)
     }
 
-    /// Refuses a `header` that has a wanted name in another place than the model does.
+    /// Refuses a `header` that has a wanted name in another place than the model does, or twice.
     pub(super) fn check_order(&self, header: &[String]) -> Result<()> {
-        if header == self.wanted {
-            return Ok(());
+        match places(header, &self.wanted)? {
+            Some(found) if !found.iter().copied().eq(0..found.len()) => {
+                let message = "the header has the model's columns in another order, and they cannot be chosen by name";
+                Err(refusal(message)
+                    .note(format!("put them in the order {}", listed(&self.wanted))))
+            }
+            _ => Ok(()),
         }
-        let place = |name: &String| position(header.iter().map(String::as_str), name);
-        let places: Vec<_> = self.wanted.iter().map(place).collect();
-        let moved = places.iter().enumerate().find(|(own, at)| at.is_some_and(|at| at != *own));
-        let Some((own, _)) = moved else { return Ok(()) };
-        let lacking = self.wanted.iter().zip(&places).filter(|(_, at)| at.is_none());
-        let lacking: Vec<_> = lacking.map(|(name, _)| name).collect();
-        Err(refusal(format!(
-            "the model's column {} is {}, which the header has elsewhere",
-            own + 1,
-            quoted(&self.wanted[own])
-        ))
-        .note(format!("to be matched by name, the header also needs {}", listed(&lacking))))
     }
 }

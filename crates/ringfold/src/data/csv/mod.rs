@@ -53,7 +53,10 @@ fn rows_of(
     let mut sheet = sheet;
     sheet.chosen = chosen.as_ref();
     if let Some(chosen) = chosen.as_ref().filter(|chosen| !chosen.left_out.is_empty()) {
-        notes.push(format!("these columns are left out: {}", columns::listed(&chosen.left_out)));
+        notes.push(format!(
+            "these columns are left out: {}",
+            super::names::listed(&chosen.left_out)
+        ));
     }
     if let Some(kept) = columns_before_text(sheet)
         && width.is_some_and(|width| width <= kept)
