@@ -206,10 +206,11 @@ impl CompiledModel {
     #[staticmethod]
     fn load(path: &Bound<'_, PyAny>, memory_limit: Option<&str>) -> Outcome<Self> {
         let limit = memory_limit.map(str::parse::<ringfold_compile::Bytes>).transpose()?;
-        let limited = |model: ringfold::Model, limit: ringfold_compile::Bytes| {
-            model.with_memory_limit(limit.0)
-        };
-        Ok(Self::new(limit.into_iter().try_fold(files::load(path)?, limited)?))
+        let model: ringfold::Model = files::load(path)?;
+        Ok(Self::new(match limit {
+            Some(limit) => model.with_memory_limit(limit.0)?,
+            None => model,
+        }))
     }
 
     /// The bytes of the model's file.

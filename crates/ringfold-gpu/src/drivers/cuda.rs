@@ -136,66 +136,71 @@ impl Cuda {
         }
     }
 
-    /// Queues each launch by itself. The context is current.
-    fn launch_each(&self, mut table: u64, launches: &[Launch]) -> Result<()> {
+    /// Gives `call` each of `launches` as the driver takes it. What that points to lives only for the call.
+    fn describe_each(
+        &self,
+        mut table: u64,
+        launches: &[Launch],
+        mut call: impl FnMut(&sys::CUDA_KERNEL_NODE_PARAMS) -> Result<()>,
+    ) -> Result<()> {
         launches.iter().try_for_each(|&Launch { kernel, mut start, mut stride, jobs }| {
             let mut arguments: [*mut c_void; 3] =
                 [(&raw mut table).cast(), (&raw mut start).cast(), (&raw mut stride).cast()];
-            let (function, arguments) =
-                (self.kernels[kernel.number as usize].1, arguments.as_mut_ptr());
-            let (blocks, threads, stream) = (kernel.blocks, kernel.threads, self.stream);
+            call(&sys::CUDA_KERNEL_NODE_PARAMS {
+                func: self.kernels[kernel.number as usize].1,
+                gridDimX: kernel.blocks,
+                gridDimY: jobs,
+                gridDimZ: 1,
+                blockDimX: kernel.threads,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: 0,
+                kernelParams: arguments.as_mut_ptr(),
+                extra: null_mut(),
+                kern: null_mut(),
+                ctx: null_mut(),
+            })
+        })
+    }
+
+    /// Queues each launch by itself. The context is current.
+    fn launch_each(&self, table: u64, launches: &[Launch]) -> Result<()> {
+        self.describe_each(table, launches, |launch| {
             // SAFETY: the arguments are those of `KERNEL`, and are copied before the call returns. The caller answers
             // for the addresses in the table.
             check("cuLaunchKernel", unsafe {
                 sys::cuLaunchKernel(
-                    function,
-                    blocks,
-                    jobs,
-                    1,
-                    threads,
-                    1,
-                    1,
-                    0,
-                    stream,
-                    arguments,
-                    null_mut(),
+                    launch.func,
+                    launch.gridDimX,
+                    launch.gridDimY,
+                    launch.gridDimZ,
+                    launch.blockDimX,
+                    launch.blockDimY,
+                    launch.blockDimZ,
+                    launch.sharedMemBytes,
+                    self.stream,
+                    launch.kernelParams,
+                    launch.extra,
                 )
             })
         })
     }
 
     /// The graph in which each of `launches` waits for the one before. The context is current.
-    fn graph(&self, mut table: u64, launches: &[Launch]) -> Result<sys::CUgraphExec> {
-        let (mut graph, mut ready, mut last) = (null_mut(), null_mut(), Vec::new());
+    fn graph(&self, table: u64, launches: &[Launch]) -> Result<sys::CUgraphExec> {
+        let (mut graph, mut ready, mut last) = (null_mut(), null_mut(), None);
         // SAFETY: the pointer is to a live handle.
         check("cuGraphCreate", unsafe { sys::cuGraphCreate(&mut graph, 0) })?;
-        let built =
-            launches.iter().try_for_each(|&Launch { kernel, mut start, mut stride, jobs }| {
-                let mut arguments: [*mut c_void; 3] =
-                    [(&raw mut table).cast(), (&raw mut start).cast(), (&raw mut stride).cast()];
-                let launch = sys::CUDA_KERNEL_NODE_PARAMS {
-                    func: self.kernels[kernel.number as usize].1,
-                    gridDimX: kernel.blocks,
-                    gridDimY: jobs,
-                    gridDimZ: 1,
-                    blockDimX: kernel.threads,
-                    blockDimY: 1,
-                    blockDimZ: 1,
-                    sharedMemBytes: 0,
-                    kernelParams: arguments.as_mut_ptr(),
-                    extra: null_mut(),
-                    kern: null_mut(),
-                    ctx: null_mut(),
-                };
-                let (mut node, before) =
-                    (null_mut(), last.first().map_or(null(), std::ptr::from_ref));
-                // SAFETY: as for a launch. `before` points to `last.len()` nodes of this graph.
-                let result = unsafe {
-                    sys::cuGraphAddKernelNode_v2(&mut node, graph, before, last.len(), &launch)
-                };
-                last = vec![node];
-                check("cuGraphAddKernelNode", result)
-            });
+        let built = self.describe_each(table, launches, |launch| {
+            let (before, count) =
+                last.as_ref().map_or((null(), 0), |node| (std::ptr::from_ref(node), 1));
+            let mut node = null_mut();
+            // SAFETY: as for a launch. `before` points to `count` nodes of this graph.
+            let result =
+                unsafe { sys::cuGraphAddKernelNode_v2(&mut node, graph, before, count, launch) };
+            last = Some(node);
+            check("cuGraphAddKernelNode", result)
+        });
         // SAFETY: the graph is live until it is destroyed here, and its instance does not need it.
         unsafe {
             let made = built.and_then(|()| {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use ringfold_compile::Bytes;
+use ringfold_compile::{Bytes, Counted};
 use ringfold_ir::{Error, ErrorKind, Result};
 
 use super::device::DeviceFlags;
@@ -108,9 +108,9 @@ pub(super) fn main(arguments: &Arguments, group: Option<&Group>) -> Result<()> {
     };
     let done = if let Some(group) = group {
         let server = join(arguments, group)?;
-        let (size, partition, device) = (group.size(), server.partition(), server.device());
-        let ranks = if size == 1 { "rank" } else { "ranks" };
-        let under = format!("on {size} {ranks}, partitioned by {partition}; rank 0 is on {device}");
+        let (ranks, partition) = (Counted(group.size(), "rank"), server.partition());
+        let under =
+            format!("on {ranks}, partitioned by {partition}; rank 0 is on {}", server.device());
         server.run_file(input, output, |progress| show(progress, &under))?
     } else {
         let (backend, model) = (arguments.device.open()?, arguments.prepare(true)?);

@@ -48,14 +48,12 @@ pub fn compile(
         return Err(Error::new(ErrorKind::NotReady, message));
     };
     let reference = Reference::link(&source).or_else(|_| Reference::link(&calibrated))?;
-    if options.pipeline.is_some() {
-        let simulation = edited
-            .map_or_else(|| Simulation::new(scheduled.as_ref().unwrap_or(&lowered)).ok(), Some);
-        if let Some(simulation) = simulation {
-            check_meaning(&reference, &simulation, (&calibration, &plan)).map_err(|fault| {
-                reference::advice_on_passes(&lowered).into_iter().fold(fault, Error::note)
-            })?;
-        }
+    let unedited = || Simulation::new(scheduled.as_ref().unwrap_or(&lowered)).ok();
+    if options.pipeline.is_some()
+        && let Some(simulation) = edited.or_else(unedited)
+    {
+        check_meaning(&reference, &simulation, (&calibration, &plan))
+            .map_err(|fault| reference::with_advice_on_passes(fault, &lowered))?;
     }
     let report = Report::new(
         &calibration,

@@ -2,7 +2,7 @@
 
 use ringfold_compile::{ClearRun, Interval, passes};
 use ringfold_ir::pass::{Compilation, Pipeline};
-use ringfold_ir::{Result, Tensor};
+use ringfold_ir::{Error, Result, Tensor};
 use ringfold_runtime::source_readiness;
 
 use super::{Options, Source};
@@ -66,15 +66,16 @@ pub(super) fn distance(found: &[Tensor], expected: &[Tensor]) -> f64 {
     Interval::of(&Vec::from_iter(pairs.map(|(found, expected)| found - expected))).magnitude()
 }
 
-/// What to say of the user's own passes, if `lowered` has been through any and is off from its source.
-pub(super) fn advice_on_passes(lowered: &Compilation) -> Option<String> {
+/// `fault`, which says that `lowered` is off from its source, with a note on the user's own passes if it has been through any.
+pub(super) fn with_advice_on_passes(fault: Error, lowered: &Compilation) -> Error {
     let table = passes::pass_table();
     let names = lowered.reports.iter().map(|report| &*report.name);
     let own: Vec<_> = names.filter(|name| table.get(name).is_err()).collect();
-    (!own.is_empty()).then(|| {
-        format!(
-            "Perhaps one of your passes ({}) changes the results. If that is meant, run the pass first, and compile what it gives.",
-            own.join(", ")
-        )
-    })
+    if own.is_empty() {
+        return fault;
+    }
+    fault.note(format!(
+        "Perhaps one of your passes ({}) changes the results. If that is meant, run the pass first, and compile what it gives.",
+        own.join(", ")
+    ))
 }

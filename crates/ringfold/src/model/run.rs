@@ -118,8 +118,7 @@ impl Model {
                 );
                 let fault = Error::new(ErrorKind::Range, message)
                     .note("It is unlike the examples. Compile with examples like it.");
-                let advice = reference::advice_on_passes(&self.compilation).into_iter();
-                return Err(advice.fold(fault, Error::note));
+                return Err(reference::with_advice_on_passes(fault, &self.compilation));
             }
             run.max_error = run.max_error.max(error);
             run.outputs.push(results);

@@ -70,7 +70,7 @@ fn check_output(input: &Path, output: &Path) -> Result<()> {
     } else {
         return Ok(());
     };
-    let place = Location::file(output.display().to_string(), 0, 0);
+    let place = Location::of_path(output);
     Err(Error::new(ErrorKind::Io, format!("cannot write the file: {cause}")).at(&place))
 }
 

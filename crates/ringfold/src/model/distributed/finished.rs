@@ -102,7 +102,7 @@ impl<'a> Finished<'a> {
                 ErrorKind::Io,
                 format!("cannot make the folder for finished samples: {cause}"),
             )
-            .at(&Location::file(folder.display().to_string(), 0, 0))
+            .at(&Location::of_path(folder))
         })?;
         self.save_held(count * self.plan.batch_size(), &path, Some(self.next_name()))?;
         self.pieces.push(path);

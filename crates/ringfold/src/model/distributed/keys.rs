@@ -67,7 +67,7 @@ impl Supply {
     /// Refuses keys of other parameters than `plan`'s, and a set that lacks one of its keys.
     pub fn check(&self, plan: &KeyPlan) -> Result<()> {
         let place = match &self.keys {
-            Keys::File(path) => Location::file(path.display().to_string(), 0, 0),
+            Keys::File(path) => Location::of_path(path),
             Keys::Held(_) => Location::Unknown,
         };
         if let Some((found, _)) = self.origin.clone().filter(|own| own.0 != *plan.parameters()) {
