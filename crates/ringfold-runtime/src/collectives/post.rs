@@ -62,6 +62,8 @@ impl fmt::Display for Label {
 
 struct Peer {
     heard: Instant,
+    /// Whether anything has come from it in this job.
+    has_spoken: bool,
     pieces: Vec<u8>,
     inbox: VecDeque<(Label, Vec<u8>)>,
     /// Whether nothing more will come from it.
@@ -111,6 +113,7 @@ impl Post {
         let (rank, size, now) = (transport.rank(), transport.size(), Instant::now());
         let peer = |other| Peer {
             heard: now,
+            has_spoken: false,
             pieces: Vec::new(),
             inbox: VecDeque::new(),
             has_ended: other == rank,
@@ -270,7 +273,15 @@ impl Post {
             }
             Err(cause) => losses.extend(from.iter().map(|&rank| (rank, cause.to_string()))),
         }
-        let silent = from.iter().filter(|&&rank| now - state.peers[rank].heard > self.timeout);
+        // A rank that has not spoken may still wait, in the job before, for a third that is lost. It misses fewer ranks
+        // than this one, so its limit comes first, and it says which.
+        let missed = from.iter().filter(|&&rank| !state.peers[rank].has_spoken).count();
+        let steps = if self.size > 2 { missed.min(2) as u32 } else { 0 };
+        let grace = Self::FAREWELL.min(self.timeout / 2) * steps;
+        let silent = from.iter().filter(|&&rank| {
+            let Peer { heard, has_spoken, .. } = state.peers[rank];
+            now - heard > self.timeout + if has_spoken { Duration::ZERO } else { grace }
+        });
         let limit = || format!("it has been silent for {:?}, the time limit", self.timeout);
         losses.extend(silent.map(|&rank| (rank, limit())));
         for (rank, message) in losses {
@@ -288,6 +299,7 @@ impl Post {
     /// Puts a frame of `rank` where it belongs, unless it is malformed.
     fn file(&self, state: &mut State, rank: usize, mut frame: Vec<u8>, now: Instant) -> Option<()> {
         let (kind, peer) = (frame.pop()?, &mut state.peers[rank]);
+        peer.has_spoken = true;
         // A rank that was held up may say that it waits before it has read what came meanwhile.
         if now - std::mem::replace(&mut peer.heard, now) > 4 * LONGEST_BEAT {
             state.progress = now;
@@ -366,9 +378,8 @@ impl Post {
         {
             *message = message.chars().take(ERROR_CHARACTERS).collect();
         }
-        let frame = [serde_json::to_vec(&verdict).unwrap_or_default(), vec![END]].concat();
         let mut mouth = lock(&self.mouth);
-        self.emit(&mouth, &self.others(), &frame);
+        self.emit(&mouth, &self.others(), &end_frame(verdict.as_ref()));
         *mouth = true;
         drop(mouth);
 
@@ -389,6 +400,12 @@ impl Post {
             }
             self.listen(&ear, TICK);
         }
+        // Ranks that have heard every end are in the next job, where this rank would only seem silent.
+        let loss = lock(&self.state).loss.clone();
+        if loss.is_some() && !verdict.as_ref().is_some_and(Verdict::is_loss) {
+            let _mouth = lock(&self.mouth);
+            self.transport.send(&self.others(), &end_frame(loss.as_ref())).ok();
+        }
         let mut flushing = None;
         while !self.is_flushed(TICK) && lock(&self.state).loss.is_none() {
             if is_past(&mut flushing, self.timeout) {
@@ -403,6 +420,10 @@ impl Post {
         });
         unread.next().map_or(Ok(()), |message| Err(out_of_step(message)))
     }
+}
+
+fn end_frame(verdict: Option<&Verdict>) -> Vec<u8> {
+    [serde_json::to_vec(&verdict).unwrap_or_default(), vec![END]].concat()
 }
 
 fn out_of_step(message: String) -> Error {

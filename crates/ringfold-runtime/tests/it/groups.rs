@@ -1,5 +1,6 @@
 //! Jobs of a group: their messages, and the ways in which they end.
 
+use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread::sleep;
@@ -211,4 +212,56 @@ fn a_raw_decryption_does_not_travel() {
     ] {
         assert!(refused.unwrap_err().message().contains("raw decryption"));
     }
+}
+
+/// One of three ranks. What rank 2 sends to rank 0 never arrives.
+struct Torn(usize, Arc<[[Frames; 3]; 3]>);
+
+type Frames = Mutex<VecDeque<Vec<u8>>>;
+
+impl Transport for Torn {
+    fn rank(&self) -> usize {
+        self.0
+    }
+
+    fn size(&self) -> usize {
+        3
+    }
+
+    fn send(&self, to: &[usize], frame: &[u8]) -> Result<()> {
+        for &rank in to.iter().filter(|&&rank| (self.0, rank) != (2, 0)) {
+            self.1[self.0][rank].lock().unwrap().push_back(frame.to_vec());
+        }
+        Ok(())
+    }
+
+    fn receive(&self, from: &[usize], wait: Duration) -> Result<Option<Arrival>> {
+        let next =
+            |&rank: &usize| Some((rank, Ok(self.1[rank][self.0].lock().unwrap().pop_front()?)));
+        Ok(from.iter().find_map(next).or_else(|| {
+            sleep(wait.min(Duration::from_millis(1)));
+            None
+        }))
+    }
+
+    fn flush(&self, _: Duration) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+#[test]
+fn a_rank_that_is_lost_between_two_jobs_is_named_and_not_the_one_that_it_holds_up() {
+    let lines = Arc::default();
+    std::thread::scope(|scope| {
+        for rank in 0..3 {
+            let group = Group::new(Torn(rank, Arc::clone(&lines))).with_timeout(3 * SHORT);
+            scope.spawn(move || {
+                let first = group.job(|_| Ok(()));
+                if rank < 2 {
+                    let fault = first.and_then(|()| group.job(|_| Ok(()))).unwrap_err().to_string();
+                    assert!(fault.starts_with("rank 2 is lost"), "on rank {rank}: {fault}");
+                }
+            });
+        }
+    });
 }
