@@ -7,7 +7,7 @@ use ringfold_ckks::{Parameters, Security};
 use ringfold_ir::Tensor;
 use ringfold_ir::pass::Compilation;
 
-use crate::{Flooding, Interval};
+use crate::{Columns, Flooding, Interval};
 
 /// How many samples share the ciphertexts of one run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,12 +71,29 @@ pub struct Calibration {
     pub expected: Vec<Vec<Tensor>>,
     /// The values that each argument may take.
     pub bounds: Vec<Interval>,
+    /// For each argument, narrower bounds for its columns or channels, if it has any.
+    pub columns: Vec<Option<Columns>>,
     /// The largest size of any result for arguments within the bounds, where intervals prove one.
     pub proved_output: Option<f64>,
     /// The largest absolute error of any output.
     pub tolerance: f64,
     /// The factor by which measured ranges are widened.
     pub margin: f64,
+}
+
+impl Calibration {
+    /// The least and the greatest value of each element of each argument.
+    pub(crate) fn ends(&self) -> Vec<[Tensor; 2]> {
+        let ends = |((example, bounds), columns): ((&Tensor, &Interval), &Option<Columns>)| {
+            let Some(columns) = columns else {
+                return [bounds.low, bounds.high]
+                    .map(|end| Tensor::from_elem(example.shape(), end));
+            };
+            let within = |end: Tensor| end.clamp(bounds.low, bounds.high).into_shared();
+            columns.ends(example.shape()).map(within)
+        };
+        self.examples[0].iter().zip(&self.bounds).zip(&self.columns).map(ends).collect()
+    }
 }
 
 /// How the ranges of intermediate values are known.

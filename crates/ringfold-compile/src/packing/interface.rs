@@ -4,7 +4,7 @@
 
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
-use super::{Layout, PADDING};
+use super::{Checks, Layout, PADDING};
 
 /// One argument of the packed program.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,8 @@ pub struct Packing {
     pub feeds: Vec<Feed>,
     /// The results of the source program.
     pub outputs: Vec<Output>,
+    /// What a client checks before it trusts them.
+    pub checks: Checks,
 }
 
 impl Packing {

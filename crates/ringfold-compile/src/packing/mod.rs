@@ -1,6 +1,7 @@
 //! Where the elements of tensors go in slots, and how a linear map moves them. Nothing here needs encryption.
 
 mod candidates;
+mod checks;
 mod client_copies;
 mod interface;
 mod kernel;
@@ -9,6 +10,7 @@ mod rotation_sum;
 mod search;
 mod sparse;
 
+pub use checks::{Checks, Opened, Refusal};
 pub use interface::{Feed, Output, Packing};
 pub(crate) use kernel::{Kernel, Method, Side};
 pub(crate) use layout::PADDING;

@@ -159,8 +159,19 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             why,
         ));
     }
-    Calibration { names, examples, synthetic, expected, bounds, proved_output, tolerance, margin }
-        .store(compilation);
+    let columns = vec![None; names.len()];
+    Calibration {
+        names,
+        examples,
+        synthetic,
+        expected,
+        bounds,
+        columns,
+        proved_output,
+        tolerance,
+        margin,
+    }
+    .store(compilation);
     Ok(result)
 }
 

@@ -186,7 +186,7 @@ impl ClientPlan {
             shape: shape.clone(),
             layout: layout.as_ref().map(|layout| (layout.period(), layout.positions().to_vec())),
         };
-        let Packing { lanes, slots, is_split, feeds, outputs } = &*self.packing;
+        let Packing { lanes, slots, is_split, feeds, outputs, .. } = &*self.packing;
         Record {
             format: FORMAT.into(),
             kind: Kind::Client.name().into(),
@@ -300,7 +300,14 @@ impl Record {
             model_id: self.model_id.into(),
             keys,
             inputs,
-            packing: Arc::new(Packing { lanes, slots, is_split: self.split, feeds, outputs }),
+            packing: Arc::new(Packing {
+                lanes,
+                slots,
+                is_split: self.split,
+                feeds,
+                outputs,
+                checks: Default::default(),
+            }),
             depths,
             tolerance,
             flooding: flooding.map(|own| {

@@ -18,7 +18,7 @@ use self::slots::{Public, Slots};
 use super::emit::{finish, snapshot, straight_line, sweep};
 use crate::analyses::shapes::Shapes;
 use crate::packing::{Choice, Layout, Method, choose_layouts};
-use crate::{Calibration, Counted, Feed, Layouts, Output, Packing, Target};
+use crate::{Calibration, Checks, Counted, Feed, Layouts, Output, Packing, Target};
 
 /// The slots of the largest ring.
 const MOST_SLOTS: usize = 1 << 16;
@@ -131,6 +131,7 @@ impl<'a> Packer<'a> {
             is_split: choice.layouts.iter().any(|layout| layout.parts() > 1),
             feeds: Vec::new(),
             outputs: Vec::new(),
+            checks: Checks::default(),
         };
         let (parts, copies, replaced, publics, described) = Default::default();
         let mut packer = Self {
