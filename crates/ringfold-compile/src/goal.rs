@@ -7,6 +7,7 @@ use ringfold_ckks::{Parameters, Security};
 use ringfold_ir::Tensor;
 use ringfold_ir::pass::Compilation;
 
+use crate::probes::Probe;
 use crate::{Columns, Flooding, Interval};
 
 /// How many samples share the ciphertexts of one run.
@@ -73,8 +74,12 @@ pub struct Calibration {
     pub bounds: Vec<Interval>,
     /// For each argument, narrower bounds for its columns or channels, if it has any.
     pub columns: Vec<Option<Columns>>,
-    /// The largest size of any result for arguments within the bounds, where intervals prove one.
+    /// The largest size of any result for arguments within the bounds that pass the guard, where intervals prove one.
     pub proved_output: Option<f64>,
+    /// The largest size of any result that is planned for, unless all within the bounds are.
+    pub limit: f64,
+    /// The calls that a plan is judged on, the most telling first.
+    pub(crate) probes: Vec<Probe>,
     /// The largest absolute error of any output.
     pub tolerance: f64,
     /// The factor by which measured ranges are widened.
@@ -99,9 +104,9 @@ impl Calibration {
 /// How the ranges of intermediate values are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ranges {
-    /// By intervals: they hold for every input within the bounds.
+    /// By intervals: they hold for every input within the bounds. In a plan, so does the bound on the error.
     Proved,
-    /// From the examples, with a margin: they hold for data like them.
+    /// From the examples, with a margin. An input that leaves them is refused at decryption.
     Measured,
 }
 
@@ -116,11 +121,26 @@ impl fmt::Display for Ranges {
 
 /// What the approximations of functions rest on, and the error that they leave. Absent where there are none.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Accuracy {
     /// How their intervals are known.
     pub ranges: Ranges,
-    /// The largest error of any output that they are predicted to cause.
+    /// The largest error of any output that they are predicted to cause, on data like the examples.
     pub approximation_error: f64,
+    /// The same on the hardest inputs that are not refused.
+    pub hardest_error: f64,
+    /// Whether that is a bound for all such inputs.
+    pub is_bounded: bool,
+}
+
+impl Accuracy {
+    /// That of a program which approximates nothing.
+    pub(crate) const EXACT: Self = Self {
+        ranges: Ranges::Proved,
+        approximation_error: 0.0,
+        hardest_error: 0.0,
+        is_bounded: true,
+    };
 }
 
 /// Gives a type its place in the workspace.

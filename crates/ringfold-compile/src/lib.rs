@@ -22,6 +22,7 @@ pub mod passes;
 mod planner;
 mod probes;
 mod recorded;
+mod watch;
 
 pub use bootstraps::{bootstrap_options, bootstrap_plan};
 pub use bytes::Bytes;

@@ -2,6 +2,7 @@
 
 pub(crate) mod ckks_state;
 pub(crate) mod depth;
+pub(crate) mod deviation;
 mod entry_requirements;
 mod handler_keys;
 mod inventory;

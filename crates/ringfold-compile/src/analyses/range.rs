@@ -11,7 +11,7 @@ use ringfold_dialects::{ckks, clear, core, logical, tensor_shape};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Flow, Lattice, MethodTable};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::standard::arith;
-use ringfold_ir::{Datum, OpRef, Result, Tensor, Value};
+use ringfold_ir::{Block, Datum, OpRef, Program, Result, Tensor, Type, TypeKind, Value};
 use rustc_hash::FxHashMap;
 
 use crate::{ClearRun, Interval, lock};
@@ -270,44 +270,116 @@ fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
 /// The ranges that hold for all arguments within `bounds`. Arguments need their shapes on their types.
 pub fn prove_ranges(compilation: &Compilation, bounds: &[Interval]) -> Result<ValueRanges> {
     let program = &compilation.program;
-    let materials = compilation.material_bindings.clone();
-    let table = MethodTable::new("*").fallback(move |call: &mut Call<'_, Bounds>| {
-        let op = call.op();
-        let known = match op.name() {
-            core::MATERIAL_REF => {
-                materials.get(core::symbol(op)?).and_then(|binding| binding.get().tensor().ok())
-            }
-            arith::CONSTANT => super::shapes::arith_constant(op),
-            _ => None,
-        };
-        let results =
-            known.map(|tensor| vec![Bounds::point(tensor)]).or_else(|| bound(op, call.operands()));
-        match results {
-            Some(results) => Ok(Flow::Values(results)),
-            None => call.next(),
-        }
-    });
-    let arguments = program.function_arguments(compilation.entry())?;
     let start = |(&argument, &interval): (&Value, &Interval)| {
-        let ty = program.type_of(argument);
-        let is_number = matches!(
-            ty.kind(),
-            ringfold_ir::TypeKind::Int(..)
-                | ringfold_ir::TypeKind::Index
-                | ringfold_ir::TypeKind::Float(_)
-        );
-        tensor_shape(ty)
-            .or(is_number.then(Vec::new))
+        shape_of(program.type_of(argument))
             .map_or(Bounds::Unbounded, |shape| Bounds::everywhere(&shape, interval))
     };
+    let arguments = program.function_arguments(compilation.entry())?;
     let starts = arguments.iter().zip(bounds).map(start).collect();
-    let facts = AbstractInterpreter::new(["main"]).register(table).analyze(
-        program,
-        compilation.entry(),
-        starts,
-    )?;
-    let values = arguments.iter().chain(program.walk().flat_map(OpRef::results));
-    Ok(values.filter_map(|&value| Some((value, facts.get(value).interval()?))).collect())
+    Ok(Proof::of_bounds(compilation, starts, ValueRanges::default())?.ranges())
+}
+
+fn shape_of(ty: &Type) -> Option<Vec<usize>> {
+    let is_number = matches!(ty.kind(), TypeKind::Int(..) | TypeKind::Index | TypeKind::Float(_));
+    tensor_shape(ty).or(is_number.then(Vec::new))
+}
+
+/// The least and the greatest that each element of each value can be, where some values are assumed to keep a range.
+pub(crate) struct Proof {
+    ends: FxHashMap<Value, [Tensor; 2]>,
+    /// What each such value can be, given only the assumptions before it.
+    reach: ValueRanges,
+}
+
+impl Proof {
+    /// For arguments between their `ends`.
+    pub(crate) fn new(
+        compilation: &Compilation,
+        ends: Vec<[Tensor; 2]>,
+        assumed: ValueRanges,
+    ) -> Result<Self> {
+        let starts = ends.into_iter().map(|[low, high]| Bounds::between(low, high)).collect();
+        Self::of_bounds(compilation, starts, assumed)
+    }
+
+    fn of_bounds(
+        compilation: &Compilation,
+        starts: Vec<Bounds>,
+        assumed: ValueRanges,
+    ) -> Result<Self> {
+        let program = &compilation.program;
+        let materials = compilation.material_bindings.clone();
+        let reach = Arc::new(Mutex::new(ValueRanges::default()));
+        let reached = reach.clone();
+        let assume = move |program: &Program, value: Value, bounds: Bounds| {
+            let Some(&range) = assumed.get(&value) else { return bounds };
+            lock(&reached).extend(bounds.interval().map(|interval| (value, interval)));
+            let within = |end: Tensor| end.clamp(range.low, range.high).into_shared();
+            match (bounds, shape_of(program.type_of(value))) {
+                (Bounds::Between(low, high), _) => Bounds::Between(within(low), within(high)),
+                (_, Some(shape)) => Bounds::everywhere(&shape, range),
+                (bounds, None) => bounds,
+            }
+        };
+        let arguments = program.function_arguments(compilation.entry())?;
+        let starts =
+            arguments.iter().zip(starts).map(|(&value, start)| assume(program, value, start));
+        let starts = starts.collect();
+        let table = MethodTable::new("*").fallback(move |call: &mut Call<'_, Bounds>| {
+            let op = call.op();
+            let known = match op.name() {
+                core::MATERIAL_REF => {
+                    materials.get(core::symbol(op)?).and_then(|binding| binding.get().tensor().ok())
+                }
+                arith::CONSTANT => super::shapes::arith_constant(op),
+                _ => None,
+            };
+            let results = known
+                .map(|tensor| vec![Bounds::point(tensor)])
+                .or_else(|| bound(op, call.operands()));
+            let results =
+                match results.map_or_else(|| call.next(), |known| Ok(Flow::Values(known)))? {
+                    Flow::Values(results) => op.results().iter().zip(results),
+                    flow => return Ok(flow),
+                };
+            let assumed = results.map(|(&value, bounds)| assume(op.program(), value, bounds));
+            Ok(Flow::Values(assumed.collect()))
+        });
+        let interpreter = AbstractInterpreter::new(["main"]).register(table);
+        let facts = interpreter.analyze(program, compilation.entry(), starts)?;
+        let ends = |&value: &Value| match facts.get(value) {
+            Bounds::Between(low, high) => Some((value, [low.clone(), high.clone()])),
+            _ => None,
+        };
+        let values = arguments.iter().chain(program.walk().flat_map(OpRef::results));
+        let reach = std::mem::take(&mut *lock(&reach));
+        Ok(Self { ends: values.filter_map(ends).collect(), reach })
+    }
+
+    pub(crate) fn ends(&self, value: Value) -> Option<&[Tensor; 2]> {
+        self.ends.get(&value)
+    }
+
+    pub(crate) fn range(&self, value: Value) -> Option<Interval> {
+        self.ends(value).map(|ends| Interval::of(ends.iter().flatten()))
+    }
+
+    pub(crate) fn ranges(&self) -> ValueRanges {
+        self.ends.keys().filter_map(|&value| Some((value, self.range(value)?))).collect()
+    }
+
+    /// What an assumed `value` can be without that assumption.
+    pub(crate) fn reach(&self, value: Value) -> Interval {
+        self.reach.get(&value).copied().unwrap_or(Interval::ALL)
+    }
+
+    /// The largest size of any result of `block`, if all are bounded.
+    pub(crate) fn largest_result(&self, program: &Program, block: Block) -> Option<f64> {
+        let results = program.last_op(block)?.operands().iter();
+        results
+            .copied()
+            .try_fold(0.0, |most: f64, result| Some(most.max(self.range(result)?.magnitude())))
+    }
 }
 
 /// Runs `compilation` on `examples` in the clear, shows `visit` every tensor or number that an operation gives, and

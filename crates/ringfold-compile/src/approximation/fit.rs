@@ -56,14 +56,23 @@ impl Fit {
         kinks.iter().map(share).fold(0.0, f64::max)
     }
 
+    /// The largest imaginary part that the argument of a composite may have. Near a kink its sign magnifies that part
+    /// by its whole slope, and a stage whose argument is far from real grows exponentially.
+    pub(crate) fn imaginary_room(&self) -> Option<f64> {
+        let Form::Composite { kinks, .. } = &self.form else { return None };
+        let room = |(kink, stages): &(f64, Vec<Chebyshev>)| {
+            let (step, mut far) = (self.error / 64.0, [-1.0, 1.0]);
+            let mut near = [kink - step, kink + step];
+            stages.iter().for_each(|stage| stage.apply(&mut near));
+            stages.iter().for_each(|stage| stage.apply(&mut far));
+            (step * (far[1] - far[0]) / (near[1] - near[0])).abs()
+        };
+        kinks.iter().map(room).reduce(f64::min)
+    }
+
     /// About how often the error changes sign on [-1, 1].
     pub(crate) fn swings(&self) -> f64 {
         1.0 + self.degrees().iter().map(|&degree| degree as f64).product::<f64>()
-    }
-
-    /// The number of terms that one value takes.
-    pub(crate) fn terms(&self) -> usize {
-        self.degrees().iter().sum()
     }
 
     fn degrees(&self) -> Vec<usize> {

@@ -1,17 +1,21 @@
 //! The error that noise will cause, with high probability, from a bounded number of simulated runs.
 //!
 //! Every probe is run once, to find those that amplify noise most. These few are run many times, for the deviation of
-//! each output element. The estimate is the largest deviation times a factor for the tails.
+//! each output element. The estimate is the largest deviation times a factor for the tails. One key gives a slot the same
+//! multiple of the usual noise in every operation and every run, so sums of noise keep the tails of their terms.
 //!
-//! The first run enlarges all noise to the size of those tails. It shows where rare noise would do more than add up, as
-//! where it carries a value out of a polynomial's interval.
+//! The first run enlarges all noise to the size of those tails. It shows where rare noise would do more than add up: where
+//! it carries a value out of a polynomial's interval, off the real line before a composite sign, or over the guard.
 
 use std::ops::Range;
 
+use ringfold_ckks::Parameters;
 use ringfold_ir::{Op, Result, Tensor};
 
-use super::simulation::{Simulation, Trial};
-use crate::Interval;
+use super::simulation::{Reading, Simulation};
+use super::trial::{Trial, out_of_range};
+use crate::probes::{Kind, Probe, distance};
+use crate::{Checks, Interval};
 
 /// Noise that is a product with the secret has Laplace tails, which pass this many deviations once in 2^24 elements.
 const TAIL: f64 = 12.0;
@@ -22,19 +26,33 @@ const SEEN_TAIL: f64 = 3.0;
 /// The slots that one estimate may compute.
 const WORK: usize = 8_000_000;
 /// The most probes that are looked at, and the most that are repeated.
-const MOST_PROBES: usize = 128;
+const PROBES: std::ops::RangeInclusive<usize> = 4..=192;
 const REPEATED_PROBES: usize = 3;
 const DRAWS: std::ops::RangeInclusive<usize> = 6..=32;
+/// A probe that raises the guard this far with no noise is well past the edge of a watch, and says nothing.
+const REFUSED_GUARD: f64 = 8.0;
+/// A guard grows exponentially with noise that is too large for it, so its strain tells only this much.
+const MOST_GUARD_STRAIN: f64 = 16.0;
+
+/// The deviations that noise under `parameters` passes once in 2^24 elements.
+pub(super) fn tail(parameters: &Parameters) -> f64 {
+    if parameters.has_real_slots() { REAL_TAIL } else { TAIL }
+}
 
 /// What simulated runs say of one set of parameters.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Estimate {
     /// The largest error of any output from noise.
     pub(crate) noise: f64,
-    /// The most bits by which a value outgrew its modulus; negative if all fit.
-    pub(crate) excess: f64,
     /// The largest difference, with no noise, from the expected results.
     pub(crate) deviation: f64,
+    /// The same two on ordinary probes.
+    pub(crate) usual_noise: f64,
+    pub(crate) usual_deviation: f64,
+    /// The noise over the most that composite signs and the guard can take.
+    pub(crate) strain: f64,
+    /// The most bits by which a value outgrew its modulus; negative if all fit.
+    pub(crate) excess: f64,
     /// The index of the probe that amplifies noise most.
     pub(crate) worst: usize,
     /// The largest slot of any result.
@@ -43,78 +61,87 @@ pub(crate) struct Estimate {
     pub(crate) calls: usize,
 }
 
-fn differences<'a>(a: &'a [Tensor], b: &'a [Tensor]) -> impl Iterator<Item = f64> + 'a {
-    a.iter().flatten().zip(b.iter().flatten()).map(|(a, b)| a - b)
+fn differences<'a>(a: &'a Reading, b: &'a Reading) -> impl Iterator<Item = f64> + 'a {
+    a.outputs.iter().flatten().zip(b.outputs.iter().flatten()).map(|(a, b)| a - b)
 }
 
-fn distance(a: &[Tensor], b: &[Tensor]) -> f64 {
-    Interval::of(&differences(a, b).collect::<Vec<_>>()).magnitude()
+/// How far noise has moved the guard, over the most that leaves its verdict as it is.
+fn guard_strain(exact: &Reading, noisy: &Reading) -> f64 {
+    let room = (Checks::GUARD_THRESHOLD - Checks::GUARD_MASK).max(exact.guard) / 2.0;
+    ((noisy.guard - exact.guard).abs() / room).min(MOST_GUARD_STRAIN)
 }
 
-/// Estimates the noise on `probes`, the first of which have `expected` results.
-pub(crate) fn estimate(
-    simulation: &Simulation,
-    probes: &[Vec<Tensor>],
-    expected: &[Vec<Tensor>],
-) -> Result<Estimate> {
+/// The index and the noiseless reading of each of `probes` that is not refused.
+fn passing(simulation: &Simulation, probes: &[Probe]) -> Result<Vec<(usize, Reading)>> {
+    let strayed = vec![false; simulation.packing.lanes];
+    let (readings, _) = simulation.run_trial(probes, Trial { strayed, ..Trial::new(0, 0..0) })?;
+    let is_raised =
+        |reading: &Reading| reading.guard > Checks::GUARD_THRESHOLD - Checks::GUARD_MASK;
+    for (probe, _) in
+        probes.iter().zip(&readings).filter(|it| it.0.kind == Kind::Example && is_raised(it.1))
+    {
+        // This run says where, if a value leaves its interval.
+        simulation.run_trial(&[probe], Trial::new(0, 0..0))?;
+        return Err(out_of_range(
+            "the errors of the approximations raise the guard on an example".into(),
+        ));
+    }
+    Ok(readings.into_iter().enumerate().filter(|(_, it)| it.guard <= REFUSED_GUARD).collect())
+}
+
+/// Estimates the noise on `probes`, which begin with an example.
+pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Estimate> {
     let (lanes, all) = (simulation.packing.lanes, 0..usize::MAX);
-    let size = |tensors: &[Tensor]| Interval::of(tensors.iter().flatten()).magnitude();
     let work = simulation.run_trial(&probes[..1], Trial::new(0, 0..0))?.1.work;
     let calls = (WORK / work.max(1)).max(1) * lanes;
+    let count = (calls / 4).clamp(*PROBES.start(), *PROBES.end()).min(probes.len());
+    let (indices, exact): (Vec<_>, Vec<_>) =
+        passing(simulation, &probes[..count])?.into_iter().unzip();
+    let chosen: Vec<&Probe> = indices.iter().map(|&index| &probes[index]).collect();
 
-    // Probes with the largest results or arguments come first, then others from all over.
-    let count = (calls / 4).clamp(2, MOST_PROBES).min(probes.len());
-    let sizes: Vec<_> = (0..probes.len())
-        .map(|index| {
-            expected
-                .get(index)
-                .map_or((f64::INFINITY, size(&probes[index])), |results| (size(results), 0.0))
-        })
-        .collect();
-    let mut ranked: Vec<_> = (0..probes.len()).collect();
-    ranked.sort_by(|&a, &b| sizes[b].partial_cmp(&sizes[a]).unwrap_or(std::cmp::Ordering::Equal));
-    let mut rest = ranked.split_off(count.div_ceil(2));
-    // Probes from the bounds end with one from inside them. At the corners, many functions are flat.
-    rest.sort_by(|a, b| b.cmp(a));
-    ranked.extend(rest.iter().step_by(rest.len().div_ceil((count / 2).max(1)).max(1)));
-    let chosen: Vec<_> = ranked.iter().map(|&index| &probes[index]).collect();
-
-    let tail = if simulation.parameters.has_real_slots() { REAL_TAIL } else { TAIL };
-    let (exact, _) = simulation.run_trial(&chosen, Trial::new(0, 0..0))?;
+    let tail = tail(&simulation.parameters);
     let (noisy, trial) = simulation
         .run_trial(&chosen, Trial { stress: tail / SEEN_TAIL, ..Trial::new(1, all.clone()) })?;
-    let deviations = ranked
-        .iter()
-        .zip(&exact)
-        .filter_map(|(&index, exact)| Some(distance(exact, expected.get(index)?)));
-    let errors: Vec<_> =
-        exact.iter().zip(&noisy).map(|(exact, noisy)| distance(exact, noisy)).collect();
+    let pairs = || exact.iter().zip(&noisy);
+    let mut errors: Vec<_> = pairs().map(|(a, b)| distance(&a.outputs, &b.outputs)).collect();
     let mut order: Vec<_> = (0..errors.len()).collect();
     order.sort_by(|&a, &b| errors[b].total_cmp(&errors[a]));
 
     let repeated = (calls / (2 * DRAWS.start())).clamp(1, REPEATED_PROBES).min(order.len());
     let draws = (calls / (2 * repeated)).clamp(*DRAWS.start(), *DRAWS.end());
-    let repeats: Vec<_> = order[..repeated]
-        .iter()
-        .flat_map(|&index| std::iter::repeat_n(chosen[index], draws))
-        .collect();
-    let (results, _) = simulation.run_trial(&repeats, Trial::new(2, all))?;
-    let mut noise = errors[order[0]];
-    for (&index, results) in order.iter().zip(results.chunks(draws)) {
-        let mut squares = vec![0.0; exact[index].iter().map(Tensor::len).sum()];
+    let is_ordinary = |index: &usize| chosen[*index].kind.is_ordinary();
+    let usual =
+        order.iter().position(is_ordinary).filter(|&place| place >= repeated && repeated > 1);
+    let again: Vec<usize> = (0..repeated).chain(usual).map(|place| order[place]).collect();
+    let repeats = again.iter().flat_map(|&index| std::iter::repeat_n(chosen[index], draws));
+    let (results, _) = simulation.run_trial(&Vec::from_iter(repeats), Trial::new(2, all))?;
+    for (&index, results) in again.iter().zip(results.chunks(draws)) {
+        let mut squares = vec![0.0; exact[index].outputs.iter().map(Tensor::len).sum()];
         for result in results {
             squares
                 .iter_mut()
                 .zip(differences(result, &exact[index]))
                 .for_each(|(sum, error)| *sum += error * error);
         }
-        noise = noise.max(tail * (Interval::of(&squares).magnitude() / draws as f64).sqrt());
+        let deviation = (Interval::of(&squares).magnitude() / draws as f64).sqrt();
+        errors[index] = errors[index].max(tail * deviation);
     }
+    let deviations =
+        chosen.iter().zip(&exact).map(|(it, exact)| distance(&exact.outputs, &it.expected));
+    let deviations = Vec::from_iter(deviations);
+    let most = |all: &[f64]| all.iter().copied().fold(0.0, f64::max);
+    let usual =
+        |all: &[f64]| (0..all.len()).filter(is_ordinary).map(|it| all[it]).fold(0.0, f64::max);
+    let noise = most(&errors);
     Ok(Estimate {
         noise,
+        deviation: most(&deviations),
+        // Where no run can be spared for an ordinary probe, it is taken to be as noisy as any.
+        usual_noise: if again.iter().any(is_ordinary) { usual(&errors) } else { noise },
+        usual_deviation: usual(&deviations),
+        strain: pairs().map(|(a, b)| guard_strain(a, b)).fold(trial.strain, f64::max),
         excess: trial.excess,
-        deviation: deviations.fold(0.0, f64::max),
-        worst: ranked[order[0]],
+        worst: indices[errors.iter().position(|&error| error == noise).unwrap_or(0)],
         largest_result: trial.largest_result,
         calls,
     })
@@ -129,31 +156,37 @@ pub(crate) enum Origin {
 }
 
 /// For each of `origins`, the largest mean square that its noise alone gives the outputs of one of `probes`.
+///
+/// A strain of 1 counts as much as noise that takes all of `budget`.
 pub(crate) fn variances(
     simulation: &Simulation,
-    probes: &[&Vec<Tensor>],
+    probes: &[Probe],
+    budget: f64,
     origins: impl IntoIterator<Item = Origin>,
 ) -> Result<Vec<f64>> {
-    let exact = simulation.run_trial(probes, Trial::new(0, 0..0))?.0;
+    let (indices, exact): (Vec<_>, Vec<_>) = passing(simulation, probes)?.into_iter().unzip();
+    let probes: Vec<&Probe> = indices.iter().map(|&index| &probes[index]).collect();
     let variance = |(origin, seed)| {
         let (depths, bootstraps) = match origin {
             Origin::Depths(depths) => (depths, false),
             Origin::Bootstraps => (0..0, true),
         };
         let trial = Trial { depths, bootstraps, ..Trial::new(seed, 0..usize::MAX) };
-        let noisy = simulation.run_trial(probes, trial)?.0;
-        let mean_square = |(exact, noisy): (&Vec<Tensor>, &Vec<Tensor>)| {
-            let count = exact.iter().map(Tensor::len).sum::<usize>().max(1);
+        let (noisy, trial) = simulation.run_trial(&probes, trial)?;
+        let mean_square = |(exact, noisy): (&Reading, &Reading)| {
+            let count = exact.outputs.iter().map(Tensor::len).sum::<usize>().max(1);
             differences(exact, noisy).map(|error| error * error).sum::<f64>() / count as f64
         };
-        Ok(exact.iter().zip(&noisy).map(mean_square).fold(0.0, f64::max))
+        let pairs = || exact.iter().zip(&noisy);
+        let strain = pairs().map(|(a, b)| guard_strain(a, b)).fold(trial.strain, f64::max);
+        Ok(pairs().map(mean_square).fold((strain * budget / SEEN_TAIL).powi(2), f64::max))
     };
     origins.into_iter().zip(0..).map(variance).collect()
 }
 
 /// The operation whose noise does most to the results of `probe`, by halving; none if it is the encryption itself.
 pub(crate) fn noisiest(simulation: &Simulation, probe: &[Tensor]) -> Result<Option<Op>> {
-    let run = |noisy| Ok(simulation.run_trial(&[probe], Trial::new(3, noisy))?.0.remove(0));
+    let run = |noisy| Ok(simulation.run_trial(&[probe], Trial::new(3, noisy))?.0.remove(0).outputs);
     let exact: Vec<Tensor> = run(0..0)?;
     let mut suspects = 0..simulation.ops.len() + 1;
     while suspects.len() > 1 {

@@ -5,10 +5,13 @@
 
 mod estimate;
 mod flooding;
+mod imaginary;
 mod simulation;
+mod sources;
+mod trial;
 mod worst_case;
 
 pub(crate) use estimate::{Estimate, Origin, estimate, noisiest, variances};
 pub use flooding::{Flooding, FloodingPlan};
 pub use simulation::Simulation;
-pub(crate) use worst_case::Sizes;
+pub(crate) use worst_case::{Sizes, Tails};

@@ -1,4 +1,5 @@
-//! A bound on the error of each result that holds for every key, every draw and every input within the planned ranges.
+//! A bound on the error of each result that holds for every input within the planned ranges, and for every key and draw
+//! or for nearly all.
 //!
 //! Two numbers follow each value: the largest size of an exact slot, and the largest distance of a real slot from it.
 //! Sizes come from intervals, which are useless inside a polynomial's schedule. There each value is itself a polynomial
@@ -12,8 +13,9 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, ErrorKind, OpRef, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
+use super::estimate::tail;
 use crate::analyses::CkksState;
-use crate::analyses::range::prove_ranges;
+use crate::analyses::range::Proof;
 use crate::analyses::shapes::Shapes;
 use crate::{Calibration, Interval, Packing};
 
@@ -23,11 +25,22 @@ const BETWEEN: f64 = 1.083;
 /// What `f64` arithmetic is allowed in an encoding, a scalar or a scale, as a share of the value.
 const FLOAT: f64 = 4.0 * f64::EPSILON;
 
+/// How large the noise of one operation is taken to be.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tails {
+    /// As large as any key and any draw can make it.
+    Whole,
+    /// As large as it gets once in 2^24 slots.
+    Cut,
+}
+
 /// The largest size of any exact slot of each value. It does not depend on the parameters.
 pub(crate) struct Sizes {
     of: FxHashMap<Value, f64>,
     /// For the diagonals of a linear transform, the largest sum of their sizes in one slot.
     gains: FxHashMap<Value, f64>,
+    /// The longest period of any value.
+    slots: usize,
 }
 
 /// A value as a polynomial of `origin`.
@@ -46,16 +59,16 @@ impl Sizes {
         packing: &Packing,
     ) -> Result<Self> {
         let program = &compilation.program;
-        let with_padding = |feed: &crate::Feed| {
-            let bounds = calibration.bounds[feed.argument];
-            if feed.table.is_some() { bounds.hull(Interval::of(&[0.0])) } else { bounds }
-        };
-        let bounds: Vec<_> = packing.feeds.iter().map(with_padding).collect();
-        let (proved, shapes) = (prove_ranges(compilation, &bounds)?, Shapes::of(compilation)?);
-        let given = program.arguments(block).iter().copied().zip(bounds).chain(proved);
+        let ends = calibration.ends();
+        let [lows, highs] = [0, 1]
+            .map(|end| packing.pack(&[Vec::from_iter(ends.iter().map(|it| it[end].clone()))]));
+        let ends = lows.into_iter().zip(highs).map(<[Tensor; 2]>::from).collect();
+        let proved = Proof::new(compilation, ends, FxHashMap::default())?.ranges();
+        let shapes = Shapes::of(compilation)?;
         let mut sizes = Self {
-            of: given.map(|(value, range)| (value, range.magnitude())).collect(),
+            of: proved.into_iter().map(|(value, range)| (value, range.magnitude())).collect(),
             gains: FxHashMap::default(),
+            slots: packing.slots,
         };
         let mut curves = FxHashMap::default();
         let ranged = program.ops(block).filter(|op| op.attr(INTERVAL.name()).is_some());
@@ -113,20 +126,27 @@ impl Sizes {
         &self,
         assigned: &Compilation,
         block: Block,
-        parameters: &Parameters,
+        (parameters, tails): (&Parameters, Tails),
     ) -> Result<Vec<f64>> {
         let program = &assigned.program;
         let state = |value: Value| CkksState::of(program.type_of(value));
-        let rounding = |components| parameters.rounding_noise_bound(components);
+        let either = |whole: f64, deviation: f64| match tails {
+            Tails::Whole => whole,
+            Tails::Cut => whole.min(tail(parameters) * deviation),
+        };
+        let encoding =
+            either(parameters.rounding_noise_bound(1), parameters.encoding_noise(self.slots));
         let mut errors: FxHashMap<Value, f64> = FxHashMap::default();
         for &value in program.arguments(block) {
-            let fresh = parameters.encryption_noise_bound() + rounding(1);
+            let fresh =
+                either(parameters.encryption_noise_bound(), parameters.public_encryption_noise())
+                    + encoding;
             errors.extend(
                 state(value).scale.map(|scale| (value, fresh / scale + FLOAT * self.size(value))),
             );
         }
         // A value that assigning has added stands for its operand.
-        let mut sizes = Self { of: self.of.clone(), gains: self.gains.clone() };
+        let mut sizes = Self { of: self.of.clone(), gains: self.gains.clone(), ..*self };
         for op in program.ops(block) {
             let Some(&result) = op.results().first() else { continue };
             let CkksState { depth: Some(depth), scale: Some(scale), components, .. } =
@@ -141,7 +161,10 @@ impl Sizes {
             });
             let before =
                 op.operands().first().and_then(|&value| state(value).scale).unwrap_or(scale);
-            let switch = parameters.key_switch_noise_bound(depth);
+            let switch = either(
+                parameters.key_switch_noise_bound(depth),
+                parameters.key_switch_noise(depth),
+            );
             let error = match kind(op)? {
                 Some(Kind::Sum) => da + db,
                 Some(Kind::Product) => a * db + b * da + da * db,
@@ -160,16 +183,23 @@ impl Sizes {
                 }
                 Some(Kind::Rescale) => {
                     let is_floor = attr::ROUNDING.get(op)? == Some(Rounding::Floor);
-                    let noise =
-                        rounding(components.unwrap_or(3)) * if is_floor { 2.0 } else { 1.0 };
+                    let components = components.unwrap_or(3);
+                    let whole = parameters.rounding_noise_bound(components);
+                    let noise = match is_floor {
+                        true => 2.0 * whole,
+                        false => either(whole, parameters.rescale_noise(components)),
+                    };
                     da + noise / scale + FLOAT * a
                 }
                 Some(Kind::Switch) => da + switch / scale,
-                Some(Kind::Encoding) => rounding(1) / scale + FLOAT * a,
+                Some(Kind::Encoding) => encoding / scale + FLOAT * a,
                 Some(Kind::Transform) => {
                     let steps = attr::STEPS.require(op)?;
                     let (gain, rolled) = (sizes.gains[&op.operands()[1]], da + switch / before);
-                    let encoding = steps.len() as f64 * (rounding(1) * before / scale + FLOAT * b);
+                    let count = steps.len() as f64;
+                    // The diagonals are rounded independently.
+                    let rounded = if tails == Tails::Whole { count } else { count.sqrt() };
+                    let encoding = rounded * encoding * before / scale + count * FLOAT * b;
                     let giants = Split::of(op)?.giants(&steps).len() as f64 + 1.0;
                     gain * rolled + encoding * (a + rolled) + giants * switch / scale
                 }

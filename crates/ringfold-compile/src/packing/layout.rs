@@ -77,6 +77,17 @@ impl Layout {
         table
     }
 
+    /// The fewest slots after which a part repeats, whatever its elements are. Padding holds zeros.
+    pub(crate) fn least_period(&self) -> usize {
+        let of_part = |part: &[u32]| {
+            let repeats = |&period: &usize| {
+                part.iter().zip(&part[period..]).all(|(&a, &b)| (a == PADDING) == (b == PADDING))
+            };
+            (0..=self.period.ilog2()).map(|bits| 1 << bits).find(repeats).unwrap_or(self.period)
+        };
+        self.table().chunks(self.period).map(of_part).min().unwrap_or(1)
+    }
+
     pub(crate) fn has_padding(&self) -> bool {
         self.positions.len() < self.parts * self.period
     }

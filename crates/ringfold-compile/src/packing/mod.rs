@@ -10,6 +10,7 @@ mod rotation_sum;
 mod search;
 mod sparse;
 
+pub(crate) use checks::WRAP_BITS;
 pub use checks::{Checks, Opened, Refusal};
 pub use interface::{Feed, Output, Packing};
 pub(crate) use kernel::{Kernel, Method, Side};

@@ -135,6 +135,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let proved_output = results
         .iter()
         .try_fold(0.0, |most: f64, result| Some(most.max(proved.get(result)?.magnitude())));
+    // Many results grow with the square of the arguments, and so with that of their margin.
+    let largest = Interval::of(expected.iter().flatten().flatten()).magnitude().max(tolerance);
+    let limit = largest * margin.max(NARROW_MARGIN).powi(2);
+    let probes = probes::Probe::of_examples(&examples, &expected);
 
     let why = if goal.tolerance.is_some() {
         "it was asked for"
@@ -168,6 +172,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         bounds,
         columns,
         proved_output,
+        limit,
+        probes,
         tolerance,
         margin,
     }

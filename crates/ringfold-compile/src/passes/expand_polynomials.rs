@@ -1,6 +1,6 @@
 //! `expand-polynomials`: each polynomial of a slot vector becomes its baby-step giant-step schedule.
 //!
-//! The interval that the argument must keep moves to the first operation that takes the argument as operand 0.
+//! The interval that the argument must keep, and its other marks, move to the first operation that takes the argument as operand 0.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,6 +12,8 @@ use ringfold_dialects::tensor::{self, Operation};
 use ringfold_dialects::{Role, State, core};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Builder, Result, Type, Value};
+
+use crate::watch::OperandMarks;
 
 /// The pass.
 pub fn expand_polynomials() -> Arc<dyn Pass> {
@@ -41,9 +43,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             _ => continue,
         }
         let interval = Some(interval).filter(|interval| !interval.is_empty());
+        let marks = OperandMarks::of(op)?;
         let public = logical::value_type(Role::Message, &State::default());
         let mut slots =
-            Slots { builder: Builder::before(program, id), ty, public, argument, interval };
+            Slots { builder: Builder::before(program, id), ty, public, argument, interval, marks };
         let Ok(mut value) = Chebyshev::new(coefficients).evaluate(&mut slots, &argument);
         if value == argument && slots.interval.is_some() {
             let Ok(checked) = slots.add_scalar(&argument, 0.0);
@@ -64,6 +67,7 @@ struct Slots<'a> {
     argument: Value,
     /// The argument's interval, until an operation carries it.
     interval: Option<Vec<f64>>,
+    marks: OperandMarks,
 }
 
 type Added = Result<Value, Infallible>;
@@ -72,7 +76,7 @@ impl Slots<'_> {
     fn binary(&mut self, kind: logical::Arithmetic, sides: Sides, lhs: Value, rhs: Value) -> Added {
         let mut op = logical::binary(kind, sides, lhs, rhs);
         if let Some(interval) = self.interval.take_if(|_| lhs == self.argument) {
-            op = logical::attr::INTERVAL.on(op, interval);
+            op = self.marks.on(logical::attr::INTERVAL.on(op, interval));
         }
         Ok(self.builder.value(op, self.ty.clone()))
     }

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::emit::{finish, snapshot, straight_line, sweep};
 use super::key_sharing::{KeySharing, rotation_steps};
+use crate::watch::OperandMarks;
 
 /// Marks a CKKS operation whose rescales and relinearizations have not been placed.
 pub const UNPLACED: Attribute<bool> = Attribute::new("ringfold.unplaced");
@@ -54,9 +55,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let (name, operands) = (op.name().to_owned(), op.operands().to_vec());
         let steps = rotation_steps(op)?;
         let shape = op.result_types().next().and_then(|ty| State::of(ty).shape);
-        let (interval, period) = (INTERVAL.get(op)?, PERIOD.get(op)?);
+        let (interval, period, marks) = (INTERVAL.get(op)?, PERIOD.get(op)?, OperandMarks::of(op)?);
         let mut lowering =
-            Lowering { builder: Builder::before(&mut compilation.program, id), interval };
+            Lowering { builder: Builder::before(&mut compilation.program, id), interval, marks };
         let value = match (logical::as_binary(&name), name.as_str()) {
             (Some((arithmetic, sides)), _) => {
                 lowering.binary(arithmetic, sides, operands[0], operands[1])
@@ -116,6 +117,8 @@ struct Lowering<'p> {
     builder: Builder<'p>,
     /// The [`INTERVAL`] that the first new operation takes over.
     interval: Option<Vec<f64>>,
+    /// It takes these over too.
+    marks: OperandMarks,
 }
 
 impl Lowering<'_> {
@@ -125,6 +128,7 @@ impl Lowering<'_> {
             .take()
             .into_iter()
             .fold(UNPLACED.on(op, true), |op, interval| INTERVAL.on(op, interval));
+        let op = std::mem::take(&mut self.marks).on(op);
         self.builder.value(op, ckks::ciphertext_type(&State::default()))
     }
 

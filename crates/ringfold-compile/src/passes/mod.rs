@@ -18,6 +18,7 @@ mod lower_torch_calls;
 mod pack_tensors;
 mod partition_model;
 pub(crate) mod place_bootstraps;
+mod place_guard;
 mod place_rescales;
 pub(crate) mod raise_to_ckks;
 mod select_implementations;
@@ -46,6 +47,7 @@ pub use lower_torch_calls::{is_lowerable_torch_call, lower_torch_calls};
 pub use pack_tensors::pack_tensors;
 pub use partition_model::{BYTE_SECONDS, MESSAGE_SECONDS, RANKS, partition_model, share_of_rank};
 pub use place_bootstraps::place_bootstraps;
+pub use place_guard::place_guard;
 pub use place_rescales::place_rescales;
 pub use raise_to_ckks::{is_on_residues, raise_to_ckks};
 pub use select_implementations::{Offers, select_implementations};
@@ -81,6 +83,7 @@ pub(crate) fn scheduling() -> Vec<Arc<dyn Pass>> {
         place_bootstraps(),
         expand_polynomials(),
         lower_logical_to_ckks(),
+        place_guard(),
         place_rescales(),
     ]
 }

@@ -10,7 +10,7 @@
 use std::sync::Arc;
 
 use ringfold_dialects::ckks::{self, Key};
-use ringfold_dialects::{Domain, State, is_secret};
+use ringfold_dialects::{Attribute, Domain, State, is_secret};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Block, Builder, NewOp, Op, OpRef, Position, Program, Result, Value};
 use rustc_hash::FxHashMap;
@@ -19,6 +19,9 @@ use super::emit::{finish, snapshot, straight_line};
 use super::lower_logical_to_ckks::{KeyReferences, UNPLACED};
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::{Scales, transfer};
+
+/// On an unplaced product with a public value: the depth that its result has, at the least.
+pub(super) const LANDING: Attribute<usize> = Attribute::new("ringfold.landing");
 
 /// The pass.
 pub fn place_rescales() -> Arc<dyn Pass> {
@@ -79,8 +82,14 @@ fn is_shared(program: &Program, value: Value) -> bool {
     users.next().is_some_and(|first| users.any(|other| other.op != first.op))
 }
 
-/// The stage at which each result of an unplaced operation is wanted: its earliest, or that of its one user.
-fn wanted_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, usize>> {
+/// The least depth at which each ciphertext of `block` can be had, rescaled.
+pub(super) fn earliest_depths(program: &Program, block: Block) -> Result<FxHashMap<Value, usize>> {
+    let stages = earliest_stages(program, block)?.into_iter();
+    let stages = stages.filter(|&(value, _)| is_secret(program.type_of(value)));
+    Ok(stages.map(|(value, stage)| (value, rescaled(stage) / 2)).collect())
+}
+
+fn earliest_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, usize>> {
     let mut states: FxHashMap<Value, CkksState> = program
         .arguments(block)
         .iter()
@@ -114,10 +123,17 @@ fn wanted_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, usi
             Demand::Rotation => rescaled(latest),
             Demand::Product | Demand::PublicProduct => rescaled(latest) + 1,
         };
+        let earliest = earliest.max((2 * LANDING.get(op)?.unwrap_or(0)).saturating_sub(1));
         let result = op.results()[0];
         stages
             .insert(result, if is_shared(program, result) { rescaled(earliest) } else { earliest });
     }
+    Ok(stages)
+}
+
+/// The stage at which each result of an unplaced operation is wanted: its earliest, or that of its one user.
+fn wanted_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, usize>> {
+    let mut stages = earliest_stages(program, block)?;
     for op in std::iter::successors(program.last_op(block), |op| op.previous()) {
         let Some(demand) = demand(op) else { continue };
         let own = stages[&op.results()[0]];
@@ -182,6 +198,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
 impl Placement<'_> {
     fn learn(&mut self, id: Op) -> Result<()> {
         self.program.attributes_mut(id).remove(UNPLACED.name());
+        self.program.attributes_mut(id).remove(LANDING.name());
         let op = self.program.op(id);
         let operands: Vec<_> = op
             .operands()

@@ -24,6 +24,8 @@ const LEAST_BOOTSTRAP: f64 = 2500.0;
 /// Bootstraps have large keys, so a plan with them must take at most this share of the time of one without.
 const ADVANTAGE: f64 = 0.75;
 const MOST_ROUNDS: usize = 4;
+/// The guard of a bootstrap takes up to this many.
+const GUARD_LEVELS: usize = 4;
 /// No more levels than this lie between two bootstraps.
 const MOST_LEVELS: usize = 64;
 
@@ -92,14 +94,17 @@ fn quickest(nodes: &[Node], log_n: u32, slots: usize, size: Size) -> Option<(f64
     // Fewer levels leave room for more special primes. Cuts that use fewer are costed again with those.
     while let Some(parameters) = secure(levels).filter(|_| levels > 0) {
         let Some(cuts) = Cuts::new(nodes, &parameters, levels) else { break };
-        let used = cuts.needs(nodes, |_| false).levels();
+        let used = cuts.needs(nodes, |_| [0; 2], false).levels();
+        if levels < used.max(GUARD_LEVELS) {
+            break;
+        }
         if best.as_ref().is_some_and(|best| 1.15 * best.0 < cuts.cost) {
             break;
         }
         if best.as_ref().is_none_or(|best| cuts.cost <= best.0) {
             best = Some((cuts.cost, parameters));
         }
-        levels = used.min(levels - 1);
+        levels = used.max(GUARD_LEVELS).min(levels - 1);
     }
     best
 }

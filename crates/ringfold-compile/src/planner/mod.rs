@@ -53,7 +53,7 @@ pub struct Plan {
     pub keys: KeyPlan,
     /// How the ranges are known.
     pub ranges: Ranges,
-    /// The largest error of any output, with high probability, from approximation, noise and flooding together.
+    /// The largest error of any output on data like the examples, with high probability, from approximation, noise and flooding together.
     pub predicted_error: f64,
     /// What one run takes.
     pub cost: Cost,

@@ -1,33 +1,102 @@
-//! Drops each result to the lowest level that has room for it, so that the server sends little back.
+//! The room that results need in the modulus, and the lowest level that has it, so that the server sends little back.
+//!
+//! Only a result's own size decides whether it wraps, since all else is exact modulo the modulus. Either there is room
+//! for the bound that intervals prove, or the client refuses results past a limit that lies so far under the room that a
+//! wrap lands within it once in 2^[`WRAP_BITS`] times.
 
 use ringfold_ckks::Parameters;
 use ringfold_dialects::{ckks, is_secret};
+use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Builder, Program};
 
 use crate::analyses::CkksState;
+use crate::packing::WRAP_BITS;
+use crate::{Calibration, Layout, Packing};
 
-/// Lowers the results of `block`, none larger than `size`. `assigned` is a copy of `program` that has its states.
-pub(super) fn lower_results(
-    program: &mut Program,
-    assigned: &Program,
-    block: Block,
-    parameters: &Parameters,
-    size: f64,
-) {
-    let Some(end) = assigned.last_op(block) else { return };
-    for (index, ty) in end.operand_types().enumerate().filter(|(_, ty)| is_secret(ty)) {
-        let CkksState { depth: Some(depth), scale: Some(scale), .. } = CkksState::of(ty) else {
-            continue;
+/// The fewest bits between the limit and the room.
+const LEAST_SPARE_BITS: f64 = 2.0;
+/// The room of the guard, which is refused long before.
+const GUARD_ROOM: f64 = 8.0;
+/// A result goes to a lower level only if it keeps this many times the room that it needs.
+const COMFORT: f64 = 4.0;
+
+/// What the results of a plan may be.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    /// The largest size of a slot that is not refused.
+    pub(super) limit: f64,
+    /// The size that the modulus must hold.
+    needed: f64,
+    has_guard: bool,
+}
+
+impl Room {
+    /// For all arguments within the bounds if `is_proved`. `largest` is the largest slot that the probes gave.
+    pub(super) fn new(
+        packed: &Compilation,
+        calibration: &Calibration,
+        is_proved: bool,
+        largest: f64,
+    ) -> Self {
+        let Calibration { proved_output, limit, tolerance, .. } = *calibration;
+        let packing = Packing::of(packed);
+        // A user's own operation may leave anything in the padding.
+        let bound = proved_output.map_or(f64::INFINITY, |bound| bound.max(largest) + tolerance);
+        let limit = if is_proved { bound } else { bound.min(limit.max(largest) + tolerance) };
+        let layouts = packing.iter().flat_map(|it| &it.outputs).flat_map(|output| &output.layout);
+        // Each coefficient that wraps must land in range by a chance of its own.
+        let coefficients = layouts.map(Layout::least_period).min().unwrap_or(1);
+        let spare = (WRAP_BITS / coefficients as f64).max(LEAST_SPARE_BITS);
+        let has_guard = packing.is_some_and(|packing| packing.checks.guard.is_some());
+        Self { limit, needed: bound.min(limit * spare.exp2()), has_guard }
+    }
+
+    /// The index, the depth and the scale of each secret result, and the size that it needs room for.
+    fn results(self, assigned: &Program, block: Block) -> Vec<(usize, usize, f64, f64)> {
+        let types: Vec<_> =
+            assigned.last_op(block).into_iter().flat_map(|end| end.operand_types()).collect();
+        let result = |(index, ty): (usize, &&ringfold_ir::Type)| {
+            let CkksState { depth, scale, .. } = CkksState::of(ty);
+            let is_guard = self.has_guard && index + 1 == types.len();
+            Some((index, depth?, scale?, if is_guard { GUARD_ROOM } else { self.needed }))
         };
-        let has_room =
-            |&depth: &usize| (2.0 * size.max(1.0) * scale).log2() < parameters.log_q(depth);
-        if let Some(lowest) = (depth + 1..=parameters.levels()).rfind(has_room) {
-            let result = program.op(end.id()).operands()[index];
-            let switch =
-                ckks::mod_switch(result, lowest).location(program.value_location(result).clone());
-            let ty = program.type_of(result).clone();
-            let lowered = Builder::before(program, end.id()).value(switch, ty);
-            program.set_operand(end.id(), index, lowered);
+        types.iter().enumerate().filter(|(_, ty)| is_secret(ty)).filter_map(result).collect()
+    }
+
+    /// The most bits that a result of `assigned` lacks; 0 or less if all have room.
+    pub(super) fn shortfall(
+        self,
+        assigned: &Program,
+        block: Block,
+        parameters: &Parameters,
+    ) -> f64 {
+        let lacking = |(_, depth, scale, size): (_, _, f64, f64)| {
+            (2.0 * size * scale).log2() - parameters.log_q(depth)
+        };
+        self.results(assigned, block).into_iter().map(lacking).fold(f64::NEG_INFINITY, f64::max)
+    }
+
+    /// Lowers the results of `block`. `assigned` is a copy of `program` that has its states.
+    pub(super) fn lower(
+        self,
+        program: &mut Program,
+        assigned: &Program,
+        block: Block,
+        parameters: &Parameters,
+    ) {
+        let Some(end) = assigned.last_op(block) else { return };
+        for (index, depth, scale, size) in self.results(assigned, block) {
+            let has_room = |&depth: &usize| {
+                (2.0 * (COMFORT * size).max(1.0) * scale).log2() < parameters.log_q(depth)
+            };
+            if let Some(lowest) = (depth + 1..=parameters.levels()).rfind(has_room) {
+                let result = program.op(end.id()).operands()[index];
+                let switch = ckks::mod_switch(result, lowest)
+                    .location(program.value_location(result).clone());
+                let ty = program.type_of(result).clone();
+                let lowered = Builder::before(program, end.id()).value(switch, ty);
+                program.set_operand(end.id(), index, lowered);
+            }
         }
     }
 }

@@ -6,14 +6,13 @@ use ringfold_ckks::{Parameters, SECURE_LOG_N, Security, max_log_qp};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{Error, ErrorKind, Result};
 
-use super::results::lower_results;
 use super::size::Size;
 use super::sizing::{Fit, Sizing};
 use super::taper::Taper;
 use super::{Plan, Target};
 use crate::passes::emit::straight_line;
 use crate::recorded::PARAMETERS;
-use crate::{Calibration, Cost, Counted, Figure, Goal, Memory, Packing, Ranges, key_plan};
+use crate::{Calibration, Checks, Cost, Counted, Figure, Goal, Memory, Packing, Ranges, key_plan};
 
 /// Proved ranges may move a program to a larger ring only up to this one, where everything is quick.
 const CHEAP_RING: u32 = 13;
@@ -56,24 +55,23 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let residency = memory.within(Goal::of(compilation).and_then(|goal| goal.memory_limit))?;
     cost.seconds += memory.extra_seconds(&residency, &cost);
     let reason = format!(
-        "the program takes {}, and the predicted error is {} of the {} allowed",
+        "the program takes {}, and the predicted error is {}, or {} on the hardest inputs, of the {} allowed",
         Counted(sizing.levels, "level"),
+        Figure(fit.usual_error),
         Figure(fit.error),
         Figure(sizing.calibration.tolerance)
     );
     let result = PassResult::changed(1)
         .decision(DecisionRecord::new("parameters", parameters.to_string(), reason))
         .decision(DecisionRecord::new("ranges", ranges.to_string(), why));
-    let Calibration { proved_output, margin, tolerance, .. } = *sizing.calibration;
-    let proved = proved_output.filter(|_| ranges == Ranges::Proved).unwrap_or(0.0);
-    let size =
-        proved.max(fit.estimate.largest_result * margin * f64::from(1 << SPARE_BITS)) + tolerance;
-    lower_results(&mut compilation.program, &assigned.program, block, &parameters, size);
+    fit.room.lower(&mut compilation.program, &assigned.program, block, &parameters);
+    let checks = Checks { limit: fit.room.limit, ..packing.checks };
+    Packing { checks, ..(*packing).clone() }.store(compilation);
     if let Some(flooding) = fit.flooding {
         flooding.store(compilation);
     }
     compilation.workspace.insert(PARAMETERS, parameters.clone());
-    Plan { parameters, keys, ranges, predicted_error: fit.error, cost, residency }
+    Plan { parameters, keys, ranges, predicted_error: fit.usual_error, cost, residency }
         .store(compilation);
     Ok(result)
 }
@@ -81,9 +79,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
 type Choice = (Fit, Ranges, &'static str);
 
 const NO_PROOF: &str =
-    "intervals prove no useful bound, so the tolerance holds for data like the examples";
-const DEAR_PROOF: &str = "room for every input within the bounds would cost more than a level";
-const PROOF: &str = "there is room for every input within the bounds";
+    "intervals prove no useful bound, so decryption refuses what leaves the planned ranges";
+const DEAR_PROOF: &str =
+    "a bound on the error of every input within the bounds would cost more than a level";
+const PROOF: &str = "every input within the bounds has room, and a bound on its error";
 
 fn check_pinned(sizing: &Sizing<'_>, pinned: Parameters, packing: &Packing) -> Result<Choice> {
     let refuse = |message: String| {
@@ -122,13 +121,12 @@ fn check_pinned(sizing: &Sizing<'_>, pinned: Parameters, packing: &Packing) -> R
     if !sizing.is_met(&fit) {
         return Err(sizing.refusal(&fit, UNPIN));
     }
-    let is_proved = sizing.proved().is_some_and(|proved| {
-        proved.measure(pinned, Size::GUESS).is_ok_and(|fit| sizing.is_met(&fit))
-    });
-    Ok(if is_proved {
-        (fit, Ranges::Proved, PROOF)
-    } else {
-        (fit, Ranges::Measured, "the pinned parameters have room for data like the examples")
+    let proved = sizing.proved().and_then(|proved| proved.measure(pinned, Size::GUESS).ok());
+    Ok(match proved.filter(|proved| sizing.is_met(proved)) {
+        Some(proved) => (proved, Ranges::Proved, PROOF),
+        None => {
+            (fit, Ranges::Measured, "the pinned parameters have room for data like the examples")
+        }
     })
 }
 
@@ -165,31 +163,16 @@ fn search(sizing: &Sizing<'_>, log_n: u32, planned: Option<Size>) -> Result<Choi
     let mut why = NO_PROOF;
     if let Some(proved) = sizing.proved() {
         why = DEAR_PROOF;
-        // Bounds are all that is known of synthetic examples, so their proof is taken at any price.
-        let is_forced = sizing.calibration.synthetic;
         let output = sizing.calibration.proved_output.unwrap_or(f64::INFINITY);
         let is_cheap = |other: &Fit| {
             other.parameters.log_q(0) <= fit.parameters.log_q(0) + level
                 && other.parameters.log_n() <= log_n.max(CHEAP_RING)
         };
         let may_be_cheap = output.log2() <= f64::from(fit.size.headroom) + level;
-        let wider = (is_forced || may_be_cheap)
-            .then(|| first_secure(&proved, log_n, Some(fit.size)).ok())
-            .flatten();
-        if let Some(wider) =
-            wider.filter(|wider| is_usable(wider) && (is_forced || is_cheap(wider)))
-        {
-            // The probes from the bounds have only sized the plan, and the examples may need a larger scale than they.
-            let ring = wider.parameters.log_n();
-            let scale =
-                wider.size.scale.max(fit.size.moved(i64::from(ring) - i64::from(log_n)).scale);
-            let size = Size { scale, ..wider.size };
-            let both = sizing
-                .parameters(ring, size)
-                .and_then(|parameters| sizing.measure(parameters, size));
-            if let Some(both) = both.ok().filter(is_usable) {
-                return Ok((both, Ranges::Proved, PROOF));
-            }
+        let wider =
+            may_be_cheap.then(|| first_secure(&proved, log_n, Some(fit.size)).ok()).flatten();
+        if let Some(wider) = wider.filter(|wider| is_usable(wider) && is_cheap(wider)) {
+            return Ok((wider, Ranges::Proved, PROOF));
         }
     }
     let spared = (!is_spared).then(|| roomier(sizing, log_n, fit.size)).flatten();

@@ -9,16 +9,17 @@ use ringfold_dialects::ckks;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Error, ErrorKind, Location, OpRef, Result, Tensor};
 
+use super::results::Room;
 use super::size::Size;
 use super::taper::{BANDS, Taper};
+use crate::analyses::analyze_evaluation_key_requirements;
 use crate::analyses::ckks_state::is_handled;
-use crate::analyses::{CkksState, analyze_evaluation_key_requirements};
-use crate::noise::{Estimate, Origin, Sizes, estimate, noisiest, variances};
+use crate::noise::{Estimate, Origin, Sizes, Tails, estimate, noisiest, variances};
 use crate::passes::assign_ckks_state::{assign, deepest};
+use crate::probes::{Kind, Probe};
 use crate::recorded::PARAMETERS;
 use crate::{
     Accuracy, Calibration, Figure, Flooding, FloodingPlan, Goal, Packing, Ranges, Simulation,
-    probes,
 };
 
 /// The largest scale that parameters may have. Only tiny values gain from one so far past the precision of `f64`.
@@ -31,6 +32,8 @@ const NEAR_STEP: u32 = 3;
 const MOST_ROUNDS: usize = 12;
 /// Examples with fewer numbers than this say too little of what each depth's noise does.
 const FEW_NUMBERS: usize = 256;
+/// The bits of room that inner values have beyond those of the hardest probes.
+const SPARE_ROOM: f64 = 0.5;
 /// A taper must leave at most this share of the effort to be worth its risk.
 const WORTHWHILE: f64 = 0.97;
 /// The share of the noise's variance that is left to bootstraps, whose bits are the dearer.
@@ -46,8 +49,10 @@ pub(super) struct Fit {
     pub(super) estimate: Estimate,
     /// The bits that the base modulus lacks; 0 or less if it is wide enough.
     pub(super) shortfall: f64,
-    /// From approximation and noise together.
+    /// From approximation and noise together, on the hardest inputs and on ordinary ones.
     pub(super) error: f64,
+    pub(super) usual_error: f64,
+    pub(super) room: Room,
     pub(super) flooding: Option<FloodingPlan>,
 }
 
@@ -63,14 +68,15 @@ pub(super) struct Sizing<'a> {
     pub(super) switches_keys: bool,
     /// The longest period that is bootstrapped, if any is.
     pub(super) bootstrap_slots: Option<usize>,
-    approximation_error: f64,
-    ranges: Ranges,
-    probes: Vec<Vec<Tensor>>,
+    accuracy: Accuracy,
+    /// The sizes of the values, if the error must be bounded for all arguments within the bounds.
+    proof: Option<Arc<Sizes>>,
+    probes: Vec<Probe>,
     flooding: Option<(Flooding, Arc<Sizes>)>,
 }
 
 impl<'a> Sizing<'a> {
-    /// For data like the examples.
+    /// For the arguments that pass the guard, and whose results are within the limit.
     pub(super) fn new(
         compilation: &'a Compilation,
         block: Block,
@@ -96,10 +102,14 @@ impl<'a> Sizing<'a> {
             switches_keys: !keys.keys.is_empty()
                 || !keys.switch_keys.is_empty()
                 || compilation.program.ops(block).any(is_handled),
-            approximation_error: Accuracy::of(compilation)
-                .map_or(0.0, |accuracy| accuracy.approximation_error),
-            ranges: Ranges::Measured,
-            probes: calibration.examples.clone(),
+            accuracy: Accuracy::of(compilation).map_or(Accuracy::EXACT, |accuracy| *accuracy),
+            proof: None,
+            probes: calibration
+                .probes
+                .iter()
+                .filter(|it| it.kind != Kind::PastLimit)
+                .cloned()
+                .collect(),
             calibration,
         })
     }
@@ -112,22 +122,21 @@ impl<'a> Sizing<'a> {
         !self.compilation.program.ops(self.block).any(is_complex)
     }
 
-    /// The same task for all arguments within the bounds, if their ranges are proved.
+    /// The same task with a bound on the error for all arguments within the bounds, if there can be one.
     pub(super) fn proved(&self) -> Option<Self> {
         self.calibration.proved_output?;
-        if Accuracy::of(self.compilation)
-            .is_some_and(|accuracy| accuracy.ranges == Ranges::Measured)
+        let packing = Packing::of(self.compilation).filter(|it| it.checks.guard.is_none())?;
+        let is_open = |op: OpRef<'_>| is_handled(op) || op.name() == ckks::BOOTSTRAP;
+        if self.accuracy.ranges == Ranges::Measured
+            || !self.accuracy.is_bounded
+            || self.compilation.program.ops(self.block).any(is_open)
         {
             return None;
         }
-        let mut probes = self.probes.clone();
-        if !self.calibration.synthetic {
-            let shapes: Vec<_> = probes[0].iter().map(|tensor| tensor.shape().to_vec()).collect();
-            probes.extend(probes::within(&shapes, &self.calibration.bounds));
-        }
+        let sizes = Sizes::new(self.compilation, self.block, &self.calibration, &packing).ok()?;
         Some(Self {
-            ranges: Ranges::Proved,
-            probes,
+            proof: Some(sizes.into()),
+            probes: self.calibration.probes.clone(),
             calibration: self.calibration.clone(),
             deepest: self.deepest.clone(),
             flooding: self.flooding.clone(),
@@ -167,39 +176,37 @@ impl<'a> Sizing<'a> {
     pub(super) fn measure(&self, parameters: Parameters, size: Size) -> Result<Fit> {
         let assigned = self.assigned(&parameters)?;
         let sized = |(flooding, sizes): &(Flooding, Arc<Sizes>)| -> Result<_> {
-            Ok(flooding.sized(&sizes.errors(&assigned, self.block, &parameters)?))
+            Ok(flooding.sized(&sizes.errors(&assigned, self.block, (&parameters, Tails::Whole))?))
         };
         let flooding = self.flooding.as_ref().map(sized).transpose()?;
-        let mut estimate =
-            estimate(&Simulation::new(&assigned)?, &self.probes, &self.calibration.expected)?;
-        estimate.noise += flooding.map_or(0.0, |flooding| flooding.error(&parameters));
-        let mut shortfall = estimate.excess
-            + if self.ranges == Ranges::Proved { 0.5 } else { self.calibration.margin.log2() };
-        if let Some(bound) =
-            self.calibration.proved_output.filter(|_| self.ranges == Ranges::Proved)
-        {
-            let program = &assigned.program;
-            for state in program
-                .last_op(self.block)
-                .into_iter()
-                .flat_map(|end| end.operand_types())
-                .map(CkksState::of)
-            {
-                if let Some((depth, scale)) = state.depth.zip(state.scale) {
-                    shortfall = shortfall.max(
-                        (2.0 * (bound + self.calibration.tolerance) * scale).log2()
-                            - parameters.log_q(depth),
-                    );
-                }
-            }
+        let mut estimate = estimate(&Simulation::new(&assigned)?, &self.probes)?;
+        if let Some(sizes) = &self.proof {
+            let bounds = sizes.errors(&assigned, self.block, (&parameters, Tails::Cut))?;
+            estimate.noise = bounds.into_iter().fold(estimate.noise, f64::max);
         }
-        let error = self.approximation_error.max(estimate.deviation) + estimate.noise;
-        Ok(Fit { parameters, size, estimate, shortfall, error, flooding })
+        let flooded = flooding.map_or(0.0, |flooding| flooding.error(&parameters));
+        let approximation = self.accuracy.hardest_error.max(estimate.deviation);
+        let strained = estimate.strain * (self.calibration.tolerance - approximation);
+        estimate.noise = strained.max(estimate.noise + flooded);
+        let usual = self.accuracy.approximation_error.max(estimate.usual_deviation);
+        let (error, usual_error) =
+            (approximation + estimate.noise, usual + estimate.usual_noise + flooded);
+
+        let room =
+            Room::new(&assigned, &self.calibration, self.proof.is_some(), estimate.largest_result);
+        let shortfall = room.shortfall(&assigned.program, self.block, &parameters);
+        let shortfall = shortfall.max(estimate.excess + SPARE_ROOM);
+        Ok(Fit { parameters, size, estimate, shortfall, error, usual_error, room, flooding })
+    }
+
+    /// What the approximations of `fit` leave of the tolerance.
+    fn noise_budget(&self, fit: &Fit) -> f64 {
+        self.calibration.tolerance - self.accuracy.hardest_error.max(fit.estimate.deviation)
     }
 
     /// The size of `fit`, which has one scale, with a scale for each depth after what its noise does.
     pub(super) fn tapered(&self, fit: &Fit) -> Result<Option<Size>> {
-        let numbers: usize = self.probes.iter().flatten().map(Tensor::len).sum();
+        let numbers: usize = self.calibration.examples.iter().flatten().map(Tensor::len).sum();
         if self.levels < 2
             || numbers < FEW_NUMBERS
             || self.flooding.is_some()
@@ -210,14 +217,14 @@ impl<'a> Sizing<'a> {
         }
         let groups = Taper::groups(self.levels, (fit.estimate.calls / 2).clamp(4, BANDS));
         let count = (fit.estimate.calls / (2 * groups.len())).clamp(1, 8);
-        let spread = self.probes.iter().step_by(self.probes.len().div_ceil(count));
-        let probes = [&self.probes[fit.estimate.worst]].into_iter().chain(spread).take(count);
+        let probes = [&self.probes[fit.estimate.worst]].into_iter().chain(&self.probes).take(count);
         let simulation = Simulation::new(&self.assigned(&fit.parameters)?)?;
         let taper = Taper::new(
             &groups,
             &variances(
                 &simulation,
-                &Vec::from_iter(probes),
+                &Vec::from_iter(probes.cloned()),
+                self.noise_budget(fit),
                 groups.iter().cloned().map(Origin::Depths),
             )?,
         );
@@ -281,7 +288,8 @@ impl<'a> Sizing<'a> {
         }
         let simulation = Simulation::new(&self.assigned(&fit.parameters)?)?;
         let origins = [Origin::Bootstraps, Origin::Depths(0..usize::MAX)];
-        let found = variances(&simulation, &[&self.probes[fit.estimate.worst]], origins)?;
+        let worst = std::slice::from_ref(&self.probes[fit.estimate.worst]);
+        let found = variances(&simulation, worst, self.noise_budget(fit), origins)?;
         Ok(Some(found[0] / (found[0] + found[1]))
             .map(|share| if share.is_nan() { 0.5 } else { share }))
     }
@@ -314,8 +322,7 @@ impl<'a> Sizing<'a> {
                 }
                 Err(fault) => return best.ok_or(fault),
             };
-            let budget = self.calibration.tolerance - (fit.error - fit.estimate.noise);
-            let lacking = (fit.estimate.noise / budget).log2();
+            let lacking = (fit.estimate.noise / self.noise_budget(&fit)).log2();
             // An estimate that is off by a fraction of a bit does not lower a size that is known to work.
             let step = |lacking: f64| {
                 if lacking.is_nan() || lacking == f64::INFINITY {
@@ -380,7 +387,7 @@ impl<'a> Sizing<'a> {
         }
         let assigned = self.assigned(&best.parameters);
         let blamed = assigned.clone().and_then(|assigned| {
-            noisiest(&Simulation::new(&assigned)?, &self.probes[estimate.worst])
+            noisiest(&Simulation::new(&assigned)?, &self.probes[estimate.worst].call)
         });
         let blamed = blamed
             .ok()
@@ -390,7 +397,7 @@ impl<'a> Sizing<'a> {
         let culprit = blamed.map_or("the encryption of the input".into(), |op| {
             format!("this operation's {}", op.name())
         });
-        let cause = if estimate.deviation > estimate.noise.max(self.approximation_error) {
+        let cause = if estimate.deviation > estimate.noise.max(self.accuracy.hardest_error) {
             format!(
                 "even without noise the lowered program is off by {}",
                 Figure(estimate.deviation)

@@ -16,6 +16,9 @@ use crate::{Figure, Interval};
 /// The `[low, high]` to fit a function on, where the pass that added it knows better than a measurement.
 pub(crate) const ARGUMENT_RANGE: Attribute<Vec<f64>> = Attribute::new("ringfold.argument_range");
 
+/// Marks a function whose argument keeps that range whenever the functions before it keep theirs.
+pub(crate) const IS_IMPLIED: Attribute<bool> = Attribute::new("ringfold.is_implied");
+
 /// Marks the logarithm by which a power with a varying exponent is taken.
 pub(crate) const OF_POWER: Attribute<bool> = Attribute::new("ringfold.of_power");
 
@@ -27,6 +30,11 @@ const POLE_GROWTH: f64 = 1e3;
 /// The share of its width by which an interval is padded. Just outside, a polynomial grows exponentially with its
 /// degree, so noise and earlier approximations need room even where a range is proved.
 const PADDING: f64 = 1.0 / 64.0;
+
+/// A root whose examples come this near to 0, as a share of the largest, is fitted from 0. One that comes the second
+/// share near is too, if that costs little.
+const TOUCHES_ZERO: f64 = 1.0 / 4096.0;
+const NEARS_ZERO: f64 = 1.0 / 32.0;
 
 /// Where a function is finite.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +63,7 @@ pub(super) struct Site {
     /// Whether the source has a power here, and no logarithm.
     is_of_power: bool,
     pub given_range: Option<Interval>,
+    pub is_implied: bool,
 }
 
 /// A site's function on one interval: `scale` times the ladder's function of the normalized argument.
@@ -63,10 +72,19 @@ pub(super) struct Placement {
     pub covered: Interval,
     /// The interval of the fit, which is a little wider.
     pub fitted: Interval,
+    /// The values of a user's function there, with room for those between the samples.
+    pub values: Option<Interval>,
     /// The width of the function's values there.
     pub span: f64,
     pub scale: f64,
     pub ladder: Rc<Ladder>,
+}
+
+impl Placement {
+    /// `x` on the scale on which the fitted interval is [-1, 1].
+    pub(super) fn normalized(&self, x: f64) -> f64 {
+        (2.0 * x - self.fitted.low - self.fitted.high) / self.fitted.width()
+    }
 }
 
 /// The ladders of one compilation, by function, interval and leanness.
@@ -98,6 +116,7 @@ impl Site {
                 has_parity: false,
                 is_of_power: op.attr(OF_POWER.name()).is_some(),
                 given_range,
+                is_implied: op.attr(IS_IMPLIED.name()).is_some(),
             }
         };
         if op.name() == tensor::MAP {
@@ -197,6 +216,11 @@ impl Site {
         self.kinks.is_some()
     }
 
+    /// The arguments at which a fit's error and its noise are known to peak.
+    pub(super) fn kinks(&self) -> &[f64] {
+        self.kinks.as_deref().unwrap_or_default()
+    }
+
     pub(super) fn is_defined_everywhere(&self) -> bool {
         self.domain == Domain::Everywhere
     }
@@ -292,13 +316,18 @@ impl Site {
         };
         match self.domain {
             Domain::Everywhere => seen.widened(margin),
-            // Values that come this near to 0 may come nearer.
-            Domain::NonNegative if seen.low <= seen.high / 32.0 => {
+            Domain::NonNegative if seen.low <= seen.high * TOUCHES_ZERO => {
                 Interval { low: 0.0, high: if seen.high > 0.0 { seen.high * margin } else { 1.0 } }
             }
             Domain::NonNegative | Domain::Positive | Domain::NonZero => by_factor(),
             Domain::Unknown => self.towards(seen, seen.widened(margin), 1.0 - 1.0 / margin),
         }
+    }
+
+    /// `range` from 0 on, if the function is a root and the examples, which span `seen`, come near to 0.
+    pub(super) fn grounded(&self, range: Interval, seen: Interval) -> Interval {
+        let is_near = self.domain == Domain::NonNegative && seen.low <= seen.high * NEARS_ZERO;
+        if is_near { Interval { low: 0.0, ..range } } else { range }
     }
 
     /// `wide`, but where the function ends before it, only `share` of the way from `inner` to that end.
@@ -410,6 +439,8 @@ impl Site {
                     is_lean,
                 ))
             });
-        Ok(Placement { covered, fitted, span, scale, ladder: ladder.clone() })
+        let values = (self.domain == Domain::Unknown)
+            .then(|| Interval { low: values.low - span / 8.0, high: values.high + span / 8.0 });
+        Ok(Placement { covered, fitted, values, span, scale, ladder: ladder.clone() })
     }
 }

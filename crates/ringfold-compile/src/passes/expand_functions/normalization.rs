@@ -10,8 +10,8 @@ use ringfold_ir::{Error, ErrorKind, Op, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
 use super::Expansion;
-use crate::analyses::range::{ValueRanges, observe, prove_ranges};
-use crate::passes::approximate_functions::ARGUMENT_RANGE;
+use crate::analyses::range::{Proof, ValueRanges, observe};
+use crate::passes::approximate_functions::{ARGUMENT_RANGE, IS_IMPLIED};
 use crate::{Calibration, Figure, Interval};
 
 /// The widest argument of the exponential. Its mean then spans a factor of 200, which one reciprocal takes well.
@@ -77,10 +77,10 @@ impl Evidence {
                 .try_for_each(|(&value, tensor)| note(&mut spreads, value, tensor))?;
         }
 
-        let (proved, margin) =
-            (prove_ranges(compilation, &calibration.bounds)?, calibration.margin);
+        let proved = Proof::new(compilation, calibration.ends(), ValueRanges::default())?;
+        let margin = calibration.margin;
         for (operand, users) in &watched {
-            let widest = proved.get(operand).map_or(f64::INFINITY, |range| range.width());
+            let widest = proved.range(*operand).map_or(f64::INFINITY, |range| range.width());
             for (result, operation) in users {
                 spreads.entry(*result).and_modify(|spread| {
                     *spread = if let Operation::LayerNorm { .. } = operation {
@@ -141,7 +141,8 @@ impl Expansion<'_, '_> {
         let squares = self.emit.op(Operation::Multiply, &[centred, centred])?;
         let variance = self.emit.op(mean(&last_axes(rank)), &[squares])?;
         let variance = self.emit.affine(variance, 1.0, epsilon)?;
-        let factor = self.within(Operation::Rsqrt, variance, low + epsilon, high + epsilon)?;
+        let factor =
+            self.within(Operation::Rsqrt, variance, [low + epsilon, high + epsilon], false)?;
         // The weight goes on the shallow side of the product, where it costs no level.
         let weighted = match self.operands.get(1) {
             Some(&weight) => self.emit.op(Operation::Multiply, &[centred, weight])?,
@@ -193,16 +194,16 @@ impl Expansion<'_, '_> {
         let (count, shrink) = (count as f64, 0.5f64.powi(halvings as i32));
         let exponents = self.emit.affine(centred, shrink, 0.0)?;
         let reach = spread * shrink;
-        let mut terms = self.within(Operation::Exp, exponents, -reach, reach)?;
+        let mut terms = self.within(Operation::Exp, exponents, [-reach, reach], false)?;
         // With a mean of 0, the mean of the exponentials is largest where half the exponents are at each end.
         let mut sums = Interval { low: count, high: count * reach.cosh() };
         let mut log_sum = None;
         for round in 0..=halvings {
             let sum =
                 self.emit.op(Operation::Sum { axes: vec![axis], keepdims: true }, &[terms])?;
-            let (low, high) = (sums.low / SLACK, sums.high * SLACK);
+            let ends = [sums.low / SLACK, sums.high * SLACK];
             if logarithm {
-                let mut total = self.within(Operation::Log, sum, low, high)?;
+                let mut total = self.within(Operation::Log, sum, ends, true)?;
                 if let Some(before) = log_sum {
                     let doubled = self.emit.affine(before, 2.0, 0.0)?;
                     total = self.emit.op(Operation::Add, &[doubled, total])?;
@@ -210,7 +211,7 @@ impl Expansion<'_, '_> {
                 log_sum = Some(total);
             }
             if !logarithm || round < halvings {
-                let reciprocal = self.within(Operation::Reciprocal, sum, low, high)?;
+                let reciprocal = self.within(Operation::Reciprocal, sum, ends, true)?;
                 terms = self.emit.op(Operation::Multiply, &[terms, reciprocal])?;
             }
             if round < halvings {
@@ -227,9 +228,16 @@ impl Expansion<'_, '_> {
         self.emit.op(Operation::Subtract, &[self.operands[0], mean])
     }
 
-    /// `function` of `value`, to be fitted on [`low`, `high`].
-    fn within(&mut self, function: Operation, value: Value, low: f64, high: f64) -> Result<Value> {
-        let op = ARGUMENT_RANGE.on(function.to_op([value]), vec![low, high]);
+    /// `function` of `value`, to be fitted between `ends`, which may follow from the ranges of the functions before it.
+    fn within(
+        &mut self,
+        function: Operation,
+        value: Value,
+        ends: [f64; 2],
+        is_implied: bool,
+    ) -> Result<Value> {
+        let op = ARGUMENT_RANGE.on(function.to_op([value]), ends.to_vec());
+        let op = if is_implied { IS_IMPLIED.on(op, true) } else { op };
         let shape = self.emit.shape(value)?;
         self.emit.shaped(op, &[value], shape)
     }

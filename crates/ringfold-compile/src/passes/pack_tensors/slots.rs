@@ -12,6 +12,7 @@ use crate::linear_forms::{MAX_ENTRIES, spread};
 use crate::packing::{Kernel, Layout, Method, PADDING, RotationSum, Sparse};
 use crate::passes::PERIOD;
 use crate::passes::emit::bind;
+use crate::watch::OperandMarks;
 
 /// A public operand of an element-wise operation.
 pub(super) enum Public {
@@ -195,8 +196,9 @@ impl<'a> Slots<'a> {
                 // Padding comes out as the value at 0, which is taken off again.
                 let at_zero = Chebyshev::new(coefficients.clone()).value(0.0);
                 let (table, period) = (self.layout.table(), self.layout.period());
+                let marks = OperandMarks::of(self.compilation.program.op(self.before))?;
                 let part = |(&part, table): (&Value, &[u32])| {
-                    let value = self.secret(operation.to_op([part]));
+                    let value = self.secret(marks.on(operation.to_op([part])));
                     if at_zero == 0.0 || !table.contains(&PADDING) {
                         return Ok(value);
                     }

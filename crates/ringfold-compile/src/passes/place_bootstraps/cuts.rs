@@ -87,14 +87,23 @@ impl Cuts {
         Some(cuts)
     }
 
-    /// What the nodes need, where `keeps_a_level` says which must go into their bootstrap with one.
-    pub(crate) fn needs(&self, nodes: &[Node], keeps_a_level: impl Fn(usize) -> bool) -> Needs {
+    /// What the nodes need, where `around` gives the levels that one must have before its bootstrap and after it.
+    ///
+    /// The guard's terms end at level 0, and take as few levels as they can if `is_cramped`.
+    pub(crate) fn needs(
+        &self,
+        nodes: &[Node],
+        around: impl Fn(usize) -> [usize; 2],
+        is_cramped: bool,
+    ) -> Needs {
         let mut needs = Needs { own: vec![0; nodes.len()], raised: vec![None; nodes.len()] };
         for (index, node) in nodes.iter().enumerate().rev() {
-            if needs.raised[index].is_some() && keeps_a_level(index) {
-                needs.own[index] = needs.own[index].max(1);
+            if let Some(raised) = &mut needs.raised[index] {
+                let [before, after] = around(index);
+                (needs.own[index], *raised) = (needs.own[index].max(before), after.max(*raised));
             }
-            let needed = needs.own[index] + node.depth;
+            let watched = node.watch.map_or(0, |watch| watch.levels(is_cramped));
+            let needed = watched.max(needs.own[index] + node.depth);
             for &input in &node.inputs {
                 if self.raised[index].contains(&input) {
                     needs.raised[input] = needs.raised[input].max(Some(needed));

@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::analyses::shapes::Shapes;
 use crate::passes::emit::bind;
 use crate::passes::lower_logical_to_ckks::whole_factor;
+use crate::watch::OperandMarks;
 
 /// The places to scale so that one value, and nothing else that is used, is scaled.
 pub(super) struct Fold {
@@ -91,7 +92,9 @@ impl Fold {
         }
         for &id in &self.polynomials {
             let op = compilation.program.op(id);
-            let Ok(Operation::Polynomial { mut coefficients, interval }) = Operation::of(op) else {
+            let (Ok(Operation::Polynomial { mut coefficients, interval }), Ok(marks)) =
+                (Operation::of(op), OperandMarks::of(op))
+            else {
                 continue;
             };
             coefficients.iter_mut().for_each(|coefficient| *coefficient *= factor);
@@ -99,7 +102,8 @@ impl Fold {
                 Operation::Polynomial { coefficients, interval }.to_op(op.operands().to_vec());
             let ty = compilation.program.type_of(op.results()[0]).clone();
             // The operation stays, since the placement refers to it and to its result.
-            let scaled = Builder::before(&mut compilation.program, id).push(scaled.result(ty));
+            let scaled =
+                Builder::before(&mut compilation.program, id).push(marks.on(scaled).result(ty));
             let attributes = compilation.program.op(scaled).attributes().clone();
             *compilation.program.attributes_mut(id) = attributes;
             compilation.program.erase_op(scaled);

@@ -13,6 +13,10 @@ use crate::analyses::shapes::Shapes;
 use crate::cost::relative;
 use crate::passes::PERIOD;
 use crate::passes::lower_logical_to_ckks::whole_factor;
+use crate::watch::{OPERAND_WATCH, Watch};
+
+/// So many unlike slots do not all land in range when they wrap.
+const VARIED_SLOTS: usize = 8;
 
 /// One ciphertext.
 pub(crate) struct Node {
@@ -29,6 +33,12 @@ pub(crate) struct Node {
     pub(super) period: usize,
     /// Whether a polynomial needs it within [-1, 1], which is then checked and planned for already.
     pub(super) is_normalised: bool,
+    /// For such a value, the largest size that it can have before the guard is raised.
+    pub(super) reach: f64,
+    /// Whether its slots differ from each other whatever the input is, because weights do.
+    pub(super) is_varied: bool,
+    /// What the guard watches on its first input.
+    pub(super) watch: Option<Watch>,
 }
 
 /// The nodes of `block` in order; none if it holds CKKS operations, whose schedule is a user's.
@@ -49,6 +59,9 @@ pub(crate) fn read(
         work,
         period,
         is_normalised: false,
+        reach: 1.0,
+        is_varied: false,
+        watch: None,
     };
     let fed = program.arguments(block).iter().zip(&packing.feeds).filter_map(|(&value, feed)| {
         Some(node(value, None, Vec::new(), (0, 0.0), feed.table.as_ref()?.len() * packing.lanes))
@@ -68,14 +81,22 @@ pub(crate) fn read(
             || op.name() == tensor::POLYNOMIAL;
         let widest = op.operands().iter().map(period_of).max().filter(|_| is_known);
         let period = PERIOD.get(op)?.or(widest).unwrap_or(packing.slots).min(packing.slots);
+        let watch = Watch::of(&OPERAND_WATCH, op)?;
         if let (Ok(Operation::Polynomial { interval, .. }), &[input]) =
             (Operation::of(op), &inputs[..])
         {
             nodes[input].is_normalised |= !interval.is_empty();
+            nodes[input].reach = nodes[input].reach.max(watch.map_or(1.0, |watch| watch.reach));
         }
+        let is_weights =
+            |value: &Value| shapes.constant(*value).is_some() && shapes.uniform(*value).is_none();
+        let is_varied = period >= VARIED_SLOTS * packing.lanes
+            && (inputs.iter().any(|&input| nodes[input].is_varied)
+                || op.operands().iter().any(is_weights));
         for &result in op.results().iter().filter(|&&result| is_secret(program.type_of(result))) {
             indices.insert(result, nodes.len());
-            nodes.push(node(result, Some(op.id()), inputs.clone(), demand(op)?, period));
+            let plain = node(result, Some(op.id()), inputs.clone(), demand(op)?, period);
+            nodes.push(Node { is_varied, watch, ..plain });
         }
     }
     Ok(Some(nodes))

@@ -3,6 +3,10 @@
 //! Each bootstrap lands at the level that its users need and no higher, and each argument is encrypted likewise. A value
 //! that passes 1 is divided by a power of two on its way in, through the weights that make it where there are such, and
 //! multiplied by that whole number on its way out, which takes no level.
+//!
+//! The guard watches what comes out, unless a polynomial follows, whose own watch does. A value far past its bound may
+//! come out in range, since the circuit takes a sine of each coefficient. With many unlike slots that never holds for
+//! all coefficients; a value that may have few is watched on its way in too.
 
 pub(crate) mod cuts;
 mod folding;
@@ -24,10 +28,16 @@ use self::graph::Node;
 use super::emit::{finish, straight_line, sweep};
 use crate::analyses::range::{ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
+use crate::watch::{OPERAND_WATCH, RESULT_WATCH, Watch};
 use crate::{Accuracy, Calibration, Figure, Goal, Packing, Ranges, Target};
 
 /// The least and the largest bound of a value, whose inverse and itself must be whole factors.
 const BOUNDS: std::ops::RangeInclusive<f64> = 1.0 / 256.0..=(1u64 << 40) as f64;
+
+/// The least margin of a bound, which leaves the guard a gap to tell values apart in.
+const LEAST_MARGIN: f64 = 2.0;
+/// Up to this many times its bound, a value comes out of the least precise bootstrap well past the bound.
+const UNFOLDED: f64 = 16.0;
 
 /// The pass.
 pub fn place_bootstraps() -> Arc<dyn Pass> {
@@ -39,6 +49,31 @@ struct Scaling {
     /// Its largest size, a power of two.
     bound: f64,
     how: How,
+    /// Its largest size on the examples, over the bound, unless a polynomial's watch serves for it.
+    seen: Option<f64>,
+    /// Whether it may go in so large that it comes out in range.
+    may_fold: bool,
+}
+
+impl Scaling {
+    /// The whole number that the result of the bootstrap is multiplied by.
+    fn factor(&self) -> f64 {
+        if matches!(self.how, How::Unscaled) { 1.0 } else { self.bound }
+    }
+
+    /// The watches on the operand of the bootstrap and on its result.
+    fn watches(&self) -> [Option<Watch>; 2] {
+        let (bound, reach) = (self.bound / self.factor(), f64::INFINITY);
+        let before = Watch { centre: 0.0, quiet: bound, edge: UNFOLDED * bound, reach };
+        let after = self.seen.map(|seen| Watch::around_zero(seen * bound, bound, reach));
+        [self.may_fold.then_some(before), after]
+    }
+
+    /// The levels that the value needs before the bootstrap and after it.
+    fn levels(&self, is_cramped: bool) -> [usize; 2] {
+        let [before, after] = self.watches().map(|it| it.map_or(0, |it| it.levels(is_cramped)));
+        [before + usize::from(matches!(self.how, How::Multiplied)), after]
+    }
 }
 
 enum How {
@@ -67,19 +102,19 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     };
     let mut ranges =
         Measure { compilation, packing: &packing, calibration: &calibration, seen: None };
-    let mut attempt = |levels| -> Result<Option<_>> {
+    let mut attempt = |(is_cramped, levels)| -> Result<Option<_>> {
         let Some(cuts) = Cuts::new(&nodes, &parameters, levels) else { return Ok(None) };
         let raised: BTreeSet<usize> = cuts.raised.iter().flatten().copied().collect();
         let values = raised.iter().map(|&index| nodes[index].value).collect();
         let scaling = |index: usize| Ok((index, ranges.scaling(&nodes[index], &shapes, &values)?));
         let scalings: FxHashMap<_, _> = raised.into_iter().map(scaling).collect::<Result<_>>()?;
-        let needs = cuts.needs(&nodes, |index| matches!(scalings[&index].how, How::Multiplied));
+        let needs = cuts.needs(&nodes, |index| scalings[&index].levels(is_cramped), is_cramped);
         Ok((needs.levels() <= parameters.levels()).then_some((cuts, needs, scalings)))
     };
-    let found = match attempt(parameters.levels())? {
-        None => attempt(parameters.levels().saturating_sub(1))?,
-        found => found,
-    };
+    // Scalings and the guard take levels that the cuts do not count, so these may have to use fewer.
+    let modes = [false].into_iter().chain(pinned.is_some().then_some(true));
+    let tries = modes.flat_map(|mode| (1..=parameters.levels()).rev().map(move |it| (mode, it)));
+    let found = tries.map(&mut attempt).find_map(Result::transpose).transpose()?;
     let is_measured = ranges.seen.is_some();
     let Some((cuts, needs, scalings)) = found else {
         return Err(too_few_levels(&compilation.program, &nodes, &parameters));
@@ -97,9 +132,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let mut result = PassResult::changed(scalings.len());
     result.decisions = insert(&mut compilation.program, &nodes, &cuts, &needs, &scalings, levels);
     if is_measured {
-        let approximation_error =
-            Accuracy::of(compilation).map_or(0.0, |it| it.approximation_error);
-        Accuracy { ranges: Ranges::Measured, approximation_error }.store(compilation);
+        let accuracy = Accuracy::of(compilation).map_or(Accuracy::EXACT, |it| *it);
+        Accuracy { ranges: Ranges::Measured, ..accuracy }.store(compilation);
     }
     sweep(compilation, block);
     finish(compilation);
@@ -122,7 +156,8 @@ impl Measure<'_> {
         raised: &FxHashSet<Value>,
     ) -> Result<Scaling> {
         if node.is_normalised {
-            return Ok(Scaling { bound: 1.0, how: How::Unscaled });
+            let may_fold = !node.is_varied && node.reach > UNFOLDED;
+            return Ok(Scaling { bound: 1.0, how: How::Unscaled, seen: None, may_fold });
         }
         let seen = match &mut self.seen {
             Some(seen) => seen,
@@ -134,7 +169,8 @@ impl Measure<'_> {
         };
         let program = &self.compilation.program;
         let size = seen.get(&node.value).map_or(f64::INFINITY, |range| range.magnitude());
-        let bound = (size * self.calibration.margin).log2().ceil().exp2().max(*BOUNDS.start());
+        let margin = self.calibration.margin.max(LEAST_MARGIN);
+        let bound = (size * margin).log2().ceil().exp2().max(*BOUNDS.start());
         if !BOUNDS.contains(&bound) {
             let message =
                 format!("a value of size {} here is too large to be bootstrapped", Figure(size));
@@ -147,7 +183,7 @@ impl Measure<'_> {
             Some(None) => How::Multiplied,
             None => How::Unscaled,
         };
-        Ok(Scaling { bound, how })
+        Ok(Scaling { bound, how, seen: Some(size / bound), may_fold: !node.is_varied })
     }
 }
 
@@ -172,7 +208,7 @@ fn insert(
             let (old, new) = raised[input];
             replace_within(program, op, old, new);
         }
-        let (Some(level), Some(Scaling { bound, how }), Some(next)) = (
+        let (Some(level), Some(scaling @ Scaling { bound, how, .. }), Some(next)) = (
             needs.raised[index],
             scalings.get(&index),
             program.op(op).next().map(|next| next.id()),
@@ -181,22 +217,19 @@ fn insert(
         };
         let (users, mut after) =
             (program.uses(node.value).to_vec(), After { program, next, value: node.value });
-        let (unscaled, operand, factor, why) = match how {
-            How::Unscaled => (node.value, node.value, 1.0, "need no scaling"),
-            How::Multiplied => (
-                node.value,
-                after.times(node.value, bound.recip()),
-                *bound,
-                "take a level to scale",
-            ),
-            How::Folded(_) => (
-                after.times(node.value, *bound),
-                node.value,
-                *bound,
-                "are scaled through their weights",
-            ),
+        let (unscaled, operand, why) = match how {
+            How::Unscaled => (node.value, node.value, "need no scaling"),
+            How::Multiplied => {
+                (node.value, after.times(node.value, bound.recip()), "take a level to scale")
+            }
+            How::Folded(_) => {
+                (after.times(node.value, *bound), node.value, "are scaled through their weights")
+            }
         };
+        let (factor, watches) = (scaling.factor(), scaling.watches());
+        let [going_in, coming_out] = watches.map(|it| it.map(Watch::numbers).unwrap_or_default());
         let bootstrap = ckks::bootstrap(operand, levels - level, node.period, bound / factor);
+        let bootstrap = RESULT_WATCH.on(OPERAND_WATCH.on(bootstrap, going_in), coming_out);
         let fresh = after.push(ckks::attr::IS_REAL.on(bootstrap, true));
         raised.insert(index, (unscaled, after.times(fresh, factor)));
         users.iter().for_each(|user| program.set_operand(user.op, user.index as usize, unscaled));
@@ -255,7 +288,7 @@ fn replace_within(program: &mut Program, op: Op, old: Value, new: Value) {
 fn too_few_levels(program: &Program, nodes: &[Node], parameters: &Parameters) -> Error {
     let deepest = nodes.iter().max_by_key(|node| node.depth);
     let message = format!(
-        "this operation takes {} levels at once, and a bootstrap under {parameters} leaves too few",
+        "this operation takes {} levels at once, the guard takes its own, and a bootstrap under {parameters} leaves too few",
         deepest.map_or(0, |node| node.depth)
     );
     let place =

@@ -1,0 +1,174 @@
+//! The noise that each CKKS operation adds to a slot.
+
+use std::sync::Mutex;
+
+use ringfold_ckks::{BootstrapError, Parameters};
+use ringfold_dialects::ckks::{self, Rounding, attr};
+use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Tensor};
+
+use super::trial::{Trial, magnitude};
+use crate::analyses::ckks_state::{LEVELS, is_handled};
+use crate::analyses::{CkksState, declared_keys};
+use crate::{bootstrap_plan, lock};
+
+/// The error of encoding or decoding in `f64`, as a share of the largest value.
+pub(super) const FLOAT_NOISE: f64 = 2.0 * f64::EPSILON;
+
+/// The noise of one operation.
+pub(super) enum Noise {
+    None,
+    /// This deviation in every slot.
+    Even(f64),
+    /// That of encoding a vector at this scale.
+    Encoding(f64),
+    /// The result is off by this share of the operand, since its factor was rounded.
+    Rounding(f64),
+    Bootstrap(BootstrapError),
+    /// A linear transform's: that of its baby steps, of its diagonals at their scale, and of its giant steps.
+    Transform {
+        steps: Vec<i64>,
+        hoisted: Vec<bool>,
+        /// The last diagonals, and their [`hoisted_weights`].
+        weights: Mutex<Option<(Datum, Vec<f64>)>>,
+        baby: f64,
+        factor_scale: f64,
+        giants: f64,
+    },
+}
+
+pub(super) fn noise(op: OpRef<'_>, parameters: &Parameters) -> Result<Noise> {
+    let [operand, result] = [op.operand_types().next(), op.result_types().next()]
+        .map(|ty| ty.map(CkksState::of).unwrap_or_default());
+    let (Some(depth), Some(scale)) = (result.depth, result.scale) else { return Ok(Noise::None) };
+    let (switch, operand_scale) =
+        (parameters.key_switch_noise(depth), operand.scale.unwrap_or(scale));
+    if let Some(plan) = bootstrap_plan(op, parameters)? {
+        let error = plan.error_at(operand_scale);
+        return error
+            .map(Noise::Bootstrap)
+            .map_err(|cause| op.error(ErrorKind::Unsupported, cause));
+    }
+    Ok(match op.name() {
+        ckks::ROTATE
+        | ckks::HOISTED_ROTATE_MANY
+        | ckks::RELINEARIZE
+        | ckks::CONJUGATE
+        | ckks::SWITCH_KEY => Noise::Even(switch / scale),
+        ckks::GROUPED_ROTATION_WEIGHTED_SUM => {
+            Noise::Even(switch / operand_scale * (ckks::keys(op)?.len() as f64).sqrt())
+        }
+        ckks::ENCRYPT => Noise::Even(parameters.public_encryption_noise() / scale),
+        ckks::RESCALE => {
+            // Rounding down has a mean, which piles up in the slots nearest to 1.
+            let bias = if attr::ROUNDING.get(op)? == Some(Rounding::Floor) {
+                (parameters.degree() as f64).sqrt()
+            } else {
+                1.0
+            };
+            Noise::Even(bias * parameters.rescale_noise(result.components.unwrap_or(2)) / scale)
+        }
+        ckks::MULTIPLY_SCALAR => {
+            let (scalar, factor_scale) = (attr::SCALAR.require(op)?, scale / operand_scale);
+            Noise::Rounding((scalar * factor_scale).round() / factor_scale - scalar)
+        }
+        ckks::REINTERPRET_SCALE => Noise::Rounding(operand_scale / scale - 1.0),
+        ckks::LINEAR_TRANSFORM => {
+            let (steps, split) = (attr::STEPS.require(op)?, ckks::Split::of(op)?);
+            let hoisted = steps.iter().map(|&step| split.parts(step).0 != 0).collect();
+            let giants = switch * (split.giants(&steps).len() as f64 + 1.0).sqrt() / scale;
+            Noise::Transform {
+                steps,
+                hoisted,
+                weights: Mutex::default(),
+                baby: switch / operand_scale,
+                factor_scale: scale / operand_scale,
+                giants,
+            }
+        }
+        name if [ckks::ENCODE, ckks::PREPARE_COMPRESSED_PLAINTEXT]
+            .iter()
+            .chain(&ckks::PREPARE_ADD)
+            .chain(&ckks::PREPARE_MULTIPLY)
+            .any(|&each| each == name) =>
+        {
+            Noise::Encoding(scale)
+        }
+        _ if is_handled(op) => {
+            let rescales = LEVELS.get(op)?.unwrap_or(0) as f64;
+            let switches = declared_keys(op)?.len() as f64;
+            Noise::Even((rescales * parameters.rescale_noise(2) + switches * switch) / scale)
+        }
+        _ => Noise::None,
+    })
+}
+
+impl Noise {
+    /// Adds it to the real parts of a result's slots, and to the imaginary parts if those are followed.
+    pub(super) fn add(
+        &self,
+        (slots, imaginary): (&mut Tensor, Option<&mut Tensor>),
+        operands: &[Datum],
+        parameters: &Parameters,
+        trial: &mut Trial,
+    ) -> Result<()> {
+        let float_noise = |tensor: &Tensor| FLOAT_NOISE * magnitude(tensor);
+        match self {
+            Self::None => {}
+            &Self::Even(deviation) => {
+                let deviation = deviation.hypot(float_noise(slots));
+                [slots]
+                    .into_iter()
+                    .chain(imaginary)
+                    .for_each(|it| trial.disturb(it, |_| deviation));
+            }
+            Self::Encoding(scale) => {
+                let deviation =
+                    (parameters.encoding_noise(slots.len()) / scale).hypot(float_noise(slots));
+                trial.disturb(slots, |_| deviation);
+            }
+            Self::Bootstrap(error) => {
+                let mean_square =
+                    slots.iter().map(|slot| slot * slot).sum::<f64>() / slots.len() as f64;
+                // Any slot may be among the noisiest.
+                let deviation = error.worst_deviation.hypot(error.relative * mean_square.sqrt());
+                slots.mapv_inplace(|slot| slot + error.distortion(slot));
+                [slots]
+                    .into_iter()
+                    .chain(imaginary)
+                    .for_each(|it| trial.disturb(it, |_| deviation));
+            }
+            &Self::Rounding(share) => slots.scaled_add(share, &operands[0].tensor()?),
+            Self::Transform { steps, hoisted, weights, baby, factor_scale, giants } => {
+                let (input, diagonals) = (operands[0].tensor()?, operands[1].tensor()?);
+                let period = diagonals.len() / steps.len();
+                let mut held = lock(weights);
+                let (_, weights) = match &mut *held {
+                    Some(known) if known.0.is(&operands[1]) => known,
+                    held => {
+                        held.insert((operands[1].clone(), hoisted_weights(&diagonals, hoisted)))
+                    }
+                };
+                // Each diagonal's rounding error meets one rotation of the input. Taking every slot at the mean square
+                // is right for many diagonals, and the largest bounds it for few.
+                let squares = input.iter().map(|slot| slot * slot);
+                let energy = squares.clone().fold(0.0, f64::max)
+                    + steps.len() as f64 * squares.sum::<f64>() / input.len() as f64;
+                let rounding = (parameters.encoding_noise(period) / factor_scale).powi(2) * energy
+                    + giants * giants;
+                let deviation =
+                    |slot: usize| (weights[slot % period] * baby * baby + rounding).sqrt();
+                [slots].into_iter().chain(imaginary).for_each(|it| trial.disturb(it, deviation));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For each slot, the sum of squares of the diagonals that multiply a baby step's noise.
+fn hoisted_weights(diagonals: &Tensor, hoisted: &[bool]) -> Vec<f64> {
+    let mut weights = vec![0.0; diagonals.len() / hoisted.len()];
+    for (row, _) in diagonals.outer_iter().zip(hoisted).filter(|(_, hoisted)| **hoisted) {
+        weights.iter_mut().zip(&row).for_each(|(sum, weight)| *sum += weight * weight);
+    }
+    weights
+}

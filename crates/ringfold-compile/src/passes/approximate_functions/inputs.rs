@@ -1,0 +1,117 @@
+//! The bounds of the program's arguments, and the ranges that data like the examples gives each site.
+
+use ringfold_ir::pass::Compilation;
+use ringfold_ir::{Error, Result, Tensor, Value};
+
+use super::site::Site;
+use crate::analyses::range::{ValueRanges, measure_ranges};
+use crate::analyses::shapes::Shapes;
+use crate::{Calibration, Goal, Interval};
+
+/// A site that the examples show fewer numbers than this gets more than the margin.
+const FEW_NUMBERS: usize = 32;
+
+/// The arguments of the program and their bounds, which sites narrow unless the user has declared them.
+#[derive(Clone)]
+pub(super) struct Inputs {
+    pub calibration: Calibration,
+    values: Vec<Value>,
+    declared: Vec<bool>,
+}
+
+impl Inputs {
+    pub(super) fn new(compilation: &Compilation, calibration: &Calibration) -> Result<Self> {
+        let (program, goal) = (&compilation.program, Goal::of(compilation));
+        let is_declared =
+            |name: &String| goal.iter().flat_map(|goal| &goal.ranges).any(|range| range.0 == *name);
+        Ok(Self {
+            calibration: calibration.clone(),
+            values: program.arguments(program.single_block(compilation.entry())?).to_vec(),
+            declared: calibration.names.iter().map(is_declared).collect(),
+        })
+    }
+
+    /// The bounds that the user has declared for `value`, if it is such an argument.
+    fn declared(&self, value: Value) -> Option<Interval> {
+        let index = self.values.iter().position(|&argument| argument == value)?;
+        self.declared[index].then(|| self.calibration.bounds[index])
+    }
+
+    /// If `value` is an argument, makes encryption refuse it outside `range`.
+    pub(super) fn narrow(&mut self, value: Value, range: Interval) {
+        if let Some(index) = self.values.iter().position(|&argument| argument == value) {
+            self.calibration.bounds[index] = overlap(self.calibration.bounds[index], range);
+        }
+    }
+
+    /// Refuses all sites whose arguments leave their domains, and narrows bounds that the margin took out of one.
+    pub(super) fn keep_in_domains(&mut self, sites: &[Site], seen: &ValueRanges) -> Result<()> {
+        let check = |site: &Site| match self.declared(site.argument) {
+            Some(range) => site.check_domain(range, "its declared range is"),
+            None => site.check_domain(range_of(seen, site), "the examples give it"),
+        };
+        Error::all(sites.iter().filter_map(|site| check(site).err()))?;
+        for site in sites {
+            let Some(index) = self.values.iter().position(|&argument| argument == site.argument)
+            else {
+                continue;
+            };
+            if site.may_end_near(self.calibration.bounds[index]) && !self.declared[index] {
+                let seen = range_of(seen, site);
+                let range = site.grounded(site.widened(seen, self.calibration.margin), seen);
+                self.narrow(site.argument, range);
+            }
+        }
+        Ok(())
+    }
+
+    /// For each site, the arguments that data like the examples may give it.
+    pub(super) fn measured_ranges(
+        &self,
+        compilation: &Compilation,
+        shapes: &Shapes,
+        sites: &[Site],
+        seen: &ValueRanges,
+        varied: &[Vec<Tensor>],
+    ) -> Vec<Interval> {
+        let Calibration { examples, margin, .. } = &self.calibration;
+        let is_scarce = |site: &Site| {
+            let elements: usize = shapes.shape(site.argument).unwrap_or_default().iter().product();
+            site.is_defined_everywhere() && elements * examples.len() < FEW_NUMBERS
+        };
+        // Variations may be refused by a user's function, and then add nothing.
+        let wider = sites
+            .iter()
+            .any(is_scarce)
+            .then(|| measure_ranges(compilation, varied).ok())
+            .flatten()
+            .unwrap_or_default();
+        let range = |site: &Site| {
+            let range = site.widened(range_of(seen, site), *margin);
+            if !is_scarce(site) {
+                return range;
+            }
+            // A few numbers say little of the sign or the size of the next.
+            let varied = wider.get(&site.argument).filter(|range| range.is_finite());
+            let reach =
+                range.magnitude().max(varied.map_or(0.0, |range| range.magnitude() * margin / 2.0));
+            Interval { low: -reach, high: reach }
+        };
+        sites
+            .iter()
+            .map(|site| {
+                self.declared(site.argument).or(site.given_range).unwrap_or_else(|| range(site))
+            })
+            .collect()
+    }
+}
+
+pub(super) fn range_of(ranges: &ValueRanges, site: &Site) -> Interval {
+    ranges.get(&site.argument).copied().unwrap_or(Interval::ALL)
+}
+
+/// The part of `range` within `limits`.
+pub(super) fn overlap(range: Interval, limits: Interval) -> Interval {
+    let within = |end: f64| end.max(limits.low).min(limits.high);
+    Interval { low: within(range.low), high: within(range.high) }
+}
