@@ -175,6 +175,9 @@ class Layer:
 
     `level` is what is left after it, `error` the largest simulated one, and `measured_error` the
     largest that a debug run decrypted. `sources` are the positions of the layers that feed it.
+
+    A debug run also gives the root mean square of the errors, decrypted and simulated, over the
+    same `measured_values` slots. The simulated one is `None` if noise carries a value out of range.
     """
 
     location: Location | None
@@ -187,6 +190,9 @@ class Layer:
     seconds: float
     rotations: int
     sources: tuple[int, ...]
+    measured_rms_error: float | None = None
+    simulated_rms_error: float | None = None
+    measured_values: int = 0
 
 
 class Timing(NamedTuple):

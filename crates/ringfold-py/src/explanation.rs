@@ -1,7 +1,7 @@
 //! A model's plan by source layer.
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::from_package;
 use crate::ir::Location;
@@ -25,7 +25,11 @@ impl Explanation {
     fn layers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let class = from_package(py, "reports", "Layer")?;
         let record = |layer: &ringfold::Layer| {
-            class.call1((
+            let errors = PyDict::new(py);
+            errors.set_item("measured_rms_error", layer.measured_rms_error)?;
+            errors.set_item("simulated_rms_error", layer.simulated_rms_error)?;
+            errors.set_item("measured_values", layer.measured_values)?;
+            let fields = (
                 Location::known(&layer.location),
                 PyTuple::new(py, &layer.operations)?,
                 &layer.layout,
@@ -36,7 +40,8 @@ impl Explanation {
                 layer.seconds,
                 layer.rotations,
                 PyTuple::new(py, &layer.sources)?,
-            ))
+            );
+            class.call(fields, Some(&errors))
         };
         PyTuple::new(py, self.0.layers.iter().map(record).collect::<PyResult<Vec<_>>>()?)
     }

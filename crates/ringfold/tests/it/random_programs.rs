@@ -114,14 +114,20 @@ fn a_debug_run_bears_the_noise_model_out_layer_by_layer() {
         square.linear(&second, 0.5)
     });
     let calls = random.calls(&[vec![64]], 4);
-    let layers = compile(source.unwrap(), &calls, &Options::default())
-        .unwrap()
-        .debug(&calls[0])
-        .unwrap()
-        .layers;
+    let model = compile(source.unwrap(), &calls, &Options::default()).unwrap();
+    let layers = model.debug(&calls[0]).unwrap().layers;
     assert_eq!(layers.iter().map(|layer| layer.level).collect::<Vec<_>>(), [2, 1, 0]);
     for layer in layers {
         let ratio = layer.measured_error.unwrap() / layer.error;
         assert!((0.25..8.0).contains(&ratio), "{layer:?}");
+        let measured = layer.measured_rms_error.unwrap();
+        assert!(
+            (0.25..1.5).contains(&(measured / layer.simulated_rms_error.unwrap())),
+            "{layer:?}"
+        );
+        assert!(measured < layer.measured_error.unwrap() / 2.0, "{layer:?}");
+        assert_eq!(layer.measured_values, model.parameters().slots());
     }
+    let planned = &model.explain().unwrap().layers[0];
+    assert_eq!((planned.measured_rms_error, planned.measured_values), (None, 0));
 }

@@ -2,6 +2,7 @@
 
 mod html;
 mod layers;
+mod rms;
 mod text;
 
 use std::collections::HashMap;
@@ -16,6 +17,7 @@ use ringfold_ir::{Datum, Location, Result, Tensor, Value};
 use ringfold_runtime::CkksDatum;
 
 use self::layers::{Group, groups, ranges_by_place};
+use self::rms::Squares;
 use super::{Model, Report};
 
 /// The examples that ranges and errors are taken over.
@@ -39,6 +41,12 @@ pub struct Layer {
     pub error: f64,
     /// The largest error in them that decryption showed, in a [debug run](Model::debug).
     pub measured_error: Option<f64>,
+    /// In a debug run, the root mean square of the errors that decryption showed.
+    pub measured_rms_error: Option<f64>,
+    /// In a debug run, that of the simulated errors in the same slots, unless they carry a value out of its range.
+    pub simulated_rms_error: Option<f64>,
+    /// The number of values behind each of those two: every slot of its ciphertexts. It is 0 without a debug run.
+    pub measured_values: usize,
     /// Its share of the predicted time.
     pub seconds: f64,
     /// Its rotations.
@@ -73,10 +81,20 @@ pub struct Explanation {
     pub decisions: Vec<DecisionRecord>,
 }
 
-/// The largest distance between two slot vectors, which repeat cyclically.
+/// The slots that the layers hand on in a debug run.
+struct DebugRun {
+    decrypted: HashMap<Value, Tensor>,
+    simulated: HashMap<Value, Tensor>,
+}
+
+/// The difference in each slot of two vectors, which repeat cyclically.
+fn differences(a: &Tensor, b: &Tensor) -> impl Iterator<Item = f64> {
+    a.iter().cycle().zip(b.iter().cycle()).take(a.len().max(b.len())).map(|(a, b)| a - b)
+}
+
+/// The largest of the [`differences`].
 fn distance(a: &Tensor, b: &Tensor) -> f64 {
-    let pairs = a.iter().cycle().zip(b.iter().cycle()).take(a.len().max(b.len()));
-    Interval::of(&pairs.map(|(a, b)| a - b).collect::<Vec<_>>()).magnitude()
+    Interval::of(&differences(a, b).collect::<Vec<_>>()).magnitude()
 }
 
 impl Model {
@@ -91,7 +109,7 @@ impl Model {
 
     /// Runs one call encrypted, decrypts what each layer gives, and compares that with the clear values.
     ///
-    /// The result is [`Model::explain`]'s for this call, with the measured error of each layer.
+    /// The result is [`Model::explain`]'s for this call, with the measured and the simulated errors of each layer.
     pub fn debug(&self, arguments: &[Tensor]) -> Result<Explanation> {
         let (groups, session) = (self.groups()?, self.session()?);
         let input = session.0.encrypt(arguments)?;
@@ -118,9 +136,11 @@ impl Model {
         )?
         .run(&input)?;
         let seen = std::mem::take(&mut *seen.lock().unwrap_or_else(PoisonError::into_inner));
-        let decrypted =
+        let decrypted: HashMap<_, _> =
             seen.into_iter().filter_map(|(value, slots)| Some((value, slots?))).collect();
-        self.explanation(&groups, &[arguments.to_vec()], Some(&decrypted))
+        let simulated =
+            self.simulated_slots(arguments, &Vec::from_iter(decrypted.keys().copied()))?;
+        self.explanation(&groups, &[arguments.to_vec()], Some(&DebugRun { decrypted, simulated }))
     }
 
     fn groups(&self) -> Result<Vec<Group>> {
@@ -131,7 +151,7 @@ impl Model {
         &self,
         groups: &[Group],
         calls: &[Vec<Tensor>],
-        decrypted: Option<&HashMap<Value, Tensor>>,
+        debug: Option<&DebugRun>,
     ) -> Result<Explanation> {
         let plan = &self.client_plan;
         let (program, parameters, layouts) =
@@ -181,6 +201,11 @@ impl Model {
                     .filter_map(|(value, exact, _)| Some(distance(exact, decrypted.get(value)?)))
                     .reduce(f64::max)
             };
+            let squares =
+                |found| Squares::of(pairs().map(|(value, exact, _)| (value, exact)), found);
+            let [decrypted, simulated] = debug
+                .map(|run| [squares(&run.decrypted), squares(&run.simulated)])
+                .unwrap_or_default();
             Ok(Layer {
                 location: group.location.clone(),
                 operations: operations.get(&group.location).cloned().unwrap_or_default(),
@@ -192,7 +217,10 @@ impl Model {
                 range: (ranges.as_ref().and_then(|ranges| ranges.get(&group.location).copied()))
                     .unwrap_or_else(|| Interval::of(pairs().flat_map(|(_, exact, _)| exact))),
                 error: pairs().map(|(_, exact, noisy)| distance(exact, noisy)).fold(0.0, f64::max),
-                measured_error: decrypted.and_then(measured),
+                measured_error: debug.and_then(|run| measured(&run.decrypted)),
+                measured_rms_error: decrypted.root_mean(),
+                simulated_rms_error: simulated.root_mean(),
+                measured_values: decrypted.values,
                 seconds: cost.seconds,
                 rotations: cost.rotations,
                 sources: group.sources.iter().copied().collect(),

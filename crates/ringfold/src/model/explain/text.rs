@@ -36,7 +36,9 @@ impl Explanation {
             "ms",
             "simulated error",
         ];
-        heading.extend(is_measured.then_some("measured error"));
+        if is_measured {
+            heading.extend(["measured error", "simulated RMS", "measured RMS"]);
+        }
         let row = |(index, layer): (usize, &Layer)| {
             let mut row = vec![
                 index.to_string(),
@@ -50,9 +52,13 @@ impl Explanation {
                 layer.rotations.to_string(),
             ]);
             row.extend([format!("{:.2}", 1e3 * layer.seconds), format!("{:.1e}", layer.error)]);
-            row.extend(is_measured.then(|| {
-                layer.measured_error.map(|error| format!("{error:.1e}")).unwrap_or_default()
-            }));
+            if is_measured {
+                let errors =
+                    [layer.measured_error, layer.simulated_rms_error, layer.measured_rms_error];
+                row.extend(
+                    errors.map(|error| error.map(|it| format!("{it:.1e}")).unwrap_or_default()),
+                );
+            }
             row
         };
         Table { heading, rows: self.layers.iter().enumerate().map(row).collect() }
