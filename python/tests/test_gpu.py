@@ -59,7 +59,7 @@ def test_a_model_runs_and_serves_on_the_device(model):
     x, keys = client.encrypt(ROWS[:9]), client.evaluation_keys
     server = model.server(keys, backend=BACKEND)
     assert server.device.startswith(BACKEND)
-    assert server.run(x).to_bytes() == model.server(keys).run(x).to_bytes()
+    assert np.array_equal(client.decrypt(server.run(x)), client.decrypt(model.server(keys).run(x)))
     assert model.report.device.startswith("cpu (")
     with pytest.raises(rf.KeyMismatchError):
         server.run(model.client().encrypt(ROWS[:1]))

@@ -42,7 +42,7 @@ pub mod trace;
 
 pub use model::{
     Client, ClientPlan, Encrypted, Encryptor, Explanation, Input, KeySize, Layer, Model, Options,
-    Reference, Report, Run, Seconds, Server, Source, compile, load, load_client,
+    Reference, Refused, Report, Run, Seconds, Server, Source, compile, load, load_client,
 };
 pub use ringfold_ckks::{
     Backend, Ciphertext, Engine, EvaluationKeys, ParameterSpec, Parameters, Plaintext, PublicKey,

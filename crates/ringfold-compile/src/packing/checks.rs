@@ -115,3 +115,124 @@ impl Checks {
         vec![Some(Refusal::Overflow); calls]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::PI;
+
+    use super::Refusal::{Guard, Large, Overflow};
+    use super::*;
+
+    const TOLERANCE: f64 = 1e-3;
+    const GUARDED: Checks = Checks { limit: 4.0, guard: Some(8) };
+    /// Twenty bits more than the limit.
+    const ROOM: f64 = 4.0 * (1 << 20) as f64;
+
+    fn real(real: &[f64], room: f64) -> Opened<'_> {
+        Opened { real, imaginary: &[], room }
+    }
+
+    /// Eight slots of `usual`, but for `value` in `slot`.
+    fn slots(usual: f64, slot: usize, value: f64) -> [f64; 8] {
+        std::array::from_fn(|at| if at == slot { value } else { usual })
+    }
+
+    /// The verdicts on `calls` in four lanes.
+    fn judge(result: Opened<'_>, guard: &[f64], calls: usize) -> Vec<Option<Refusal>> {
+        GUARDED.judge(&[result, real(guard, 512.0)], (calls, 4), TOLERANCE)
+    }
+
+    #[test]
+    fn results_at_the_limit_under_a_full_mask_are_sound() {
+        let guard = slots(Checks::GUARD_MASK, 3, -Checks::GUARD_MASK);
+        assert_eq!(judge(real(&slots(4.0, 2, -4.0), ROOM), &guard, 4), [None; 4]);
+    }
+
+    #[test]
+    fn a_fault_in_any_slot_of_a_lane_refuses_that_lane_alone() {
+        let (calm, fine) = ([0.0; 8], [1.0; 8]);
+        for slot in 0..8 {
+            let only = |why| Vec::from_iter((0..4).map(|lane| (lane == slot % 4).then_some(why)));
+            let raised = slots(0.0, slot, 1.0 - Checks::GUARD_MASK);
+            assert_eq!(judge(real(&fine, ROOM), &raised, 4), only(Guard));
+            assert_eq!(judge(real(&slots(1.0, slot, -4.1), ROOM), &calm, 4), only(Large));
+            let imaginary = &slots(TOLERANCE, slot, 65.0 * TOLERANCE);
+            let noisy = Opened { real: &fine, imaginary, room: ROOM };
+            assert_eq!(judge(noisy, &calm, 4), only(Large));
+        }
+    }
+
+    #[test]
+    fn a_spare_lane_speaks_for_the_call_that_it_repeats() {
+        let (fine, raised) = ([1.0; 8], slots(0.0, 3, 1.0));
+        assert_eq!(judge(real(&fine, ROOM), &raised, 3), [Some(Guard), None, None]);
+        assert_eq!(judge(real(&fine, ROOM), &raised, 2), [None, Some(Guard)]);
+        assert_eq!(judge(real(&fine, ROOM), &raised, 1), [Some(Guard)]);
+    }
+
+    #[test]
+    fn neighbours_are_refused_unless_the_slots_vouch_for_them() {
+        let (fine, raised, all) = ([1.0; 8], slots(0.0, 0, 1.0), [Some(Overflow); 4]);
+        // Three sound lanes with six spare bits each are short of twenty, and with seven they are not.
+        assert_eq!(judge(real(&fine, 4.0 * 64.0), &raised, 4), all);
+        assert_eq!(judge(real(&fine, 4.0 * 128.0), &raised, 4), [Some(Guard), None, None, None]);
+        assert_eq!(judge(real(&fine, ROOM), &slots(0.0, 0, 2000.0), 4), all);
+        assert_eq!(judge(real(&slots(1.0, 0, f64::NAN), ROOM), &[0.0; 8], 4), all);
+    }
+
+    #[test]
+    fn a_plan_without_checks_is_held_to_its_room() {
+        let judge = |slots: &[f64], calls| {
+            Checks::default().judge(&[real(slots, 512.0)], (calls, 2), TOLERANCE)
+        };
+        assert_eq!(judge(&[500.0, -500.0], 2), [None; 2]);
+        assert_eq!(judge(&[513.0, 513.0], 1), [Some(Large)]);
+        assert_eq!(judge(&[513.0, 1.0], 2), [Some(Overflow); 2]);
+    }
+
+    const SCALE: f64 = (1u64 << 30) as f64;
+    const MODULUS: i128 = (1 << 53) - 111;
+
+    /// The real and imaginary parts that `values` decode to, once their coefficients are reduced by the modulus.
+    fn through_the_modulus(values: &[f64]) -> [Vec<f64>; 2] {
+        let degree = 2 * values.len();
+        let angle = |slot: usize, power: usize| {
+            PI * (5usize.pow(slot as u32) * power % (2 * degree)) as f64 / degree as f64
+        };
+        let coefficient = |power: usize| {
+            let terms = values.iter().enumerate().map(|(slot, x)| x * angle(slot, power).cos());
+            let exact = (terms.sum::<f64>() / values.len() as f64 * SCALE).round() as i128;
+            ((exact + MODULUS / 2).rem_euclid(MODULUS) - MODULUS / 2) as f64 / SCALE
+        };
+        let coefficients: Vec<_> = (0..degree).map(coefficient).collect();
+        [f64::cos, f64::sin].map(|part| {
+            let slot = |slot| (0..degree).map(|at| coefficients[at] * part(angle(slot, at))).sum();
+            (0..values.len()).map(slot).collect()
+        })
+    }
+
+    #[test]
+    fn no_sample_is_served_wrong_through_a_wrap() {
+        let (checks, room) = (Checks { limit: 4.0, guard: None }, MODULUS as f64 / 2.0 / SCALE);
+        for lanes in [1, 2, 4, 8] {
+            let (mut served, mut wraps) = (0, 0);
+            for step in 0..2000 {
+                let mut values = vec![1.5; lanes];
+                values[0] = 5.0 * 1.013_f64.powi(step);
+                let [real, imaginary] = &through_the_modulus(&values);
+                wraps += usize::from((real[0] - values[0]).abs() > 1.0);
+                // The conjugate-invariant ring has no imaginary parts to show a wrap.
+                for imaginary in [&imaginary[..], &[]] {
+                    let opened = Opened { real, imaginary, room };
+                    let verdicts = checks.judge(&[opened], (lanes, lanes), TOLERANCE);
+                    for lane in (0..lanes).filter(|&lane| verdicts[lane].is_none()) {
+                        let error = (real[lane] - values[lane]).abs();
+                        assert!(lane > 0 && error < TOLERANCE, "{values:?} gives {real:?}");
+                        served += 1;
+                    }
+                }
+            }
+            assert!(wraps > 500 && served >= 2000 * (lanes - 1), "{wraps} wraps, {served} served");
+        }
+    }
+}

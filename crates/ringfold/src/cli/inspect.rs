@@ -78,6 +78,8 @@ impl Facts {
             .add("outputs", plan.output_shapes().map(|own| format!("{own:?}")).collect::<Json>())
             .add("batch_size", plan.batch_size())
             .add("tolerance", plan.tolerance())
+            .add("result_limit", plan.result_limit())
+            .add("guard", plan.has_guard())
             .add("flooding", plan.flooding().map(|own| json!({"statistical_bits": own.asked.statistical_bits, "decryptions": own.asked.decryptions, "deviation": own.deviation})))
             .keys(plan.keys())
     }

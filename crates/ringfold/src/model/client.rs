@@ -8,19 +8,18 @@ use ringfold_ckks::{
     Ciphertext, Engine, EvaluationKeys, KeyKind, KeySource, Plaintext, PublicKey, SecretKey,
     SwitchingKey,
 };
-use ringfold_compile::Feed;
+use ringfold_compile::{Feed, Opened};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use ringfold_runtime::files::{KeyFile, Reader, WriteMode, Writer, engine_for, keys_writer};
 use ringfold_runtime::{ckks_error, side_by_side};
+use zeroize::{Zeroize, Zeroizing};
 
 use super::allowance::Allowance;
 use super::encrypted::Part;
 use super::encrypted::Presentation;
-use super::{ClientPlan, Encrypted};
+use super::refused::reason_for;
+use super::{ClientPlan, Encrypted, Refusals};
 use crate::files::read_secret_key;
-
-/// Imaginary parts hold only noise. This many tolerances of it mean that the result is spoiled.
-const SPOILED: f64 = 64.0;
 
 /// The holder of a secret key.
 pub struct Client {
@@ -166,7 +165,30 @@ impl Client {
     }
 
     /// Decrypts the results of every call. With noise flooding, each run counts as one decryption.
+    ///
+    /// If samples are refused, the error's cause is a [`Refused`](super::Refused) with the results of the others.
     pub fn decrypt_all(&self, results: &Encrypted) -> Result<Vec<Vec<Tensor>>> {
+        let (outputs, refusals) = self.decrypt_sound(results)?;
+        refusals.into_result(outputs.len(), Some(&outputs)).map(|()| outputs)
+    }
+
+    /// The results of every call, with NaN in those that are refused.
+    pub(crate) fn decrypt_sound(
+        &self,
+        results: &Encrypted,
+    ) -> Result<(Vec<Vec<Tensor>>, Refusals)> {
+        let (mut outputs, mut refusals) = (Vec::new(), Refusals::default());
+        for (sample, outcome) in self.decrypt_each(results)?.into_iter().enumerate() {
+            outputs.push(outcome.unwrap_or_else(|reason| {
+                refusals.add(sample, reason);
+                self.plan.refused_results()
+            }));
+        }
+        Ok((outputs, refusals))
+    }
+
+    /// For each call, its results or the reason to refuse them.
+    pub(super) fn decrypt_each(&self, results: &Encrypted) -> Result<Vec<Result<Vec<Tensor>>>> {
         results.expect(&self.plan, true)?;
         let expected = self.secret.id();
         if let Some(found) =
@@ -176,12 +198,10 @@ impl Client {
             return Err(ckks_error(ringfold_ckks::Error::KeyMismatch { what, expected, found }));
         }
         self.allowance.iter().try_for_each(|left| left.spend(results.runs.len() as u64))?;
-        let packing = &self.plan.packing;
+        let lanes = self.plan.packing.lanes;
         let runs = results.runs.iter().enumerate().collect();
         let outputs = side_by_side(runs, usize::MAX, |(index, run): (usize, &Vec<Part>)| {
-            let slots = run.iter().map(|part| self.open(part)).collect::<Result<Vec<_>>>()?;
-            let lanes = packing.lanes.min(results.calls.saturating_sub(index * packing.lanes));
-            (0..lanes).map(|lane| packing.unpack(&slots, lane)).collect::<Result<Vec<_>>>()
+            self.open_run(run, lanes.min(results.calls.saturating_sub(index * lanes)))
         })?;
         Ok(outputs.into_iter().flatten().collect())
     }
@@ -201,32 +221,54 @@ impl Client {
         Plaintext::from_polynomial(flooded, raw.scale())
     }
 
-    /// The slots of `part`, unless they show that a value outgrew its room.
-    fn open(&self, part: &Part) -> Result<Tensor> {
-        let ciphertext = match part {
-            Part::Public(tensor) => return Ok(tensor.clone()),
-            Part::Secret(ciphertext) => ciphertext,
+    /// The outcome of each of the `calls` in one run.
+    fn open_run(&self, run: &[Part], calls: usize) -> Result<Vec<Result<Vec<Tensor>>>> {
+        let (packing, mut secrets) = (&self.plan.packing, Vec::new());
+        let tensor = |part: &Part| match part {
+            Part::Public(tensor) => Ok(tensor.clone()),
+            Part::Secret(ciphertext) => self.open(ciphertext).map(|slots| {
+                let real = ndarray::Array1::from(slots.real.to_vec()).into_dyn().into_shared();
+                secrets.push(slots);
+                real
+            }),
         };
+        let mut tensors = run.iter().map(tensor).collect::<Result<Vec<_>>>()?;
+        let opened: Vec<_> = secrets.iter().map(Slots::opened).collect();
+        let verdicts = packing.checks.judge(&opened, (calls, packing.lanes), self.plan.tolerance);
+        let outcome = |(lane, verdict): (usize, Option<_>)| match verdict {
+            Some(verdict) => Ok(Err(reason_for(verdict, calls > 1))),
+            None => packing.unpack(&tensors, lane).map(Ok),
+        };
+        let outcomes = verdicts.into_iter().enumerate().map(outcome).collect();
+        let copies = tensors.iter_mut().zip(run).filter(|pair| matches!(pair.1, Part::Secret(_)));
+        copies.for_each(|(real, _)| real.iter_mut().for_each(Zeroize::zeroize));
+        outcomes
+    }
+
+    /// The slots of `ciphertext`, after any flooding.
+    fn open(&self, ciphertext: &Ciphertext) -> Result<Slots> {
         let mut slots = self
             .flooded(ciphertext)
             .and_then(|plaintext| self.engine.decode_complex(&plaintext))
             .map_err(ckks_error)?;
-        let room =
-            (self.plan.parameters().log_q(ciphertext.depth()) - ciphertext.scale().log2() - 1.0)
-                .exp2();
-        let spoiled = SPOILED * self.plan.tolerance;
-        let is_sound = slots
-            .iter()
-            .fold(true, |all, slot| all & (slot.re.abs() < room) & (slot.im.abs() <= spoiled));
-        let real = is_sound.then(|| ndarray::Array1::from_iter(slots.iter().map(|slot| slot.re)));
+        let real = Zeroizing::new(slots.iter().map(|slot| slot.re).collect());
+        let imaginary = Zeroizing::new(slots.iter().map(|slot| slot.im).collect());
         ringfold_ckks::wipe(&mut slots);
-        if let Some(real) = real {
-            return Ok(real.into_dyn().into_shared());
-        }
-        let message =
-            "the result shows overflow: a value on the way left the range that was planned for it";
-        Err(Error::new(ErrorKind::Range, message)
-            .note("Compile with examples like this input, or with a larger margin."))
+        let bits = self.plan.parameters().log_q(ciphertext.depth()) - ciphertext.scale().log2();
+        Ok(Slots { real, imaginary, room: (bits - 1.0).exp2() })
+    }
+}
+
+/// The slots of one secret result. They hold the scheme's noise, and so are wiped.
+struct Slots {
+    real: Zeroizing<Vec<f64>>,
+    imaginary: Zeroizing<Vec<f64>>,
+    room: f64,
+}
+
+impl Slots {
+    fn opened(&self) -> Opened<'_> {
+        Opened { real: &self.real, imaginary: &self.imaginary, room: self.room }
     }
 }
 

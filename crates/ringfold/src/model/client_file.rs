@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ringfold_ckks::rns::Basis;
-use ringfold_compile::{Feed, Flooding, FloodingPlan, Interval, Layout, Output, Packing};
+use ringfold_compile::{Checks, Feed, Flooding, FloodingPlan, Interval, Layout, Output, Packing};
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 use ringfold_runtime::files::{
@@ -59,6 +59,8 @@ struct Record {
     split: bool,
     feeds: Vec<FeedRecord>,
     outputs: Vec<OutputRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checks: Option<ChecksRecord>,
     #[serde(skip_serializing, rename = "checksum")]
     _checksum: String,
 }
@@ -95,6 +97,16 @@ struct OutputRecord {
     shape: Vec<usize>,
     /// The period, and the position of each element. A public result has none.
     layout: Option<(usize, Vec<u32>)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ChecksRecord {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    limit: Option<f64>,
+    /// The guard's period.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    guard: Option<usize>,
 }
 
 impl ClientPlan {
@@ -186,7 +198,7 @@ impl ClientPlan {
             shape: shape.clone(),
             layout: layout.as_ref().map(|layout| (layout.period(), layout.positions().to_vec())),
         };
-        let Packing { lanes, slots, is_split, feeds, outputs, .. } = &*self.packing;
+        let Packing { lanes, slots, is_split, feeds, outputs, checks } = &*self.packing;
         Record {
             format: FORMAT.into(),
             kind: Kind::Client.name().into(),
@@ -207,6 +219,10 @@ impl ClientPlan {
             split: *is_split,
             feeds: feeds.iter().zip(&self.depths).map(feed).collect(),
             outputs: outputs.iter().map(output).collect(),
+            checks: (*checks != Checks::default()).then(|| ChecksRecord {
+                limit: Some(checks.limit).filter(|limit| limit.is_finite()),
+                guard: checks.guard,
+            }),
             _checksum: String::new(),
         }
     }
@@ -296,6 +312,12 @@ impl Record {
             Ok(Output { shape, layout: layout.transpose()? })
         };
         let outputs = self.outputs.into_iter().map(output).collect::<Result<_, String>>()?;
+
+        let ChecksRecord { limit, guard } = self.checks.unwrap_or_default();
+        let checks = Checks { limit: limit.unwrap_or(f64::INFINITY), guard };
+        require(checks.limit > 0.0, "its limit on results is not positive")?;
+        let is_period = |period: usize| period.is_power_of_two() && period <= parameters.slots();
+        require(guard.is_none_or(is_period), "the period of its guard does not fit the slots")?;
         Ok(ClientPlan {
             model_id: self.model_id.into(),
             keys,
@@ -306,7 +328,7 @@ impl Record {
                 is_split: self.split,
                 feeds,
                 outputs,
-                checks: Default::default(),
+                checks,
             }),
             depths,
             tolerance,

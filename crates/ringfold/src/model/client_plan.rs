@@ -103,6 +103,21 @@ impl ClientPlan {
         self.tolerance
     }
 
+    /// The largest size of a result that a client accepts, if the plan states one.
+    pub fn result_limit(&self) -> Option<f64> {
+        Some(self.packing.checks.limit).filter(|limit| limit.is_finite())
+    }
+
+    /// Whether the results of each run end with a guard: a ciphertext that shows the client which samples to refuse.
+    pub fn has_guard(&self) -> bool {
+        self.packing.checks.guard.is_some()
+    }
+
+    /// What stands in the place of a refused sample's results.
+    pub(super) fn refused_results(&self) -> Vec<Tensor> {
+        self.output_shapes().map(|shape| Tensor::from_elem(shape, f64::NAN)).collect()
+    }
+
     /// The noise flooding, if the model was compiled with it.
     pub fn flooding(&self) -> Option<&FloodingPlan> {
         self.flooding.as_ref()

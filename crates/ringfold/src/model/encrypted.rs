@@ -174,7 +174,8 @@ fn are_results(plan: &ClientPlan, run: &[Part]) -> bool {
             (layout, parts) => layout.is_some() && parts.is_some(),
         }
     });
-    all_fit && rest.is_empty()
+    all_fit
+        && matches!((plan.packing.checks.guard, rest), (None, []) | (Some(_), [Part::Secret(_)]))
 }
 
 #[derive(Serialize, Deserialize)]

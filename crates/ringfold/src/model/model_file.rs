@@ -8,10 +8,10 @@ use std::path::Path;
 
 use ringfold_ckks::Identity;
 use ringfold_compile::analyses::CkksState;
-use ringfold_compile::{Interval, recorded_parameters};
+use ringfold_compile::{Interval, Layout, Output, recorded_parameters};
 use ringfold_dialects::{core, is_secret, registry};
 use ringfold_ir::pass::{Compilation, DecisionRecord};
-use ringfold_ir::{Bindings, Datum, Error, ErrorKind, Location, Result};
+use ringfold_ir::{Bindings, Datum, Error, ErrorKind, Location, Result, Value};
 use ringfold_runtime::files::{
     Kind, Reader, SavedBindings, Stored, Writer, add_compilation, read_compilation,
 };
@@ -144,6 +144,17 @@ fn check_against(compilation: &Compilation, plan: &ClientPlan) -> Result<(), &'s
         || !secrets.eq(plan.packing.feeds.iter().map(|feed| feed.table.is_some()))
     {
         return Err("its program and its plan have different arguments");
+    }
+    let end = program.single_block(compilation.entry()).ok().and_then(|own| program.last_op(own));
+    let parts = |output: &Output| output.layout.as_ref().map_or(1, Layout::parts);
+    let listed: usize = plan.packing.outputs.iter().map(parts).sum();
+    let has_results = |results: &[Value]| match (plan.packing.checks.guard, results.get(listed..)) {
+        (None, Some([])) => true,
+        (Some(_), Some(&[guard])) => is_secret(program.type_of(guard)),
+        _ => false,
+    };
+    if end.is_some_and(|end| !has_results(end.operands())) {
+        return Err("its program and its plan have different results");
     }
     let types = program.walk().flat_map(|op| op.operand_types().chain(op.result_types()));
     if types.filter_map(|ty| CkksState::of(ty).depth).any(|depth| depth > parameters.levels()) {

@@ -8,6 +8,7 @@ use ringfold_ir::{Datum, Result, Type};
 use ringfold_runtime::{CkksDatum, Executable, ckks_error};
 
 use super::encrypted::Part;
+use super::mask::mask_guard;
 use super::{ClientPlan, Encrypted};
 
 /// A model that is linked to one client's keys. Any number of threads may run it at once.
@@ -76,6 +77,7 @@ impl Server {
         Ok(arguments.answered(self.evaluate(&arguments.runs, poll)?))
     }
 
+    /// The results of `runs`, with their guards masked. Every result that leaves a server comes from here.
     pub(super) fn evaluate(
         &self,
         runs: &[Vec<Part>],
@@ -87,7 +89,11 @@ impl Server {
         };
         let call = |parts: &Vec<Part>| parts.iter().zip(&self.arguments).map(argument).collect();
         let calls = runs.iter().map(call).collect::<Result<_>>()?;
-        let results = self.executable.run_all(calls, poll)?;
-        results.iter().map(|results| results.iter().map(Part::of).collect()).collect()
+        let engine = self.executable.engine().expect("a model is linked with an engine");
+        let handed_out = |results: &Vec<Datum>| {
+            let mut parts = results.iter().map(Part::of).collect::<Result<Vec<_>>>()?;
+            mask_guard(engine, self.plan.packing.checks, &mut parts).map(|()| parts)
+        };
+        self.executable.run_all(calls, poll)?.iter().map(handed_out).collect()
     }
 }

@@ -158,6 +158,16 @@ fn a_client_file_cannot_weaken_its_client_unnoticed() -> Result<()> {
         read(&planned(|plan| plan["feeds"][0]["table"][0] = 4.into())),
         "past its argument",
     );
+    for (checks, cause) in [
+        (r#"{"limit": 0}"#, "limit on results"),
+        (r#"{"guard": 0}"#, "period of its guard"),
+        (r#"{"guard": 3}"#, "period of its guard"),
+        (r#"{"guard": 128}"#, "period of its guard"),
+        (r#"{"mask": 1}"#, "unknown field"),
+    ] {
+        let checks: Value = serde_json::from_str(checks).unwrap();
+        assert_refused(read(&planned(|plan| plan["checks"] = checks.clone())), cause);
+    }
 
     let exposed = planned(|plan| plan["feeds"][0]["table"] = Value::Null);
     let folder = tempfile::tempdir().unwrap();

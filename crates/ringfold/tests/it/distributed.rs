@@ -13,6 +13,7 @@ use ringfold_compile::passes::{BYTE_SECONDS, MESSAGE_SECONDS};
 
 use crate::command::distance;
 use crate::random::Random;
+use crate::same_bits::assert_same_results;
 
 const WIDTH: usize = 256;
 const BOTH: [Partition; 2] = [Partition::Batch, Partition::Model];
@@ -90,7 +91,7 @@ fn a_batch_has_the_bits_of_one_server_for_any_number_of_samples_and_ranks() {
     for (count, size) in [(1, 1), (1, 3), (2, 5), (7, 3), (450, 2)] {
         let x = client.encrypt_all(&calls[..count]).unwrap();
         let y = run(&model, &client, &x, size, Partition::Batch);
-        assert!(y.to_bytes().unwrap() == alone.run(&x).unwrap().to_bytes().unwrap());
+        assert_same_results(model.client_plan(), &y, &alone.run(&x).unwrap());
         assert_right(&model, &client, &calls[..count], &y);
     }
 }
@@ -231,7 +232,7 @@ fn ranks_under_a_memory_limit_keep_their_keys_in_a_file() {
             server.unwrap().run(Some(&x)).unwrap()
         });
         let whole = run(&model, &client, &x, 2, partition);
-        assert!(results[0].as_ref().unwrap().to_bytes().unwrap() == whole.to_bytes().unwrap());
+        assert_same_results(model.client_plan(), results[0].as_ref().unwrap(), &whole);
     }
 }
 

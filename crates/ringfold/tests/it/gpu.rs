@@ -52,9 +52,11 @@ fn the_digits_model_writes_the_processors_file() {
         let outcome = run(line);
         assert_eq!(outcome.status, Some(0), "{line}: {}", outcome.errors);
     }
-    let [host, device, tight] =
-        ["host", "device", "tight"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
-    assert!(host == device && host == tight);
+    let plan = ringfold::ClientPlan::load(folder.path().join("m.client.json")).unwrap();
+    let load = |name: &str| ringfold::Encrypted::load(folder.path().join(name)).unwrap();
+    for name in ["device", "tight"] {
+        crate::same_bits::assert_same_results(&plan, &load("host"), &load(name));
+    }
     run(&eval(&format!("-o none --backend {backend} --device-memory 100kB")))
         .refuses(&["too little memory", "100 kB"]);
     assert!(!folder.path().join("none").exists());

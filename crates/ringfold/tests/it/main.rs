@@ -27,6 +27,7 @@ mod planning;
 mod random;
 mod random_programs;
 mod resuming;
+mod same_bits;
 mod schedules;
 mod store_processes;
 mod text_data;

@@ -7,6 +7,7 @@ use ringfold::{ErrorKind, Model, Options, ParameterSpec, Result, Tensor, compile
 use ringfold_compile::Bytes;
 
 use crate::random::Random;
+use crate::same_bits::assert_same_results;
 
 const WIDTH: usize = 128;
 
@@ -41,7 +42,7 @@ fn assert_same_bits(model: &Model, call: &[Tensor]) {
     let frugal = limited(limit).unwrap();
     assert!(frugal.report().memory_bytes <= limit && limit < model.report().memory_bytes);
     let server = frugal.server_from_file(&keys).unwrap();
-    assert_eq!(server.run(&input).unwrap().to_bytes().unwrap(), whole.to_bytes().unwrap());
+    assert_same_results(model.client_plan(), &server.run(&input).unwrap(), &whole);
 
     // The keys are read at each use, so damage to their file shows in the next run.
     std::fs::File::options().write(true).open(&keys).unwrap().set_len(1000).unwrap();

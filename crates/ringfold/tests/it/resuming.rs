@@ -10,6 +10,7 @@ use ringfold::{Batch, Client, Error, ErrorKind, Model, Options, Result, Server, 
 
 use crate::command::ringfold;
 use crate::random::Random;
+use crate::same_bits::assert_same_results;
 
 const SAMPLES: usize = 59;
 
@@ -57,11 +58,12 @@ impl Job {
         pool.install(|| self.server.run_file(self.path("x.ct"), self.path("y.ct"), stop))
     }
 
-    /// The output must be what a run in memory gives, byte for byte, and nothing else may be left.
+    /// The output must be what a run in memory gives, bit for bit, and nothing else may be left.
     #[track_caller]
     fn assert_finished(&self) {
         let whole = self.server.run(&Stored::load(self.path("x.ct")).unwrap()).unwrap();
-        assert!(fs::read(self.path("y.ct")).unwrap() == whole.to_bytes().unwrap());
+        let written = Stored::load(self.path("y.ct")).unwrap();
+        assert_same_results(self.model.client_plan(), &written, &whole);
         assert!(!self.path("y.ct.progress").exists());
     }
 }
