@@ -9,7 +9,8 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +22,7 @@ from ringfold.capture.arguments import Arguments, Call, fingerprint, holds_torch
 from ringfold.capture.declarations import Shape
 from ringfold.capture.values import Array, Structure
 from ringfold.columns import calls_of_cells, cells, in_order, is_frame
-from ringfold.errors import InputError
+from ringfold.errors import InputError, RangeError
 
 
 class StoredArguments:
@@ -111,6 +112,17 @@ class Convention:
             arrays = [np.stack(results) for results in zip(*outputs, strict=True)]
         structure = self.structure or Structure(arrays[0] if len(arrays) == 1 else tuple(arrays))
         return structure.rebuild(arrays, as_torch)
+
+    @contextmanager
+    def shaping_refusals(self, has_rows: bool, as_torch: bool) -> Iterator[None]:
+        """Gives the sound results in a `RangeError` the form that `result` gives."""
+        try:
+            yield
+        except RangeError as refusal:
+            # A callback's own error passes through here too, and has its form already.
+            if outputs := vars(refusal).pop("_outputs", None):
+                refusal.results = self.result(outputs, has_rows, as_torch)
+            raise
 
     @classmethod
     def of_plan(cls, plan: _core.Plan) -> Convention:

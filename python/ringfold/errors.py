@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ringfold.reports import ReadinessReport
@@ -33,7 +33,18 @@ class UnsupportedError(Error, NotImplementedError):
 
 
 class RangeError(Error, ValueError):
-    """A value that is not finite, or that lies outside the range that was planned for it."""
+    """A value that is not finite, or that lies outside the range that was planned for it.
+
+    Attributes:
+        samples: The indices of the refused samples, if the error refuses any.
+        results: What the call would have returned, with NaN in those samples. It is None after
+            `encrypt`, and where no sample is named.
+    """
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        self.samples: list[int] = []
+        self.results: Any = None
 
 
 class ToleranceError(Error, ValueError):

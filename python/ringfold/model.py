@@ -102,11 +102,15 @@ class Model:
 
         Raises:
             DeviceError: The GPU is missing, or has too little memory.
-            RangeError: An argument or an intermediate value is outside its planned range.
+            RangeError: Samples are refused, as when a value is outside its planned range. The
+                error's `samples` names them, and its `results` has those of the others.
         """
         check_backend(backend)
         calls, has_rows, as_torch = self._convention.calls(args, kwargs)
-        with progress("running", len(calls)) as update:
+        with (
+            self._convention.shaping_refusals(has_rows, as_torch),
+            progress("running", len(calls)) as update,
+        ):
             if backend in BACKENDS:
                 outputs = self._on(backend).run_all(calls, update).outputs
             elif backend == "simulate":
@@ -312,12 +316,23 @@ class Client:
         return self._compiled.decryptions_left
 
     def encrypt(self, *args: Any, **kwargs: Any) -> Encrypted:
-        """Encrypts what `Model.run` takes. Public arguments travel in the clear."""
+        """Encrypts what `Model.run` takes. Public arguments travel in the clear.
+
+        Raises:
+            RangeError: Samples are out of bounds, and its `samples` names them all.
+        """
         return self._compiled.encrypt_all(*self._convention.calls(args, kwargs))
 
     def decrypt(self, results: Encrypted) -> Any:
-        """Decrypts a server's results into what `Model.run` gives."""
-        outputs = self._compiled.decrypt_all(_encrypted(results, "server.run"))
+        """Decrypts a server's results into what `Model.run` gives.
+
+        Raises:
+            RangeError: Samples are refused, since the plan does not hold for them. The error's
+                `samples` names them, and its `results` has those of the others.
+        """
+        results = _encrypted(results, "server.run")
+        with self._convention.shaping_refusals(*results._presentation):
+            outputs = self._compiled.decrypt_all(results)
         return self._convention.result(outputs, *results._presentation)
 
     def __repr__(self) -> str:

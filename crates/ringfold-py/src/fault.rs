@@ -3,10 +3,11 @@
 use pyo3::prelude::*;
 use ringfold::distributed::GroupFault;
 use ringfold::runtime::{ReadinessCode, ReadinessReport};
-use ringfold::{Error, ErrorKind, ckks};
+use ringfold::{Error, ErrorKind, Refused, ckks};
 
 use crate::from_package;
 use crate::ir::readiness_report;
+use crate::model::write_calls;
 
 const CLASSES: [(ErrorKind, &str); 11] = [
     (ErrorKind::Syntax, "ParseError"),
@@ -115,6 +116,12 @@ fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
     let exception = from_package(py, "errors", class(error))?.call1((error.to_string(),))?;
     if let Some(report) = error.cause::<ReadinessReport>() {
         exception.setattr("report", readiness_report(py, report)?)?;
+    }
+    if let Some(Refused { samples, results, .. }) = error.cause() {
+        exception.setattr("samples", samples)?;
+        // `Convention.shaping_refusals` makes the public `results` of these.
+        let results = results.as_ref().map(|results| write_calls(py, results));
+        exception.setattr("_outputs", results.transpose()?)?;
     }
     Ok(PyErr::from_value(exception))
 }

@@ -8,6 +8,7 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor, Type, TypeKind};
 
 use crate::data::{self, Columns, SampleFile, Samples};
+use crate::model::Refusals;
 use crate::{ClientPlan, Input};
 
 /// In a model's calling convention, the names of its examples' columns.
@@ -117,10 +118,14 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    /// Refuses, by its place in the file, a call that `plan` does not allow.
+    /// Refuses, by their places in the file, the calls that `plan` does not allow.
     pub(super) fn check(&self, plan: &ClientPlan) -> Result<()> {
-        let mut placed = self.calls.iter().zip(&self.places);
-        placed.try_for_each(|(call, place)| plan.check(call).map_err(|fault| fault.at(place)))
+        self.report(plan.out_of_bounds(&self.calls)?)
+    }
+
+    /// Fails if there are `refusals` among these calls, and says where in the file they stand.
+    pub(super) fn report(&self, refusals: Refusals) -> Result<()> {
+        refusals.at(|sample| self.places[sample].clone()).into_result(self.calls.len(), None)
     }
 
     pub(super) fn read(path: &Path, Inputs { arguments, columns }: &Inputs) -> Result<Self> {

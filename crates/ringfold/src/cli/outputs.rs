@@ -67,7 +67,7 @@ impl OutputFlag {
             match format {
                 Format::Csv => outputs.write_csv(out),
                 Format::Npy => outputs.write_npy(out),
-                Format::Json => writeln!(out, "{}", json!({"outputs": outputs.to_json()})),
+                Format::Json => writeln!(out, "{}", outputs.to_json()),
             }
             .map_err(|cause| Error::new(ErrorKind::Io, format!("cannot write the file: {cause}")))
         })
@@ -78,6 +78,8 @@ impl OutputFlag {
 pub(super) struct Outputs<'a> {
     /// For each call, its results.
     pub(super) results: &'a [Vec<Tensor>],
+    /// The calls that are refused, in order. Their results are NaN.
+    pub(super) refused: &'a [usize],
     /// Whether the file has a sample a row.
     pub(super) has_rows: bool,
     /// Whether the model's arguments lead with an axis of one sample, which its results then share.
@@ -98,14 +100,25 @@ impl Outputs<'_> {
         if is_one_sample { result.index_axis(Axis(0), 0) } else { result.view() }
     }
 
-    /// One nested list for each result, whose first axis is the samples if there are rows.
+    /// Whether every sample is refused.
+    pub(super) fn are_all_refused(&self) -> bool {
+        !self.refused.is_empty() && self.refused.len() == self.results.len()
+    }
+
+    /// `outputs` has one nested list for each result, whose first axis is the samples if there are rows. If samples are
+    /// refused, `refused` lists them, and their numbers are null.
     pub(super) fn to_json(&self) -> Json {
         let result = |index: usize| {
             let mut samples =
                 self.results.iter().map(|results| nested(self.sample(&results[index])));
             if self.has_rows { samples.collect() } else { samples.next().unwrap_or_default() }
         };
-        (0..self.results.first().map_or(0, Vec::len)).map(result).collect()
+        let outputs: Json = (0..self.results.first().map_or(0, Vec::len)).map(result).collect();
+        let mut object = json!({"outputs": outputs});
+        if !self.refused.is_empty() {
+            object["refused"] = self.refused.into();
+        }
+        object
     }
 
     /// A row for each call, with its results one after another, in as many digits as give each number back.
@@ -140,6 +153,10 @@ impl Outputs<'_> {
         let decimals = (-tolerance.log10()).ceil().clamp(0.0, 15.0) as usize;
         let mut text = String::new();
         for (sample, results) in self.results.iter().enumerate() {
+            if self.refused.binary_search(&sample).is_ok() {
+                writeln!(text, "sample {sample}: refused").ok();
+                continue;
+            }
             for (index, result) in results.iter().enumerate() {
                 let sample = self.has_rows.then(|| format!("sample {sample}"));
                 let label: Vec<_> = sample

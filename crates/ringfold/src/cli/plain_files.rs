@@ -17,7 +17,7 @@ const MAX_BYTES: u64 = 1 << 30;
 pub(super) fn describe(path: &Path) -> Result<Option<Json>> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     match extension.as_str() {
-        "csv" | "npy" => rows(path),
+        "csv" | "npy" => rows(path).or_else(|fault| with_refusals(path, &extension).ok_or(fault)),
         "mlir" => program(path),
         "html" | "htm" => page(&text(path)?),
         "decryptions" => decryptions(&text(path)?),
@@ -43,14 +43,17 @@ pub(super) fn results(text: &[u8]) -> Result<Option<Json>> {
     });
     let shapes = shapes.collect::<Result<Vec<_>>>()?;
     let range = (!numbers.is_empty()).then(|| Interval::of(&numbers).to_string());
+    let refused = parsed.as_ref().and_then(|top| top.get("refused")?.as_array()).map(Vec::len);
     Ok(Some(
-        json!({"kind": "results", "holds": "results in the clear", "outputs": shapes, "range": range}),
+        json!({"kind": "results", "holds": "results in the clear", "outputs": shapes, "refused": refused, "range": range}),
     ))
 }
 
 fn gather(node: &Json, shape: &[usize], numbers: &mut Vec<f64>) -> Option<()> {
     let Some((&length, inner)) = shape.split_first() else {
-        numbers.push(node.as_f64()?);
+        if !node.is_null() {
+            numbers.push(node.as_f64()?);
+        }
         return Some(());
     };
     let items = node.as_array().filter(|items| items.len() == length)?;
@@ -79,6 +82,24 @@ fn rows(path: &Path) -> Result<Json> {
     Ok(
         json!({"kind": "data", "holds": holds, "rows": count, "shape": shape, "range": range.to_string()}),
     )
+}
+
+/// As [`rows`], for results in which the rows of refused samples are NaN, which the readers of data do not take.
+fn with_refusals(path: &Path, extension: &str) -> Option<Json> {
+    let rows: Vec<Vec<f64>> = if extension == "csv" {
+        let row = |line: &str| line.split(',').map(|cell| cell.parse().ok()).collect();
+        text(path).ok()?.lines().map(row).collect::<Option<_>>()?
+    } else {
+        data::read_result_rows(path).ok()?
+    };
+    let (refused, sound): (Vec<_>, Vec<_>) =
+        rows.iter().partition(|row| row.iter().all(|number| number.is_nan()));
+    let range = Interval::of(sound.iter().copied().flatten());
+    let is_table = rows.iter().all(|row| row.len() == rows[0].len());
+    (is_table && range.is_finite() && !refused.is_empty()).then(|| {
+        let range = (!sound.is_empty()).then(|| range.to_string());
+        json!({"kind": "results", "holds": "results in the clear", "rows": rows.len(), "refused": refused.len(), "range": range})
+    })
 }
 
 fn program(path: &Path) -> Result<Json> {

@@ -230,22 +230,24 @@ pub(super) fn decrypt(arguments: &Decrypt) -> Result<()> {
     let client = Client::with_secret_key_file(plan.load()?, secret_key)?;
     let plan = client.plan();
     let encrypted = Encrypted::load_for(input, plan)?;
-    let results =
-        client.decrypt_all(&encrypted).map_err(|fault| fault.at(&Location::of_path(input)))?;
+    let place = Location::of_path(input);
+    let (results, refusals) = client.decrypt_sound(&encrypted).map_err(|fault| fault.at(&place))?;
     if let Some(left) = client.decryptions_left() {
         say(format_args!("note: the results are flooded; decryptions left for this key: {left}"));
     }
     let outputs = Outputs {
         results: &results,
+        refused: &refusals.samples(),
         has_rows: encrypted.presentation().has_rows || results.len() > 1,
         has_batch_axis: plan.inputs().iter().all(|own| matches!(own.shape[..], [1, _, ..])),
     };
     output.write(&outputs)?;
-    match (json, output.is_given()) {
-        (true, _) => print(json!({"outputs": outputs.to_json()})),
-        (false, false) => print(outputs.to_text(plan.tolerance()).trim_end()),
-        (false, true) => Ok(()),
+    if *json {
+        print(outputs.to_json())?;
+    } else if !output.is_given() && !outputs.are_all_refused() {
+        print(outputs.to_text(plan.tolerance()).trim_end())?;
     }
+    refusals.into_result(results.len(), None).map_err(|fault| fault.at(&place))
 }
 
 pub(super) fn samples(count: usize) -> Counted {

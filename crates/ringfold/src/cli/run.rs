@@ -14,6 +14,7 @@ use super::device::MemoryFlag;
 use super::outputs::{OutputFlag, Outputs};
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, progress_bar, say};
+use crate::model::{Refusals, Served};
 use crate::{Model, Reference, Report, Run, data};
 
 /// Clear results are shown to this share of the largest.
@@ -72,44 +73,60 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
     arguments.memory.open(arguments.device())?;
     let optional = arguments.model.materials.iter().chain(&arguments.compile.examples);
     arguments.output.check(optional.chain([&arguments.input]))?;
-    let (input, run, report, compile_seconds) =
+    let (input, Served { run, refusals }, report, compile_seconds) =
         match arguments.model.compiled(Some(&arguments.compile))? {
             Some(model) => {
                 let model = model.on(arguments.device())?;
                 let inputs = arguments.compile.narrowed(Inputs::of_plan(model.client_plan()));
                 let input = Calls::read(&arguments.input, &inputs)?;
-                let (run, report) = match arguments.backend {
+                let (served, report) = match arguments.backend {
                     Backend::Clear => (run_clear(|call| model.reference(call), &input)?, None),
                     _ => (run_compiled(arguments, model, &input)?, Some(model.report().clone())),
                 };
-                (input, run, report, 0.0)
+                (input, served, report, 0.0)
             }
             None => run_source(arguments)?,
         };
     let has_batch_axis =
         input.calls[0].iter().all(|argument| argument.ndim() > 1 && argument.shape()[0] == 1);
-    let outputs = Outputs { results: &run.outputs, has_rows: input.has_rows, has_batch_axis };
+    let (results, refused) = (&run.outputs, &refusals.samples());
+    let outputs = Outputs { results, refused, has_rows: input.has_rows, has_batch_axis };
     arguments.output.write(&outputs)?;
     if arguments.json {
-        let mut seconds = json!(run.seconds);
-        seconds["compile"] = compile_seconds.into();
-        return print(
-            json!({"outputs": outputs.to_json(), "max_error": run.max_error, "report": report, "seconds": seconds}),
-        );
+        let mut object = outputs.to_json();
+        object["max_error"] = run.max_error.into();
+        object["report"] = json!(report);
+        object["seconds"] = json!(run.seconds);
+        object["seconds"]["compile"] = compile_seconds.into();
+        print(object)?;
+    } else if !outputs.are_all_refused() {
+        show(arguments, &outputs, &run, report)?;
     }
+    input.report(refusals)
+}
+
+/// Prints the results unless a file has them, and then the plan, the time and the error of a compiled run.
+fn show(
+    arguments: &Arguments,
+    outputs: &Outputs<'_>,
+    run: &Run,
+    report: Option<Report>,
+) -> Result<()> {
     let is_written = arguments.output.is_given();
     let Some(report) = report else {
         if is_written {
             return Ok(());
         }
-        let largest = Interval::of(run.outputs.iter().flatten().flatten()).magnitude();
+        let largest = Interval::of(run.outputs.iter().flatten().flatten().filter(|x| !x.is_nan()))
+            .magnitude();
         return print(
             outputs
                 .to_text(CLEAR_RESOLUTION * if largest > 0.0 { largest } else { 1.0 })
                 .trim_end(),
         );
     };
-    let per_sample = |seconds: f64| Figure(1e3 * seconds / input.calls.len() as f64);
+    let served = outputs.results.len() - outputs.refused.len();
+    let per_sample = |seconds: f64| Figure(1e3 * seconds / served as f64);
     let (server, client) =
         (per_sample(run.seconds.evaluate), per_sample(run.seconds.encrypt + run.seconds.decrypt));
     let time = match arguments.backend {
@@ -128,7 +145,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
 }
 
 /// The input, the run, the plan if there is one, and the seconds that compiling took.
-fn run_source(arguments: &Arguments) -> Result<(Calls, Run, Option<Report>, f64)> {
+fn run_source(arguments: &Arguments) -> Result<(Calls, Served, Option<Report>, f64)> {
     let mut source = arguments.model.load()?;
     let examples = arguments.compile.example_file(&source)?;
     let inputs = Inputs::of_source(&source)?.named(examples.columns.clone());
@@ -141,14 +158,14 @@ fn run_source(arguments: &Arguments) -> Result<(Calls, Run, Option<Report>, f64)
     }
     if arguments.backend == Backend::Clear {
         let reference = Reference::new(source, &crate::Options::default())?;
-        let run = run_clear(|call| reference.run(call), &input)?;
-        return Ok((input, run, None, 0.0));
+        let served = run_clear(|call| reference.run(call), &input)?;
+        return Ok((input, served, None, 0.0));
     }
     if arguments.backend != Backend::Simulate
         && let Some(written) = AsWritten::of(&source, &arguments.compile)?
     {
         let run = written.run(&input, arguments.device())?;
-        return Ok((input, run, None, 0.0));
+        return Ok((input, Served { run, refusals: Refusals::default() }, None, 0.0));
     }
     let start = Instant::now();
     say(format_args!("Compiling {}", arguments.model.path.display()));
@@ -156,43 +173,46 @@ fn run_source(arguments: &Arguments) -> Result<(Calls, Run, Option<Report>, f64)
     let model = arguments.compile.compile(source, examples, input.calls.len())?;
     let seconds = start.elapsed().as_secs_f64();
     let model = model.on(arguments.device())?;
-    let run = run_compiled(arguments, model, &input)?;
-    Ok((input, run, Some(model.report().clone()), seconds))
+    let served = run_compiled(arguments, model, &input)?;
+    Ok((input, served, Some(model.report().clone()), seconds))
 }
 
-fn run_clear(reference: impl Fn(&[Tensor]) -> Result<Vec<Tensor>>, input: &Calls) -> Result<Run> {
+/// The clear results. A sample is refused if one of its results is not finite.
+fn run_clear(
+    reference: impl Fn(&[Tensor]) -> Result<Vec<Tensor>>,
+    input: &Calls,
+) -> Result<Served> {
     let start = Instant::now();
-    let mut run = Run::default();
-    for (call, place) in input.calls.iter().zip(&input.places) {
-        let results =
+    let (mut run, mut refusals) = (Run::default(), Refusals::default());
+    for (sample, (call, place)) in input.calls.iter().zip(&input.places).enumerate() {
+        let mut results =
             reference(call).map_err(|fault| fault.note(format!("The input is at {place}.")))?;
-        if let Some(number) = results.iter().flatten().find(|number| !number.is_finite()) {
-            return Err(Error::new(
-                ErrorKind::Range,
-                format!("the model gives {number} for this input"),
-            )
-            .at(place));
+        if let Some(number) = results.iter().flatten().copied().find(|number| !number.is_finite()) {
+            let message = format!("the model gives {number} for this input");
+            refusals.add(sample, Error::new(ErrorKind::Range, message));
+            results.iter_mut().for_each(|result| result.fill(f64::NAN));
         }
         run.outputs.push(results);
     }
     run.seconds.evaluate = start.elapsed().as_secs_f64();
-    Ok(run)
+    Ok(Served { run, refusals })
 }
 
-fn run_compiled(arguments: &Arguments, model: &Model, input: &Calls) -> Result<Run> {
+fn run_compiled(arguments: &Arguments, model: &Model, input: &Calls) -> Result<Served> {
     let samples = input.calls.len();
-    input.check(model.client_plan())?;
-    if arguments.debug {
-        say(format_args!("{}\n", model.debug(&input.calls[0])?));
+    if arguments.debug
+        && let Some(call) = input.calls.iter().find(|call| model.client_plan().check(call).is_ok())
+    {
+        say(format_args!("{}\n", model.debug(call)?));
     }
     let counted = Counted(samples, "sample");
     if arguments.backend == Backend::Simulate {
         say(format_args!("Simulating {counted}"));
-        model.simulate_all(&input.calls)
+        model.simulate_sound(&input.calls)
     } else {
         say(format_args!("Making keys, then encrypting, evaluating and decrypting {counted}"));
         let bar = progress_bar(samples);
-        model.run_all(&input.calls, |done| {
+        model.run_sound(&input.calls, |done| {
             bar.set_position(done as u64);
             Ok(())
         })

@@ -37,9 +37,15 @@ pub(super) struct RawArray<'a> {
 #[derive(Default)]
 pub(super) struct Decoder {
     elements: usize,
+    takes_any_number: bool,
 }
 
 impl Decoder {
+    /// One that also takes numbers that are not finite.
+    pub fn for_results() -> Self {
+        Self { takes_any_number: true, ..Self::default() }
+    }
+
     /// `array` as a finite, row-major tensor. Errors call it `subject`.
     pub fn decode(&mut self, subject: &str, array: &RawArray<'_>) -> Result<Tensor> {
         let RawArray { number, width, big_endian, column_major, shape, bytes } = *array;
@@ -67,7 +73,9 @@ impl Decoder {
         } else {
             shaped(values(subject, number, width, big_endian, bytes)?)?
         };
-        check_finite(subject, &tensor)?;
+        if !self.takes_any_number {
+            check_finite(subject, &tensor)?;
+        }
         Ok(match tensor.is_standard_layout() {
             true => tensor.into_shared(),
             false => tensor.as_standard_layout().into_owned().into_shared(),

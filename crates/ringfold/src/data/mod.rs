@@ -1,6 +1,6 @@
 //! Reading users' files: samples from `.csv`, `.npy` and `.json`; materials from `.safetensors`, `.npz` and `.json`.
 //!
-//! Every tensor that comes out is finite and in row-major order. Every error names the file and the place in it.
+//! Every sample and material that comes out is finite and in row-major order. Every error names the file and the place in it.
 //! No length in a file is believed before it is checked against the file's size.
 
 mod csv;
@@ -85,11 +85,20 @@ pub(crate) fn read_columns(
     let plain = |samples| SampleFile { samples, column_names: Vec::new(), notes: Vec::new() };
     match source.extension().as_str() {
         "csv" | "tsv" | "txt" => csv::rows(&source.text()?, width, columns, &source),
-        "npy" => numpy::rows(&source.bytes()?, &source).map(Samples::Rows).map(plain),
+        "npy" => {
+            numpy::rows(&source.bytes()?, &source, Default::default()).map(Samples::Rows).map(plain)
+        }
         "json" => json::inputs(&source.text()?, &source).map(Samples::Call).map(plain),
         _ => Err(refusal("a data file's name must end in .csv, .npy or .json")),
     }
     .map_err(|error| error.at(&source.whole()))
+}
+
+/// The numbers in each row of the `.npy` file of results at `path`, which are NaN for a refused sample.
+pub(crate) fn read_result_rows(path: &Path) -> Result<Vec<Vec<f64>>> {
+    let source = Source::new(path);
+    let rows = numpy::rows(&source.bytes()?, &source, elements::Decoder::for_results())?;
+    Ok(rows.iter().map(|(_, row)| row.iter().copied().collect()).collect())
 }
 
 /// Reads the tensors in the `.safetensors`, `.npz` or `.json` file at `path`, keyed by material symbol.

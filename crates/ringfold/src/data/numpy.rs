@@ -15,8 +15,12 @@ use super::{MAX_BYTES, MAX_SAMPLES, Source, past_limit, quoted, refusal};
 const MAX_HEADER: usize = 10_000;
 
 /// The array of an `.npy` file, split along its first axis.
-pub(super) fn rows(bytes: &[u8], source: &Source<'_>) -> Result<Vec<(Location, Tensor)>> {
-    let all = array("the array", bytes, &mut Decoder::default())?;
+pub(super) fn rows(
+    bytes: &[u8],
+    source: &Source<'_>,
+    mut decoder: Decoder,
+) -> Result<Vec<(Location, Tensor)>> {
+    let all = array("the array", bytes, &mut decoder)?;
     let count = match all.shape().first() {
         Some(&count) if !all.is_empty() => count,
         _ => {

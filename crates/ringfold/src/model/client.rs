@@ -149,6 +149,8 @@ impl Client {
     }
 
     /// Encrypts many calls, as many together as the batch size allows.
+    ///
+    /// If any is out of bounds, none is encrypted, and the error's cause is a [`Refused`](super::Refused) that names all such.
     pub fn encrypt_all(&self, calls: &[Vec<Tensor>]) -> Result<Encrypted> {
         encrypt(&self.plan, &self.engine, calls, |slots| self.engine.encrypt(slots, &self.secret))
     }
@@ -336,7 +338,7 @@ fn encrypt(
     calls: &[Vec<Tensor>],
     seal: impl Fn(&Plaintext) -> ringfold_ckks::Result<Ciphertext> + Sync,
 ) -> Result<Encrypted> {
-    plan.check_calls(calls)?;
+    plan.out_of_bounds(calls)?.into_result(calls.len(), None)?;
     let packing = &plan.packing;
     let part = |((tensor, feed), &depth): ((Tensor, &Feed), &usize)| {
         let Some(slots) = tensor.as_slice().filter(|_| feed.table.is_some()) else {

@@ -8,6 +8,9 @@ use ringfold_compile::{Calibration, Figure, FloodingPlan, Interval, Packing, Pla
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
+use super::Refusals;
+use super::refused::CHECK_VALUES;
+
 /// One argument of a model.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -170,27 +173,25 @@ impl ClientPlan {
                     Figure(value)
                 ),
             );
-            Some(if value.is_finite() {
-                fault.note("Compile with examples like it, or declare a wider range.")
-            } else {
-                fault
-            })
+            Some(if value.is_finite() { fault.note(CHECK_VALUES) } else { fault })
         };
         Error::all(self.inputs.iter().zip(arguments).filter_map(fault))
     }
 
-    pub(super) fn check_calls(&self, calls: &[Vec<Tensor>]) -> Result<()> {
-        let place = |fault: Error, index| {
-            if calls.len() > 1 {
-                fault.note(format!("This is sample {index}, counted from 0."))
-            } else {
-                fault
+    /// The calls that hold a value outside its bounds. A wrong shape is an error of the whole request.
+    pub(crate) fn out_of_bounds(&self, calls: &[Vec<Tensor>]) -> Result<Refusals> {
+        let mut refusals = Refusals::default();
+        for (sample, call) in calls.iter().enumerate() {
+            match self.check(call) {
+                Ok(()) => {}
+                Err(reason) if reason.kind() == ErrorKind::Range => refusals.add(sample, reason),
+                Err(fault) if calls.len() == 1 => return Err(fault),
+                Err(fault) => {
+                    return Err(fault.note(format!("This is sample {sample}, counted from 0.")));
+                }
             }
-        };
-        calls
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, call)| self.check(call).map_err(|fault| place(fault, index)))
+        }
+        Ok(refusals)
     }
 }
 

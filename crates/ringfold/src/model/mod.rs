@@ -42,6 +42,7 @@ pub use self::reference::Reference;
 pub(crate) use self::refused::Refusals;
 pub use self::refused::Refused;
 pub use self::report::{Report, Run, Seconds};
+pub(crate) use self::run::Served;
 pub use self::server::Server;
 pub use self::source::Source;
 

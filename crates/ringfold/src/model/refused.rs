@@ -60,8 +60,9 @@ impl Refusals {
         self.0.insert(sample, reason);
     }
 
-    pub(crate) fn has(&self, sample: usize) -> bool {
-        self.0.contains_key(&sample)
+    /// Those of `total` samples that are not refused.
+    pub(crate) fn others(&self, total: usize) -> Vec<usize> {
+        (0..total).filter(|sample| !self.0.contains_key(sample)).collect()
     }
 
     pub(crate) fn samples(&self) -> Vec<usize> {
@@ -103,7 +104,8 @@ impl Refusals {
                 advice.push(note);
             }
         }
-        Err(advice.into_iter().fold(error, Error::note))
+        let beside = first.others().iter().filter(|_| total == 1).map(statement);
+        Error::all([advice.into_iter().fold(error, Error::note)].into_iter().chain(beside))
     }
 
     /// The first few reasons that differ, each with the samples that it holds for.

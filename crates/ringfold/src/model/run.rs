@@ -6,7 +6,26 @@ use std::time::Instant;
 use ringfold_compile::{Figure, Simulation};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
-use super::{Model, Run, Session, reference};
+use super::{Model, Refusals, Run, Session, reference};
+
+const AFTER_A_MISS: &str = "Compile again with such samples among the examples, or with a larger tolerance, or ask the model's owner to.";
+
+/// The results of the calls that are sound, with NaN in the places of the others.
+pub(crate) struct Served {
+    pub run: Run,
+    pub refusals: Refusals,
+}
+
+impl Served {
+    /// The run, unless a sample is refused.
+    fn whole(self) -> Result<Run> {
+        let Self { run, refusals } = self;
+        refusals.into_result(run.outputs.len(), Some(&run.outputs)).map(|()| run)
+    }
+}
+
+/// A call's position in its request, and its results.
+type Numbered = (usize, Vec<Tensor>);
 
 impl Model {
     /// The results of the source program, in the clear.
@@ -31,44 +50,85 @@ impl Model {
         Ok(self.run_all(&[arguments.to_vec()], |_| Ok(()))?.outputs.remove(0))
     }
 
-    /// [`Model::simulate`] for many calls.
+    /// [`Model::simulate`] for many calls. It refuses samples as [`Model::run_all`] does.
     pub fn simulate_all(&self, calls: &[Vec<Tensor>]) -> Result<Run> {
-        let mut run = Run::default();
-        let outputs = timed(&mut run.seconds.evaluate, || self.check(calls))?;
-        self.accept(&mut run, calls, outputs)?;
-        Ok(run)
+        self.simulate_sound(calls)?.whole()
     }
 
     /// [`Model::run`] for many calls, as many at once as the batch size and the threads allow.
     ///
-    /// `progress` is told the number that are done, now and then; an error from it cancels the run.
+    /// `progress` is told the number that are done, now and then; an error from it cancels the run. If samples are
+    /// refused, the others still run, and the error's cause is a [`Refused`](super::Refused) with their results.
     pub fn run_all(
         &self,
         calls: &[Vec<Tensor>],
         progress: impl Fn(usize) -> Result<()> + Sync,
     ) -> Result<Run> {
-        let mut run = Run::default();
-        timed(&mut run.seconds.check, || self.check(calls))?;
-        while run.outputs.len() < calls.len() {
-            let session = timed(&mut run.seconds.keygen, || self.session())?;
-            let ((client, server), done) = (&*session, run.outputs.len());
-            let left = client.decryptions_left().map_or(u32::MAX.into(), |left| left.max(1));
-            let runs = (server.runs_at_once() as u64).min(left) as usize;
-            let batch = &calls[done..calls.len().min(done + runs * self.report.batch_size)];
-            let input = timed(&mut run.seconds.encrypt, || client.encrypt_all(batch))?;
-            let output =
-                timed(&mut run.seconds.evaluate, || server.run_polled(&input, || progress(done)))?;
-            let outputs = timed(&mut run.seconds.decrypt, || client.decrypt_all(&output))?;
-            self.accept(&mut run, batch, outputs)?;
-        }
-        progress(calls.len())?;
-        Ok(run)
+        self.run_sound(calls, progress)?.whole()
     }
 
-    /// Checks the bounds of every argument and the range of every value, and returns the simulated results.
-    fn check(&self, calls: &[Vec<Tensor>]) -> Result<Vec<Vec<Tensor>>> {
-        self.client_plan.check_calls(calls)?;
-        self.simulation()?.run(calls, 0)
+    pub(crate) fn simulate_sound(&self, calls: &[Vec<Tensor>]) -> Result<Served> {
+        let mut served = self.begin(calls)?;
+        let Served { run, refusals } = &mut served;
+        for (sample, results) in timed(&mut run.seconds.evaluate, || self.screen(calls, refusals))?
+        {
+            self.accept(&mut served, (sample, &calls[sample]), Ok(results))?;
+        }
+        Ok(served)
+    }
+
+    pub(crate) fn run_sound(
+        &self,
+        calls: &[Vec<Tensor>],
+        progress: impl Fn(usize) -> Result<()> + Sync,
+    ) -> Result<Served> {
+        let mut served = self.begin(calls)?;
+        timed(&mut served.run.seconds.check, || self.screen(calls, &mut served.refusals))?;
+        // What would spoil a ciphertext is never encrypted, so it costs no neighbour its results.
+        let sound = served.refusals.others(calls.len());
+        let mut rest = &sound[..];
+        while !rest.is_empty() {
+            let (seconds, done) = (&mut served.run.seconds, calls.len() - rest.len());
+            let session = timed(&mut seconds.keygen, || self.session())?;
+            let (client, server) = &*session;
+            let left = client.decryptions_left().map_or(u32::MAX.into(), |left| left.max(1));
+            let runs = (server.runs_at_once() as u64).min(left) as usize;
+            let samples;
+            (samples, rest) = rest.split_at(rest.len().min(runs * self.report.batch_size));
+            let input = timed(&mut seconds.encrypt, || client.encrypt_all(&pick(calls, samples)))?;
+            let output =
+                timed(&mut seconds.evaluate, || server.run_polled(&input, || progress(done)))?;
+            let outcomes = timed(&mut seconds.decrypt, || client.decrypt_each(&output))?;
+            for (&sample, outcome) in samples.iter().zip(outcomes) {
+                self.accept(&mut served, (sample, &calls[sample]), outcome)?;
+            }
+        }
+        progress(calls.len())?;
+        Ok(served)
+    }
+
+    /// No result yet, and a refusal for each call that is out of bounds.
+    fn begin(&self, calls: &[Vec<Tensor>]) -> Result<Served> {
+        let outputs = vec![self.client_plan.refused_results(); calls.len()];
+        let max_error = if self.reference.is_some() { 0.0 } else { f64::NAN };
+        let refusals = self.client_plan.out_of_bounds(calls)?;
+        Ok(Served { run: Run { outputs, max_error, ..Run::default() }, refusals })
+    }
+
+    /// Simulates the calls that are not refused yet, refuses those in which a value leaves its range, and returns the
+    /// results of the rest. A batch that fails is halved until its offenders stand alone.
+    fn screen(&self, calls: &[Vec<Tensor>], refusals: &mut Refusals) -> Result<Vec<Numbered>> {
+        let (waiting, mut simulated) = (refusals.others(calls.len()), Vec::new());
+        let mut batches: Vec<_> = waiting.chunks(self.report.batch_size).rev().collect();
+        while let Some(samples) = batches.pop() {
+            match (self.simulation()?.run(&pick(calls, samples), samples[0] as u64), samples) {
+                (Ok(results), _) => simulated.extend(samples.iter().copied().zip(results)),
+                (Err(fault), _) if fault.kind() != ErrorKind::Range => return Err(fault),
+                (Err(reason), &[sample]) => refusals.add(sample, reason),
+                (Err(_), _) => batches.extend(samples.chunks(samples.len().div_ceil(2)).rev()),
+            }
+        }
+        Ok(simulated)
     }
 
     pub(super) fn simulation(&self) -> Result<&Simulation> {
@@ -93,38 +153,44 @@ impl Model {
         Ok(session.insert(Arc::new((client, server))).clone())
     }
 
-    /// Adds `outputs` to `run`, if they are within the tolerance of the clear results of `calls`.
+    /// Serves a sample whose `outcome` is within the tolerance of the clear results of its call, and refuses any other.
     fn accept(
         &self,
-        run: &mut Run,
-        calls: &[Vec<Tensor>],
-        outputs: Vec<Vec<Tensor>>,
+        Served { run, refusals }: &mut Served,
+        (sample, call): (usize, &[Tensor]),
+        outcome: Result<Vec<Tensor>>,
     ) -> Result<()> {
-        let Some(reference) = &self.reference else {
-            run.max_error = f64::NAN;
-            run.outputs.extend(outputs);
-            return Ok(());
-        };
-        for (call, results) in calls.iter().zip(outputs) {
-            let expected = timed(&mut run.seconds.check, || reference.run(call))?;
-            let (error, tolerance) =
-                (reference::distance(&results, &expected), self.report.tolerance);
-            if error > tolerance {
-                let message = format!(
-                    "the result for sample {} is off by {}, past the tolerance of {}",
-                    run.outputs.len(),
-                    Figure(error),
-                    Figure(tolerance)
-                );
-                let fault = Error::new(ErrorKind::Range, message)
-                    .note("It is unlike the examples. Compile with examples like it.");
-                return Err(reference::with_advice_on_passes(fault, &self.compilation));
+        let measured = outcome.and_then(|results| {
+            Ok((timed(&mut run.seconds.check, || self.error_of(call, &results))?, results))
+        });
+        match measured {
+            Ok((error, results)) => {
+                (run.max_error, run.outputs[sample]) = (run.max_error.max(error), results);
             }
-            run.max_error = run.max_error.max(error);
-            run.outputs.push(results);
+            Err(reason) if reason.kind() == ErrorKind::Range => refusals.add(sample, reason),
+            Err(fault) => return Err(fault),
         }
         Ok(())
     }
+
+    /// The distance of `results` from the clear ones of `call`, unless it passes the tolerance. NaN without a source.
+    fn error_of(&self, call: &[Tensor], results: &[Tensor]) -> Result<f64> {
+        let Some(reference) = &self.reference else { return Ok(f64::NAN) };
+        let error = reference::distance(results, &reference.run(call)?);
+        if error <= self.report.tolerance {
+            return Ok(error);
+        }
+        let (error, tolerance) = (Figure(error), Figure(self.report.tolerance));
+        let message = format!(
+            "the plan missed: a result is off by {error}, past the tolerance of {tolerance}"
+        );
+        let fault = Error::new(ErrorKind::Range, message).note(AFTER_A_MISS);
+        Err(reference::with_advice_on_passes(fault, &self.compilation))
+    }
+}
+
+fn pick(calls: &[Vec<Tensor>], samples: &[usize]) -> Vec<Vec<Tensor>> {
+    samples.iter().map(|&sample| calls[sample].clone()).collect()
 }
 
 fn timed<T>(seconds: &mut f64, work: impl FnOnce() -> T) -> T {

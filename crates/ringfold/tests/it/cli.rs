@@ -76,8 +76,11 @@ fn bad_input_is_refused_with_its_place_and_cause() {
     let broken = file(folder.path(), "broken.mlir", &SQUARE.replace("(%x, %x)", "(%x, %z)"));
     ringfold(&["run", &broken, "--input", &digits("test.csv")]).refuses(&["broken.mlir:3:", "%z"]);
     let far = file(folder.path(), "far.csv", &format!("{row}\n1e6{}\n", &row[1..]));
-    ringfold(&["run", &model, "--input", &far, "--examples", &digits("test.csv")])
-        .refuses(&["far.csv:2", "outside the planned range"]);
+    let partly = ringfold(&["run", &model, "--input", &far, "--examples", &digits("test.csv")]);
+    assert!(partly.status == Some(1) && partly.output.contains("sample 1: refused"));
+    assert!(
+        partly.errors.contains("far.csv:2") && partly.errors.contains("outside the planned range")
+    );
     assert_eq!(ringfold(&["run", &model]).status, Some(2));
 }
 

@@ -26,6 +26,7 @@ mod output_files;
 mod planning;
 mod random;
 mod random_programs;
+mod refusals;
 mod resuming;
 mod same_bits;
 mod schedules;

@@ -1,0 +1,77 @@
+"""Refusal by sample: the sound results come back, and the others are named."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import ringfold as rf
+
+TOLERANCE = 1e-2
+RANDOM = np.random.default_rng(0)
+# The two columns are near one another, so ODD is within their bounds and far outside the fit.
+ROWS = RANDOM.uniform(-1, 1, (64, 1)) + RANDOM.uniform(-1, 1, (64, 2)) / 200
+ODD = [0.9, -0.9]
+
+
+def gap(x):
+    return np.tanh(x @ np.array([[100.0], [-100.0]])), x * 0.5
+
+
+@pytest.fixture(scope="module")
+def model():
+    return rf.compile(gap, ROWS, tolerance=TOLERANCE)
+
+
+def apart(model, x):
+    client = model.client()
+    return client.decrypt(model.server(client.evaluation_keys).run(client.encrypt(x)))
+
+
+def refusal_of(call, *args):
+    with pytest.raises(rf.RangeError) as caught:
+        call(*args)
+    return caught.value
+
+
+def assert_right_but_for(refusal, samples, rows):
+    assert refusal.samples == samples and isinstance(refusal.results, tuple)
+    for found, expected in zip(refusal.results, gap(rows), strict=True):
+        expected[samples] = np.nan
+        np.testing.assert_allclose(np.asarray(found), expected, 0, TOLERANCE, strict=True)
+
+
+@pytest.mark.parametrize("way", [rf.Model.run, rf.Model.simulate, apart])
+@pytest.mark.parametrize("kind", [np.asarray, torch.from_numpy])
+def test_the_other_results_come_back_in_the_form_of_the_call(model, way, kind):
+    rows = ROWS[:5].copy()
+    rows[3] = ODD
+    refusal = refusal_of(way, model, kind(rows))
+    copy = pickle.loads(pickle.dumps(refusal))
+    assert "sample 3 of 5" in str(refusal) and str(copy) == str(refusal)
+    for each in refusal, copy:
+        assert_right_but_for(each, [3], rows)
+        assert type(each.results[0]) is type(kind(rows))
+
+
+def test_rows_out_of_bounds_stop_encrypt_and_not_run(model):
+    rows = ROWS[:5].copy()
+    rows[0, 1], rows[4, 0] = 70, np.nan
+    refusal = refusal_of(model.client().encrypt, rows)
+    assert (refusal.samples, refusal.results) == ([0, 4], None)
+    assert "sample 0: column 1 of x is 70, outside the planned range [" in str(refusal)
+    assert_right_but_for(refusal_of(model.run, rows), [0, 4], rows)
+
+
+def test_a_single_call_is_sample_zero():
+    model = rf.compile(lambda x: {"y": x * x}, [np.ones(3)])
+    refusal = refusal_of(model.simulate, np.full(3, 99.0))
+    assert refusal.samples == [0]
+    np.testing.assert_array_equal(refusal.results["y"], np.full(3, np.nan), strict=True)
+
+
+def test_other_range_errors_name_no_sample():
+    refusal = refusal_of(rf.compile, np.log, [np.array([-1.0, 1.0])])
+    for each in refusal, pickle.loads(pickle.dumps(refusal)), rf.RangeError("one's own"):
+        assert (each.samples, each.results) == ([], None)
