@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_diabetes
 
 import ringfold as rf
 
@@ -75,3 +76,31 @@ def test_other_range_errors_name_no_sample():
     refusal = refusal_of(rf.compile, np.log, [np.array([-1.0, 1.0])])
     for each in refusal, pickle.loads(pickle.dumps(refusal)), rf.RangeError("one's own"):
         assert (each.samples, each.results) == ([], None)
+
+
+def test_each_column_has_its_own_bounds_on_both_sides(tmp_path):
+    people = load_diabetes(scaled=False).data
+    model = rf.compile(lambda x: x @ np.full(10, 0.01), people[:300])
+    model.save(tmp_path / "m.rf")
+    client = rf.load_client(tmp_path / "m.client.json")
+    (own,), (read,), (loaded,) = model.inputs, client.inputs, rf.load(tmp_path / "m.rf").inputs
+    assert own.column_bounds == read.column_bounds == loaded.column_bounds
+    assert own.shape[own.column_axis] == 10
+    assert own.bounds == read.bounds == (np.min(own.column_bounds), np.max(own.column_bounds))
+    assert client.encrypt(people).calls == len(people)
+    rows = people[400:403].copy()
+    rows[1:, 8] = 15, 60
+    refusal = refusal_of(client.encrypt, rows)
+    assert refusal.samples == [1, 2] and "sample 2: column 8 of x is 60" in str(refusal)
+
+    declared = rf.compile(lambda x: x @ np.full(10, 0.01), people[:300], ranges={"x": (0, 400)})
+    assert declared.inputs[0].column_bounds is None
+    assert declared.client().encrypt(rows).calls == 3
+
+
+def test_each_channel_of_an_image_has_its_own_bounds():
+    images = np.random.default_rng(0).uniform(0, 1, (40, 2, 3, 3)) * [[[255]], [[1]]]
+    model = rf.compile(lambda x: x * 0.5, images)
+    images[2, 1, 0, 2] = 200
+    refusal = refusal_of(model.client().encrypt, images[:3])
+    assert refusal.samples == [2] and "element 11 of x, in channel 1, is 200" in str(refusal)

@@ -366,6 +366,19 @@ impl Input {
         (self.0.bounds.low, self.0.bounds.high)
     }
 
+    /// The axis of `shape` along which each index has narrower bounds, if there is one.
+    #[getter]
+    fn column_axis(&self) -> Option<usize> {
+        self.0.columns.as_ref().map(|columns| columns.axis)
+    }
+
+    /// The least and the greatest value at each index of `column_axis`. `bounds` is their hull.
+    #[getter]
+    fn column_bounds(&self) -> Option<Vec<(f64, f64)>> {
+        let columns = self.0.columns.as_ref()?;
+        Some(columns.bounds.iter().map(|bounds| (bounds.low, bounds.high)).collect())
+    }
+
     fn __repr__(&self) -> String {
         format!("<Input {:?} of shape {:?} in {}>", self.0.name, self.0.shape, self.0.bounds)
     }

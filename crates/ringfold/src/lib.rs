@@ -48,7 +48,7 @@ pub use ringfold_ckks::{
     Backend, Ciphertext, Engine, EvaluationKeys, ParameterSpec, Parameters, Plaintext, PublicKey,
     SecretKey, Security,
 };
-pub use ringfold_compile::{Batch, Flooding, Interval, Ranges, default_pipeline};
+pub use ringfold_compile::{Batch, Columns, Flooding, Interval, Ranges, default_pipeline};
 pub use ringfold_ir::pass::{
     Compilation, CompileWorkspace, DecisionRecord, Diagnostic, PassReport, PassResult, PassStats,
     Pipeline,

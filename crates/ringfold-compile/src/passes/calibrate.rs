@@ -13,7 +13,7 @@ use super::emit::{finish, straight_line};
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::range::{observe, prove_ranges};
 use crate::probes;
-use crate::{Batch, Calibration, ClearRun, Counted, Figure, Flooding, Goal, Interval};
+use crate::{Batch, Calibration, ClearRun, Columns, Counted, Figure, Flooding, Goal, Interval};
 
 /// The default tolerance, as a share of the largest output.
 const RELATIVE_TOLERANCE: f64 = 1e-3;
@@ -64,11 +64,12 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     check_goal(&goal, &names)?;
     goal.flooding.map_or(Ok(()), Flooding::check)?;
     let margin = goal.margin_or_default();
-    let is_integer = |index: usize| {
-        matches!(program.type_of(arguments[index]).kind(), TypeKind::Int(..) | TypeKind::Index)
+    let is_integer = |&argument: &Value| {
+        matches!(program.type_of(argument).kind(), TypeKind::Int(..) | TypeKind::Index)
     };
+    let are_integers: Vec<_> = arguments.iter().map(is_integer).collect();
     let bounds = (0..names.len())
-        .map(|index| bounds_of(&goal, &names, index, is_integer(index)))
+        .map(|index| bounds_of(&goal, &names, index, are_integers[index]))
         .collect::<Result<Vec<_>>>()?;
     let synthetic = goal.examples.is_empty();
     let examples = if synthetic {
@@ -150,20 +151,24 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         Figure(tolerance).to_string(),
         why,
     ));
-    for (name, bounds) in names.iter().zip(&bounds) {
+    let mut columns = Vec::new();
+    for (index, (name, bounds)) in names.iter().zip(&bounds).enumerate() {
         let is_declared = goal.ranges.iter().any(|(declared, _)| declared == name);
         let why = if is_declared {
             "they were declared".into()
         } else {
             format!("{}, with a margin of {margin}", Counted(examples.len(), "example"))
         };
-        result = result.decision(DecisionRecord::new(
-            format!("bounds of {name}"),
-            bounds.to_string(),
-            why,
-        ));
+        let seen: Vec<_> = examples.iter().map(|example| &example[index]).collect();
+        let is_free = !is_declared && !are_integers[index];
+        let own = is_free.then(|| Columns::estimate(&seen, *bounds, margin)).flatten();
+        let choice = match &own {
+            Some(Columns { axis, .. }) => format!("{bounds}, and narrower along axis {axis}"),
+            None => bounds.to_string(),
+        };
+        result = result.decision(DecisionRecord::new(format!("bounds of {name}"), choice, why));
+        columns.push(own);
     }
-    let columns = vec![None; names.len()];
     Calibration {
         names,
         examples,

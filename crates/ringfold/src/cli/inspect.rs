@@ -15,7 +15,7 @@ use super::calls::COLUMNS;
 use super::{plain_files, print};
 use crate::files::{FORMAT_VERSION, KeyFile, Kind, Shaped, Stored, read_secret_key};
 use crate::model::json_at;
-use crate::{ClientPlan, Encrypted, Model};
+use crate::{ClientPlan, Columns, Encrypted, Model};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -71,9 +71,16 @@ impl Facts {
             let role = if is_public { "NOT encrypted" } else { "encrypted" };
             format!("{:?}: {:?} in {}, {role}", input.name, input.shape, input.bounds)
         });
+        let narrower = plan.inputs().iter().filter_map(|input| {
+            let Columns { axis, bounds } = input.columns.as_ref()?;
+            let each: Vec<_> = bounds.iter().map(ToString::to_string).collect();
+            Some(format!("{:?} along axis {axis}: {}", input.name, each.join(" ")))
+        });
+        let narrower = Some(Vec::from_iter(narrower)).filter(|all| !all.is_empty());
         self.text("model_id", plan.model_id())
             .parameters(plan.parameters())
             .add("inputs", inputs.collect::<Json>())
+            .add("column_bounds", narrower)
             .add("columns", plan.convention().and_then(|own| own.get(COLUMNS)).map(Json::to_string))
             .add("outputs", plan.output_shapes().map(|own| format!("{own:?}")).collect::<Json>())
             .add("batch_size", plan.batch_size())

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ringfold_ckks::rns::Basis;
-use ringfold_compile::{Checks, Feed, Flooding, FloodingPlan, Interval, Layout, Output, Packing};
+use ringfold_compile::{
+    Checks, Columns, Feed, Flooding, FloodingPlan, Interval, Layout, Output, Packing,
+};
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 use ringfold_runtime::files::{
@@ -80,6 +82,46 @@ struct InputRecord {
     name: String,
     shape: Vec<usize>,
     bounds: [f64; 2],
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    columns: Option<ColumnsRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ColumnsRecord {
+    axis: usize,
+    /// An end that is the argument's own is null.
+    bounds: Vec<[Option<f64>; 2]>,
+}
+
+impl ColumnsRecord {
+    fn of(columns: &Columns, common: Interval) -> Self {
+        let ends = |own: &Interval| {
+            [
+                (own.low > common.low).then_some(own.low),
+                (own.high < common.high).then_some(own.high),
+            ]
+        };
+        Self { axis: columns.axis, bounds: columns.bounds.iter().map(ends).collect() }
+    }
+
+    fn checked(self, shape: &[usize], common: Interval) -> Result<Columns, String> {
+        let Self { axis, bounds } = self;
+        require(
+            shape.get(axis) == Some(&bounds.len()),
+            "the columns of an argument do not fit its shape",
+        )?;
+        let interval = |[low, high]: [Option<f64>; 2]| {
+            let (low, high) = (low.unwrap_or(common.low), high.unwrap_or(common.high));
+            let is_inside = [common.low, low, high, common.high].is_sorted();
+            require(is_inside, "the bounds of a column are not within those of its argument")?;
+            Ok(Interval { low, high })
+        };
+        Ok(Columns {
+            axis,
+            bounds: bounds.into_iter().map(interval).collect::<Result<_, String>>()?,
+        })
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -184,10 +226,11 @@ impl ClientPlan {
     }
 
     fn record(&self) -> Record {
-        let input = |Input { name, shape, bounds }: &Input| InputRecord {
+        let input = |Input { name, shape, bounds, columns }: &Input| InputRecord {
             name: name.clone(),
             shape: shape.clone(),
             bounds: [bounds.low, bounds.high],
+            columns: columns.as_ref().map(|columns| ColumnsRecord::of(columns, *bounds)),
         };
         let feed = |(feed, &depth): (&Feed, _)| FeedRecord {
             argument: feed.argument,
@@ -276,10 +319,12 @@ impl Record {
         };
         require(flooding.is_none_or(is_wide), "its noise flooding is empty")?;
 
-        let input = |InputRecord { name, shape, bounds: [low, high] }| {
+        let input = |InputRecord { name, shape, bounds: [low, high], columns }| {
             require(count(&shape)? > 0, "an argument has no elements")?;
             require(low <= high, "the bounds of an argument are in the wrong order")?;
-            Ok(Input { name, shape, bounds: Interval { low, high } })
+            let bounds = Interval { low, high };
+            let columns = columns.map(|own| own.checked(&shape, bounds)).transpose()?;
+            Ok(Input::new(name, shape, bounds, columns))
         };
         let inputs = self.inputs.into_iter().map(input).collect::<Result<Vec<_>, String>>()?;
 

@@ -4,24 +4,11 @@ use std::sync::Arc;
 
 use ringfold_ckks::{Identity, KeyPlan, Parameters};
 use ringfold_compile::analyses::CkksState;
-use ringfold_compile::{Calibration, Figure, FloodingPlan, Interval, Packing, Plan};
+use ringfold_compile::{Calibration, FloodingPlan, Packing, Plan};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
-use super::Refusals;
-use super::refused::CHECK_VALUES;
-
-/// One argument of a model.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Input {
-    /// Its name.
-    pub name: String,
-    /// Its shape.
-    pub shape: Vec<usize>,
-    /// The values that its elements may take.
-    pub bounds: Interval,
-}
+use super::{Input, Refusals};
 
 /// What a client must know of a model. Its file is [`Model::save`](super::Model::save)'s `.client.json`.
 #[derive(Clone, Debug)]
@@ -45,16 +32,15 @@ impl ClientPlan {
         plan: &Plan,
         convention: Option<serde_json::Value>,
     ) -> Result<Self> {
-        let input = |((name, &bounds), example): ((&String, _), &Tensor)| Input {
-            name: name.clone(),
-            shape: example.shape().to_vec(),
-            bounds,
+        let Calibration { names, examples, bounds, columns, .. } = calibration;
+        let input = |index: usize| {
+            let shape = examples[0][index].shape().to_vec();
+            Input::new(names[index].clone(), shape, bounds[index], columns[index].clone())
         };
-        let named = calibration.names.iter().zip(&calibration.bounds);
         let anonymous = Self {
             model_id: Identity::from_bytes([0; 16]),
             keys: plan.keys.clone(),
-            inputs: named.zip(&calibration.examples[0]).map(input).collect(),
+            inputs: (0..names.len()).map(input).collect(),
             packing,
             depths: argument_depths(lowered)?,
             tolerance: calibration.tolerance,
@@ -163,19 +149,8 @@ impl ClientPlan {
     /// Refuses a call with a wrong shape, a NaN, an infinity or a value outside its bounds.
     pub fn check(&self, arguments: &[Tensor]) -> Result<()> {
         self.check_shapes(arguments)?;
-        let fault = |(Input { name, bounds, .. }, tensor): (&Input, &Tensor)| {
-            let (index, &value) =
-                tensor.iter().enumerate().find(|(_, value)| !bounds.contains(**value))?;
-            let fault = Error::new(
-                ErrorKind::Range,
-                format!(
-                    "element {index} of {name} is {}, outside the planned range {bounds}",
-                    Figure(value)
-                ),
-            );
-            Some(if value.is_finite() { fault.note(CHECK_VALUES) } else { fault })
-        };
-        Error::all(self.inputs.iter().zip(arguments).filter_map(fault))
+        let checked = self.inputs.iter().zip(arguments).map(|(input, tensor)| input.check(tensor));
+        Error::all(checked.filter_map(Result::err))
     }
 
     /// The calls that hold a value outside its bounds. A wrong shape is an error of the whole request.

@@ -157,7 +157,7 @@ fn are_arguments(plan: &ClientPlan, run: &[Part]) -> bool {
         }
         (Part::Public(tensor), None) => {
             let input = &plan.inputs[feed.argument];
-            tensor.shape() == input.shape && tensor.iter().all(|&x| input.bounds.contains(x))
+            tensor.shape() == input.shape && input.check(tensor).is_ok()
         }
         _ => false,
     };

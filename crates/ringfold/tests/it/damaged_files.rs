@@ -166,7 +166,16 @@ fn a_client_file_cannot_weaken_its_client_unnoticed() -> Result<()> {
         (r#"{"mask": 1}"#, "unknown field"),
     ] {
         let checks: Value = serde_json::from_str(checks).unwrap();
-        assert_refused(read(&planned(|plan| plan["checks"] = checks.clone())), cause);
+        assert_refused(read(&planned(|plan| plan["checks"] = checks)), cause);
+    }
+    for (columns, cause) in [
+        (r#"{"axis": 1, "bounds": []}"#, "do not fit its shape"),
+        (r#"{"axis": 0, "bounds": [[0, 1]]}"#, "do not fit its shape"),
+        (r#"{"axis": 0, "bounds": [[0, 1], [0, 1], [0, 1], [1, 0]]}"#, "not within"),
+        (r#"{"axis": 0, "bounds": [[0, 1], [0, 1], [0, 1], [null, 2]]}"#, "not within"),
+    ] {
+        let columns: Value = serde_json::from_str(columns).unwrap();
+        assert_refused(read(&planned(|plan| plan["inputs"][0]["columns"] = columns)), cause);
     }
 
     let exposed = planned(|plan| plan["feeds"][0]["table"] = Value::Null);

@@ -87,9 +87,11 @@ pub fn resealed(bytes: &[u8]) -> Option<Vec<u8>> {
 fn call_for(plan: &ClientPlan) -> Option<Vec<Tensor>> {
     let input = |input: &ringfold::Input| {
         let is_small = input.shape.iter().product::<usize>() <= MOST_USED;
-        is_small.then(|| {
-            Tensor::from_elem(&input.shape[..], input.bounds.low.midpoint(input.bounds.high))
-        })
+        let middle = |at: ringfold::ndarray::IxDyn| {
+            let own = input.columns.as_ref().map_or(input.bounds, |own| own.bounds[at[own.axis]]);
+            own.low.midpoint(own.high)
+        };
+        is_small.then(|| Tensor::from_shape_fn(&input.shape[..], middle))
     };
     (plan.parameters().degree() <= MOST_USED).then(|| plan.inputs().iter().map(input).collect())?
 }
