@@ -1,7 +1,7 @@
 //! What the scheme refuses, with the figures and a way out.
 
 use crate::rns::Basis;
-use crate::{DeviceError, Domain, Identity, KeyKind, Parameters, Security};
+use crate::{DeviceError, Domain, Identity, KeyKind, Parameters, Security, Spoilage};
 
 /// The result of a fallible call of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -153,6 +153,10 @@ pub enum Error {
          modulus of depth {depth}; lower the values or the scale, or widen the modulus"
     )]
     ValueTooLarge { largest: f64, scale_bits: f64, modulus_bits: f64, depth: usize },
+
+    /// A decryption that would give wrong values.
+    #[error(transparent)]
+    Spoiled(#[from] Spoilage),
 
     /// An argument that is wrong in some other way.
     #[error("{0}")]

@@ -33,6 +33,7 @@ mod parameters;
 mod polynomial;
 pub mod rns;
 mod stored;
+mod tracking;
 mod values;
 
 pub use bootstrap::{
@@ -57,6 +58,7 @@ pub use ringfold_ring::primes::VECTOR_BITS;
 pub use ringfold_ring::sample::Seed;
 pub use ringfold_ring::{Domain, Error as DeviceError};
 pub use rns::Rounding;
+pub use tracking::Spoilage;
 pub use values::{Ciphertext, Plaintext};
 
 /// What the GPU back ends have beside their [`Backend`].

@@ -16,6 +16,7 @@ use num_complex::Complex64;
 use rayon::prelude::*;
 
 use crate::rns::{Basis, Polynomial, both};
+use crate::tracking::{Slots, step};
 use crate::{Ciphertext, Domain, Engine, Error, KeyKind, KeyPlan, KeySource, Result, SwitchingKey};
 
 /// This many giant steps share one reading of the baby steps, and their sums are in memory together.
@@ -109,6 +110,8 @@ pub struct LinearTransform {
     groups: BTreeMap<i64, Vec<(i64, Polynomial)>>,
     chains: Vec<Chain>,
     scale: f64,
+    /// Each step with its diagonal in the clear, for tracked ciphertexts.
+    clear: Option<Vec<(i64, Slots)>>,
 }
 
 impl LinearTransform {
@@ -122,9 +125,22 @@ impl LinearTransform {
         self.scale
     }
 
-    /// The memory that its diagonals take. One of period n takes 2n words a prime, or at least 256.
+    /// The memory that its encoded diagonals take. One of period n takes 2n words a prime, or at least 256.
     pub fn bytes(&self) -> u64 {
         self.terms().map(|(_, diagonal)| diagonal.bytes()).sum()
+    }
+
+    /// The same transform without its diagonals in the clear. Its results are not tracked.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn untracked(self) -> Self {
+        Self { clear: None, ..self }
+    }
+
+    /// The `result` of applying this to `a`, tracked if both are.
+    fn track(&self, result: Ciphertext, a: &Ciphertext) -> Ciphertext {
+        let Some(diagonals) = &self.clear else { return result };
+        result.following(step::LINEAR_TRANSFORM, a, |x| x.transformed(diagonals))
     }
 
     /// The same transform with `f` of each diagonal.
@@ -173,12 +189,14 @@ impl Engine {
             self.embed(period, depth, basis, scale)
         };
         let periods = diagonals.collect::<Result<Vec<_>>>()?;
+        let steps = plan.splits.iter().map(|&(giant, baby)| giant + baby);
+        let clear = Some(steps.zip(periods.iter().cloned().map(Slots::new)).collect());
         let encoded: Vec<_> = periods.into_par_iter().zip(&plan.splits).map(encode).collect();
         let mut groups: BTreeMap<i64, Vec<_>> = BTreeMap::new();
         for (&(giant, baby), encoded) in plan.splits.iter().zip(encoded) {
             groups.entry(giant).or_default().push((normalize(baby), encoded?));
         }
-        Ok(LinearTransform { groups, chains: plan.chains(), scale })
+        Ok(LinearTransform { groups, chains: plan.chains(), scale, clear })
     }
 
     /// Applies `transform` to `a`, which has two components and is in the NTT domain. The scales
@@ -189,12 +207,8 @@ impl Engine {
         transform: &LinearTransform,
         keys: &dyn KeySource,
     ) -> Result<Ciphertext> {
-        self.divide_out(
-            a,
-            &self.giant_steps(a, transform, keys)?,
-            a.scale() * transform.scale,
-            false,
-        )
+        let sum = self.giant_steps(a, transform, keys)?;
+        Ok(transform.track(self.divide_out(a, &sum, a.scale() * transform.scale, false)?, a))
     }
 
     /// [`linear_transform`](Self::linear_transform), then [`rescale`](Self::rescale), for the cost of
@@ -206,12 +220,8 @@ impl Engine {
         keys: &dyn KeySource,
     ) -> Result<Ciphertext> {
         a.parameters().check_depth(a.depth() + 1)?;
-        self.divide_out(
-            a,
-            &self.giant_steps(a, transform, keys)?,
-            a.scale() * transform.scale,
-            true,
-        )
+        let sum = self.giant_steps(a, transform, keys)?;
+        Ok(transform.track(self.divide_out(a, &sum, a.scale() * transform.scale, true)?, a))
     }
 
     /// The whole sum, over Q if nothing was rotated and otherwise over QP.

@@ -82,7 +82,9 @@ impl From<PyErr> for Fault {
 impl From<ckks::Error> for Fault {
     fn from(error: ckks::Error) -> Self {
         let kind = match error {
-            ckks::Error::NotFinite { .. } | ckks::Error::ValueTooLarge { .. } => ErrorKind::Range,
+            ckks::Error::NotFinite { .. }
+            | ckks::Error::ValueTooLarge { .. }
+            | ckks::Error::Spoiled(_) => ErrorKind::Range,
             _ if error.is_of_device() => ErrorKind::Device,
             ckks::Error::Device(_) => ErrorKind::Execution,
             _ => ErrorKind::Input,

@@ -118,6 +118,7 @@ impl Arguments {
         let depth = parameter.state.depth.unwrap_or(0);
         parameters.check_depth(depth)?;
         let scale = parameter.state.scale.unwrap_or(parameters.scale(depth));
-        Ok(engine.encrypt_public(&engine.host().encode(&pack(tensor), depth, scale)?, key)?)
+        Ok(engine
+            .encrypt_public_untracked(&engine.host().encode(&pack(tensor), depth, scale)?, key)?)
     }
 }

@@ -4,9 +4,9 @@ use ringfold_ir::{Error, ErrorKind};
 
 /// `error` with its message and figures; [`Error::cause`] gives it back.
 pub fn ckks_error(error: ringfold_ckks::Error) -> Error {
-    use ringfold_ckks::Error::{NotFinite, ValueTooLarge};
+    use ringfold_ckks::Error::{NotFinite, Spoiled, ValueTooLarge};
     let kind = match error {
-        NotFinite { .. } | ValueTooLarge { .. } => ErrorKind::Range,
+        NotFinite { .. } | ValueTooLarge { .. } | Spoiled(_) => ErrorKind::Range,
         _ if error.is_of_device() => ErrorKind::Device,
         _ => ErrorKind::Execution,
     };

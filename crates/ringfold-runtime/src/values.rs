@@ -77,7 +77,7 @@ impl CkksDatum for Datum {
     }
 
     fn from_plaintext(plaintext: Plaintext) -> Self {
-        Self::object(Held(plaintext))
+        Self::object(Held(plaintext.untracked()))
     }
 
     fn from_switching_key(key: Arc<SwitchingKey>) -> Self {
@@ -176,9 +176,9 @@ pub(crate) fn refuse_raw_decryption<'a>(
         .note("It gives the secret key away. Decode it, and use the numbers."))
 }
 
-/// `ciphertext`, standing for a tensor of `shape`.
+/// `ciphertext`, standing for a tensor of `shape`. A run is the server's side, so it gets no record of the values.
 pub(crate) fn encrypted(ciphertext: Ciphertext, shape: Shape) -> Datum {
-    Datum::object(Secret { form: Form::Whole(ciphertext), shape })
+    Datum::object(Secret { form: Form::Whole(ciphertext.untracked()), shape })
 }
 
 /// The shape that `datum` carries.

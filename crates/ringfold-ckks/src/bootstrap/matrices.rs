@@ -84,8 +84,9 @@ impl Engine {
         let held = self.matrices().lock().get(&stage).cloned();
         let encode = || -> Result<_> {
             let (home, scale) = (self.view(&plan.home_of(stage))?, plan.scale_of(stage));
-            let matrix =
-                home.encode_linear_transform(&stage.plan(), &stage.diagonals(), depth, scale)?;
+            let matrix = home
+                .encode_linear_transform(&stage.plan(), &stage.diagonals(), depth, scale)?
+                .untracked();
             if plan.options.is_cached {
                 self.matrices().lock().insert(stage, matrix.clone());
             }

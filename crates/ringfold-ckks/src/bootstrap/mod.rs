@@ -39,7 +39,8 @@ impl Engine {
     /// The values of `a` at the plan's depth, with the standard scale there.
     ///
     /// `a` has two components and any depth. Its slots must have the plan's period and lie within its
-    /// bound, neither of which can be checked.
+    /// bound. If `a` is [tracked](Ciphertext), decryption refuses what breaking either has spoiled; otherwise
+    /// nothing can check them.
     ///
     /// ```
     /// use ringfold_ckks::{BootstrapOptions, Bootstrapping, Engine, KeyPlan, ParameterSpec};
@@ -68,8 +69,9 @@ impl Engine {
         let raised = self.raise_modulus(&self.slots_to_coefficients(a, plan, keys)?, plan, keys)?;
         let (real, imaginary) = self.coefficients_to_slots(&raised, plan, keys)?;
         let real = self.reduce_modulo(&real, plan, keys)?;
-        let Some(imaginary) = imaginary else { return Ok(real) };
-        self.add(&real, &self.turn(&self.reduce_modulo(&imaginary, plan, keys)?, Complex64::I)?)
+        let Some(imaginary) = imaginary else { return real.bootstrapping(a, plan) };
+        let imaginary = self.turn(&self.reduce_modulo(&imaginary, plan, keys)?, Complex64::I)?;
+        self.add(&real, &imaginary)?.bootstrapping(a, plan)
     }
 
     /// An engine on this device for the plan's [circuit](BootstrapPlan::circuit_parameters).

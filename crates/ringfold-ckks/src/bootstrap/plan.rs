@@ -112,6 +112,14 @@ impl BootstrapPlan {
         self.options.depth
     }
 
+    pub(crate) fn bound(&self) -> f64 {
+        self.options.bound
+    }
+
+    pub(crate) fn is_real(&self) -> bool {
+        self.options.is_real
+    }
+
     /// The parameters of a raised ciphertext: the circuit's levels, on a base of all the primes that
     /// the result has.
     pub fn circuit_parameters(&self) -> &Parameters {

@@ -30,10 +30,11 @@ impl Embedding {
     }
 
     /// The 2n integer coefficients, in Y, of `scale` times the n `slots`. n is a power of two.
-    pub(crate) fn coefficients(&self, mut slots: Vec<Complex64>, scale: f64) -> Vec<f64> {
+    /// The slots are overwritten.
+    pub(crate) fn coefficients(&self, slots: &mut [Complex64], scale: f64) -> Vec<f64> {
         let count = slots.len();
         for half in halves(count).rev() {
-            self.stage(&mut slots, half, |low, high, twiddle| {
+            self.stage(slots, half, |low, high, twiddle| {
                 (low + high, (low - high) * twiddle.conj())
             });
         }
@@ -97,7 +98,7 @@ mod tests {
     fn slots_are_values_at_the_powers_of_five() {
         let (embedding, scale) = (Embedding::new(64), 2f64.powi(45));
         for count in [1, 2, 8, 64] {
-            let coefficients = embedding.coefficients(sample(count), scale);
+            let coefficients = embedding.coefficients(&mut sample(count), scale);
             let decoded = embedding.slots(&coefficients);
             let mut power = 1;
             for (expected, decoded) in sample(count).into_iter().zip(decoded) {

@@ -14,6 +14,7 @@ use num_complex::Complex64;
 pub(crate) use self::embedding::{Embedding, GALOIS_GENERATOR};
 pub(crate) use self::roots::root_of_unity;
 use crate::rns::{Basis, Polynomial};
+use crate::tracking::Slots;
 use crate::{Engine, Error, Plaintext, Result};
 
 /// Overwrites decrypted `slots`, which together with their ciphertext give the secret key away.
@@ -26,7 +27,7 @@ impl Engine {
     /// Encodes real values for `depth` at `scale`. A length that is a power of two repeats over the
     /// slots; any other is padded with zeros.
     pub fn encode(&self, values: &[f64], depth: usize, scale: f64) -> Result<Plaintext> {
-        Plaintext::from_polynomial(self.encode_polynomial(values, depth, Basis::Q, scale)?, scale)
+        self.encode_period(self.one_period(values)?, depth, scale)
     }
 
     /// As [`encode`](Self::encode), for complex values.
@@ -36,7 +37,7 @@ impl Engine {
         depth: usize,
         scale: f64,
     ) -> Result<Plaintext> {
-        Plaintext::from_polynomial(self.encode_polynomial(values, depth, Basis::Q, scale)?, scale)
+        self.encode_period(self.one_period(values)?, depth, scale)
     }
 
     /// As [`encode`](Self::encode), for real or complex values, as a polynomial over either basis.
@@ -59,8 +60,41 @@ impl Engine {
         Ok(real)
     }
 
-    /// Every slot.
+    /// Every slot. The [decryption](Self::decrypt) of a tracked ciphertext is refused if one is wrong.
     pub fn decode_complex(&self, plaintext: &Plaintext) -> Result<Vec<Complex64>> {
+        self.decode_leading(plaintext, self.parameters().slots())
+    }
+
+    /// The first `count` slots. Only they need be right, so padding may hold anything that does not wrap.
+    pub fn decode_leading(&self, plaintext: &Plaintext, count: usize) -> Result<Vec<Complex64>> {
+        if count > self.parameters().slots() {
+            return Err(Error::TooManyValues { count, slots: self.parameters().slots() });
+        }
+        let mut slots = self.unembed(plaintext)?;
+        wipe(&mut slots[count..]);
+        slots.truncate(count);
+        self.check_decoded(plaintext, &slots).inspect_err(|_| wipe(&mut slots))?;
+        Ok(slots)
+    }
+
+    /// The values of `plaintext`, for a record. One that does not have them, as after loading, is decoded once.
+    pub(crate) fn slots_of<'a>(&self, plaintext: &'a Plaintext) -> Result<&'a Slots> {
+        if let Some(slots) = plaintext.slots().get() {
+            return Ok(slots);
+        }
+        let decoded = Slots::new(self.decode_complex(plaintext)?);
+        Ok(plaintext.slots().get_or_init(|| decoded))
+    }
+
+    fn encode_period(&self, period: Vec<Complex64>, depth: usize, scale: f64) -> Result<Plaintext> {
+        let slots = Slots::new(period.clone());
+        let polynomial = self.embed(period, depth, Basis::Q, scale)?;
+        let plaintext = Plaintext::from_polynomial(polynomial, scale)?;
+        plaintext.slots().get_or_init(|| slots);
+        Ok(plaintext)
+    }
+
+    fn unembed(&self, plaintext: &Plaintext) -> Result<Vec<Complex64>> {
         let coefficients = self.rns().coefficients(plaintext.polynomial(), plaintext.scale())?;
         if !self.parameters().has_real_slots() {
             return Ok(self.embedding().slots(&coefficients));
@@ -96,14 +130,14 @@ impl Engine {
     /// The polynomial whose slots repeat `period`, times `scale`, in the NTT domain.
     pub(crate) fn embed(
         &self,
-        period: Vec<Complex64>,
+        mut period: Vec<Complex64>,
         depth: usize,
         basis: Basis,
         scale: f64,
     ) -> Result<Polynomial> {
         let parameters = self.parameters();
         parameters.check_scale(scale, depth)?;
-        let largest = largest_magnitude(period.iter().flat_map(|value| [value.re, value.im]));
+        let largest = largest_part(period.iter().copied());
         let (count, is_real) = (period.len(), parameters.has_real_slots());
         if let Some(index) = is_real.then(|| period.iter().position(|x| x.im != 0.0)).flatten() {
             return Err(Error::InvalidArgument(format!(
@@ -112,14 +146,21 @@ impl Engine {
                 period[index]
             )));
         }
-        let mut dense = self.embedding().coefficients(period, scale);
+        let mut dense = self.embedding().coefficients(&mut period, scale);
         dense.truncate(if is_real { count } else { 2 * count });
         parameters.check_fits(largest_magnitude(dense.iter().copied()), largest, scale, depth)?;
         self.rns().lift_periodic(&dense, depth, basis)
     }
 }
 
+/// The largest magnitude of a real or an imaginary part, or infinity if one is NaN.
+pub(crate) fn largest_part(values: impl IntoIterator<Item = Complex64>) -> f64 {
+    let bits = |part: f64| part.abs().to_bits();
+    let largest = values.into_iter().fold(0, |most, z| bits(z.re).max(bits(z.im)).max(most));
+    f64::from_bits(largest.min(f64::INFINITY.to_bits()))
+}
+
 /// The largest magnitude, or NaN if there is one: magnitudes order as their bits do, with NaN last.
-fn largest_magnitude(values: impl Iterator<Item = f64>) -> f64 {
+pub(crate) fn largest_magnitude(values: impl Iterator<Item = f64>) -> f64 {
     f64::from_bits(values.map(|value| value.abs().to_bits()).max().unwrap_or(0))
 }

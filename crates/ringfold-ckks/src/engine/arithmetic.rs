@@ -3,29 +3,36 @@
 //! Addends share depth, scale and domain. Factors share a depth and are in the NTT domain, and
 //! their scales multiply. Nothing here rescales.
 
+use num_complex::Complex64;
+
 use crate::rns::Polynomial;
+use crate::tracking::step;
 use crate::{Ciphertext, Domain, Engine, Error, Plaintext, Result};
 
 impl Engine {
     /// `a + b`. Either may have two or three components.
     pub fn add(&self, a: &Ciphertext, b: &Ciphertext) -> Result<Ciphertext> {
-        combine("add", a, b, |x, y| self.rns().add(x, y), |y| Ok(y.clone()))
+        let sum = combine("add", a, b, |x, y| self.rns().add(x, y), |y| Ok(y.clone()))?;
+        Ok(sum.joining(step::SUM, a, b, |x, y| x.zip(y, |x, y| x + y)))
     }
 
     /// `a - b`. Either may have two or three components.
     pub fn subtract(&self, a: &Ciphertext, b: &Ciphertext) -> Result<Ciphertext> {
-        combine("subtract", a, b, |x, y| self.rns().subtract(x, y), |y| self.rns().negate(y))
+        let rns = self.rns();
+        let sum = combine("subtract", a, b, |x, y| rns.subtract(x, y), |y| rns.negate(y))?;
+        Ok(sum.joining(step::SUM, a, b, |x, y| x.zip(y, |x, y| x - y)))
     }
 
     /// `-a`.
     pub fn negate(&self, a: &Ciphertext) -> Result<Ciphertext> {
-        a.map(a.scale(), |x| self.rns().negate(x))
+        Ok(a.map(a.scale(), |x| self.rns().negate(x))?.rearranging(a, |x| x.map(|z| -z)))
     }
 
     /// `a + value` in every slot.
     pub fn add_scalar(&self, a: &Ciphertext, value: f64) -> Result<Ciphertext> {
         let constant = scaled(a, value, a.scale())?;
-        with_first(a, self.rns().add_rounded(&a.components()[0], constant)?)
+        let sum = with_first(a, self.rns().add_rounded(&a.components()[0], constant)?)?;
+        Ok(sum.following(step::SUM, a, |x| x.map(|z| z + value)))
     }
 
     /// `a · value`, with the value rounded at `scalar_scale`, by which the scale grows.
@@ -38,12 +45,15 @@ impl Engine {
     ) -> Result<Ciphertext> {
         a.parameters().check_scale(scalar_scale, a.depth())?;
         let factor = scaled(a, value, scalar_scale)?;
-        a.map(a.scale() * scalar_scale, |x| self.rns().multiply_rounded(x, factor))
+        let product =
+            a.map(a.scale() * scalar_scale, |x| self.rns().multiply_rounded(x, factor))?;
+        Ok(product.following(step::PRODUCT, a, |x| x.map(|z| z * value)))
     }
 
     /// `a · value`, exactly and at the same scale.
     pub fn multiply_integer(&self, a: &Ciphertext, value: i64) -> Result<Ciphertext> {
-        a.map(a.scale(), |x| self.rns().multiply_integer(x, value))
+        let product = a.map(a.scale(), |x| self.rns().multiply_integer(x, value))?;
+        Ok(product.following(step::PRODUCT, a, |x| x.map(|z| z * value as f64)))
     }
 
     /// `a + plaintext`, in the domain of `a`.
@@ -52,7 +62,8 @@ impl Engine {
         first.check_same_depth("add_plaintext", plaintext.polynomial())?;
         a.check_same_scale("add_plaintext", plaintext.scale())?;
         let addend = self.rns().to_domain(plaintext.polynomial(), a.domain())?;
-        with_first(a, self.rns().add(first, &addend)?)
+        let sum = with_first(a, self.rns().add(first, &addend)?)?;
+        self.with_plaintext(sum, step::SUM, a, plaintext, |x, y| x + y)
     }
 
     /// `a · plaintext`, slot by slot.
@@ -61,7 +72,8 @@ impl Engine {
         first.check_same_depth("multiply_plaintext", plaintext.polynomial())?;
         first.check_domain("multiply_plaintext", Domain::Ntt)?;
         let factor = self.rns().to_domain(plaintext.polynomial(), Domain::Ntt)?;
-        a.map(a.scale() * plaintext.scale(), |x| self.rns().multiply(x, &factor))
+        let product = a.map(a.scale() * plaintext.scale(), |x| self.rns().multiply(x, &factor))?;
+        self.with_plaintext(product, step::PRODUCT, a, plaintext, |x, y| x * y)
     }
 
     /// `a · b`, slot by slot: two components each make three.
@@ -69,7 +81,9 @@ impl Engine {
         a.check_same_owner(b)?;
         let (left, right) =
             (a.components_for::<2>("multiply")?, b.components_for::<2>("multiply")?);
-        a.with(self.rns().tensor(left.each_ref(), right.each_ref())?, a.scale() * b.scale())
+        let tensor = self.rns().tensor(left.each_ref(), right.each_ref())?;
+        let product = a.with(tensor, a.scale() * b.scale())?;
+        Ok(product.joining(step::PRODUCT, a, b, |x, y| x.zip(y, |x, y| x * y)))
     }
 
     /// `a · a`, which reads half the memory of a general product.
@@ -79,12 +93,28 @@ impl Engine {
 
     /// `a` in the NTT domain, where products are taken and where fresh ciphertexts are.
     pub fn to_ntt(&self, a: &Ciphertext) -> Result<Ciphertext> {
-        a.map(a.scale(), |x| self.rns().to_domain(x, Domain::Ntt))
+        Ok(a.map(a.scale(), |x| self.rns().to_domain(x, Domain::Ntt))?.keeping(a))
     }
 
     /// `a` in the coefficient domain.
     pub fn from_ntt(&self, a: &Ciphertext) -> Result<Ciphertext> {
-        a.map(a.scale(), |x| self.rns().to_domain(x, Domain::Coefficient))
+        Ok(a.map(a.scale(), |x| self.rns().to_domain(x, Domain::Coefficient))?.keeping(a))
+    }
+
+    /// The `result` of a `step` that is `f` of each slot of `a` and of `plaintext`, tracked if `a` is.
+    fn with_plaintext(
+        &self,
+        result: Ciphertext,
+        step: &'static str,
+        a: &Ciphertext,
+        plaintext: &Plaintext,
+        f: impl Fn(Complex64, Complex64) -> Complex64,
+    ) -> Result<Ciphertext> {
+        if a.record().is_none() {
+            return Ok(result);
+        }
+        let slots = self.slots_of(plaintext)?;
+        Ok(result.following(step, a, |x| x.zip(slots, &f)))
     }
 }
 

@@ -3,6 +3,7 @@
 //! A ciphertext reaches the standard scale of a later depth by dropping primes, multiplying by 1
 //! encoded at just the right scale, and rescaling. No scale is ever taken to be near enough.
 
+use crate::tracking::{Slots, step};
 use crate::{Ciphertext, Engine, Error, KeySource, Result, scales_match};
 
 /// Integers up to here are exact in an `f64`.
@@ -58,9 +59,10 @@ impl Automatic<'_> {
         if scales_match(a.scale(), standard) {
             return engine.mod_switch(&a, depth);
         }
-        let before = engine.mod_switch(&a, depth - 1)?;
+        let before = engine.mod_switch(&a, depth - 1)?.untracked();
         let factor_scale = standard * parameters.rescale_divisor(depth - 1) / a.scale();
-        engine.rescale(&engine.multiply_scalar(&before, 1.0, factor_scale)?)
+        let moved = engine.rescale(&engine.multiply_scalar(&before, 1.0, factor_scale)?)?;
+        Ok(moved.following(step::DROP, &a, Slots::clone))
     }
 
     /// `a` and `b` with the same depth, scale, domain and components, at the earliest such depth.

@@ -149,7 +149,7 @@ impl Engine {
 
     /// `a` on this engine's device.
     pub fn transfer(&self, a: &Ciphertext) -> Result<Ciphertext> {
-        let moved = a.map(a.scale(), |x| self.rns().transfer(x))?;
+        let moved = a.map(a.scale(), |x| self.rns().transfer(x))?.keeping(a);
         Ok(a.seed().into_iter().fold(moved, |moved, &seed| moved.seeded(seed)))
     }
 

@@ -6,18 +6,31 @@ use crate::rns::{Basis, Polynomial};
 use crate::{Ciphertext, Domain, Engine, Identity, Plaintext, PublicKey, Result, SecretKey};
 
 impl Engine {
-    /// Encrypts with the secret key, at the plaintext's depth and scale.
+    /// Encrypts with the secret key, at the plaintext's depth and scale. The result is [tracked](Ciphertext).
     pub fn encrypt(&self, plaintext: &Plaintext, secret: &SecretKey) -> Result<Ciphertext> {
         let message = self.host().rns().to_domain(plaintext.polynomial(), Domain::Ntt)?;
         let seed = sample::seed()?;
         let mask = self.host().rns().uniform(&seed, 0, message.depth(), Basis::Q)?;
         let body = self.host().rns().masked(Some(&message), &mask, secret.polynomial(self)?)?;
         Ok(Ciphertext::from_components(vec![body, mask], plaintext.scale(), secret.id())?
-            .seeded(seed))
+            .seeded(seed)
+            .recording(self.slots_of(plaintext)?.clone()))
     }
 
-    /// Encrypts with a public key, at the plaintext's depth and scale.
+    /// Encrypts with a public key, at the plaintext's depth and scale. The result is [tracked](Ciphertext).
     pub fn encrypt_public(&self, plaintext: &Plaintext, key: &PublicKey) -> Result<Ciphertext> {
+        Ok(self
+            .encrypt_public_untracked(plaintext, key)?
+            .recording(self.slots_of(plaintext)?.clone()))
+    }
+
+    /// As [`encrypt_public`](Self::encrypt_public), with no record, for which a loaded plaintext would be decoded.
+    #[doc(hidden)]
+    pub fn encrypt_public_untracked(
+        &self,
+        plaintext: &Plaintext,
+        key: &PublicKey,
+    ) -> Result<Ciphertext> {
         self.parameters().check_same(key.parameters())?;
         let message = self.host().rns().to_domain(plaintext.polynomial(), Domain::Ntt)?;
         let components = self.host().rns().masked_publicly(&message, key.pair())?;
@@ -27,12 +40,16 @@ impl Engine {
     /// Decrypts two or three components, in either domain.
     ///
     /// The result holds the noise, and so reveals the secret key to whoever has the ciphertext too.
+    ///
+    /// A [tracked](Ciphertext) ciphertext gives its right values or [`Error::Spoiled`](crate::Error::Spoiled): here if
+    /// they have wrapped round the modulus, and when they are decoded if they were lost in another way.
     pub fn decrypt(&self, ciphertext: &Ciphertext, secret: &SecretKey) -> Result<Plaintext> {
         self.parameters().check_same(ciphertext.parameters())?;
         let polynomial = secret.polynomial(self)?;
         secret.id().check_secret("ciphertext", ciphertext.secret_id())?;
+        self.check_unwrapped(ciphertext)?;
         let message = self.host().rns().unmasked(ciphertext.components(), polynomial)?;
-        Plaintext::from_polynomial(message, ciphertext.scale())
+        Ok(Plaintext::from_polynomial(message, ciphertext.scale())?.decrypting(ciphertext))
     }
 
     /// [Encodes](Self::encode) at depth 0 and the standard scale, and encrypts with the secret key.

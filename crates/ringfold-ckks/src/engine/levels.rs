@@ -1,6 +1,7 @@
 //! Changes of depth and of scale.
 
 use crate::rns::Polynomial;
+use crate::tracking::{Slots, step};
 use crate::{Ciphertext, Engine, Result, Rounding};
 
 impl Engine {
@@ -12,20 +13,22 @@ impl Engine {
 
     /// As [`rescale`](Self::rescale), with a choice of rounding.
     pub fn rescale_with(&self, a: &Ciphertext, rounding: Rounding) -> Result<Ciphertext> {
-        a.map(a.parameters().rescaled(a.scale(), a.depth()), |x| self.rns().rescale(x, rounding))
+        let scale = a.parameters().rescaled(a.scale(), a.depth());
+        Ok(a.map(scale, |x| self.rns().rescale(x, rounding))?.keeping(a))
     }
 
     /// Drops primes until `a` is at `depth`. Scale and noise stay. Nothing is copied: the result
     /// shares the memory of `a`, dropped limbs included.
     pub fn mod_switch(&self, a: &Ciphertext, depth: usize) -> Result<Ciphertext> {
         self.parameters().check_same(a.parameters())?;
-        a.map(a.scale(), |x| x.restrict(depth))
+        Ok(a.map(a.scale(), |x| x.restrict(depth))?.following(step::DROP, a, Slots::clone))
     }
 
     /// The same polynomials read at another `scale`, which multiplies the values by old over new.
     pub fn reinterpret_scale(&self, a: &Ciphertext, scale: f64) -> Result<Ciphertext> {
         self.parameters().check_same(a.parameters())?;
-        a.with(a.components(), scale)
+        let factor = a.scale() / scale;
+        Ok(a.with(a.components(), scale)?.following(step::NEW_SCALE, a, |x| x.map(|z| z * factor)))
     }
 
     /// Finishes an operation on `a` whose result, at `scale`, is `pair` over Q or QP: one division

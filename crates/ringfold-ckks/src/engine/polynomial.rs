@@ -12,14 +12,16 @@ use crate::{Arithmetic, Chebyshev, Ciphertext, Error, Result};
 
 impl Automatic<'_> {
     /// `series` at every slot of `a`, which should lie in [-1, 1], in [`Chebyshev::least_depth`] levels.
+    ///
+    /// Outside that interval noise grows as the T_k do. Decryption refuses a [tracked](Ciphertext) slot that it has spoiled.
     pub fn polynomial(&self, a: &Ciphertext, series: &Chebyshev) -> Result<Ciphertext> {
         let a = self.settle(a)?;
         let depth = standard_depth(&a);
         self.engine.parameters().check_depth(depth + series.cost().depth)?;
-        let values = RefCell::new(BTreeMap::from([(depth, self.to_depth(&a, depth)?)]));
+        let values = RefCell::new(BTreeMap::from([(depth, self.to_depth(&a, depth)?.untracked())]));
         let x = Rc::new(Sum { terms: Vec::new(), constant: 0.0, depth, values });
         let result = series.evaluate(&mut Deferred, &x)?;
-        self.value_at(&result, result.depth)
+        Ok(self.value_at(&result, result.depth)?.evaluating(&a, series))
     }
 
     /// The value of `sum` at `depth`, with the standard scale.

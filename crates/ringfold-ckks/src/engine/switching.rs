@@ -12,13 +12,13 @@ const ROTATIONS_AT_ONCE: usize = 4;
 impl Engine {
     /// Turns three components into two.
     pub fn relinearize(&self, a: &Ciphertext, keys: &dyn KeySource) -> Result<Ciphertext> {
-        self.divide_out(a, &self.relinearized_over_qp(a, keys)?, a.scale(), false)
+        Ok(self.divide_out(a, &self.relinearized_over_qp(a, keys)?, a.scale(), false)?.keeping(a))
     }
 
     /// [`relinearize`](Self::relinearize), then [`rescale`](Self::rescale), for the cost of the first.
     pub fn relinearize_rescale(&self, a: &Ciphertext, keys: &dyn KeySource) -> Result<Ciphertext> {
         a.parameters().check_depth(a.depth() + 1)?;
-        self.divide_out(a, &self.relinearized_over_qp(a, keys)?, a.scale(), true)
+        Ok(self.divide_out(a, &self.relinearized_over_qp(a, keys)?, a.scale(), true)?.keeping(a))
     }
 
     /// [`multiply`](Self::multiply), then [`relinearize_rescale`](Self::relinearize_rescale).
@@ -38,7 +38,9 @@ impl Engine {
         if self.parameters().normalize_step(step) == 0 {
             return self.mod_switch(a, a.depth());
         }
-        self.switch("rotate", a, KeyKind::Rotation(step), keys)
+        Ok(self
+            .switch("rotate", a, KeyKind::Rotation(step), keys)?
+            .rearranging(a, |x| x.rolled(step)))
     }
 
     /// [`rotate`](Self::rotate) by each of `steps`, with the same results, raising the digits once.
@@ -64,7 +66,9 @@ impl Engine {
             let mut products = products.into_iter().zip(&keys);
             for &step in steps {
                 rotated.push(match moves(step).then(|| products.next()).flatten() {
-                    Some((product, key)) => self.finish_switch(a, &product, key)?,
+                    Some((product, key)) => {
+                        self.finish_switch(a, &product, key)?.rearranging(a, |x| x.rolled(step))
+                    }
                     None => a.clone(),
                 });
             }
@@ -74,12 +78,14 @@ impl Engine {
 
     /// Conjugates every slot.
     pub fn conjugate(&self, a: &Ciphertext, keys: &dyn KeySource) -> Result<Ciphertext> {
-        self.switch("conjugate", a, KeyKind::Conjugation, keys)
+        Ok(self
+            .switch("conjugate", a, KeyKind::Conjugation, keys)?
+            .rearranging(a, |x| x.map(|z| z.conj())))
     }
 
     /// Moves `a` to the secret key that a [switch key](Self::generate_switch_key) leads to.
     pub fn switch_key(&self, a: &Ciphertext, keys: &dyn KeySource) -> Result<Ciphertext> {
-        self.switch("switch_key", a, KeyKind::Switch, keys)
+        Ok(self.switch("switch_key", a, KeyKind::Switch, keys)?.keeping(a))
     }
 
     fn relinearized_over_qp(

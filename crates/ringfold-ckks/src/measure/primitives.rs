@@ -39,7 +39,8 @@ pub fn set(name: &str) -> Result<ParameterSpec> {
 }
 
 /// Times each primitive for `budget`, on values that are uniform in [-1, 1] and encrypted with a
-/// public key. A result that is off by more than 2^-10 is an error.
+/// public key. Operands are [untracked](Ciphertext::untracked), as a server's are. A result that is off by more
+/// than 2^-10 is an error.
 ///
 /// On a GPU, the primitives that run on the host are left out.
 pub fn primitives(
@@ -63,8 +64,8 @@ fn time_primitives(engine: &Engine, budget: Duration) -> Result<Vec<PrimitiveTim
     let (y, device) = (x.split_off(slots), Some(&**engine.rns().device()));
     let encrypt = |values| engine.encrypt_public(&engine.encode(values, 0, scale)?, &public);
     let (a, b, plaintext) = (
-        engine.transfer(&encrypt(&x)?)?,
-        engine.transfer(&encrypt(&y)?)?,
+        engine.transfer(&encrypt(&x)?.untracked())?,
+        engine.transfer(&encrypt(&y)?.untracked())?,
         engine.encode(&y, 0, scale)?,
     );
     let product: Vec<_> = x.iter().zip(&y).map(|(x, y)| x * y).collect();

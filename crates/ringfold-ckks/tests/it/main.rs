@@ -15,3 +15,4 @@ mod real_slots;
 mod refusals;
 mod security;
 mod stages;
+mod tracking;

@@ -177,7 +177,7 @@ fn two_encryptions_of_one_message_differ_everywhere() {
 fn a_wrong_key_past_the_identity_check_recovers_nothing() {
     let f = fixture();
     let x = f.vector(1);
-    let a = f.encrypt(&x, 7);
+    let a = f.encrypt(&x, 7).untracked();
     let mut nearly = f.secret.expose_coefficients().to_vec();
     nearly[0] = i8::from(nearly[0] == 0);
     let unrelated = f.engine.generate_secret_key().unwrap().expose_coefficients().to_vec();
@@ -198,6 +198,7 @@ fn a_wrong_key_past_the_identity_check_recovers_nothing() {
 fn garbage_decodes_to_finite_numbers_under_any_modulus() {
     let f = Fixture::new(ParameterSpec::from_levels(8, 40, 45).build_insecure());
     let wrong = f.engine.restore_secret_key(f.secret.id(), &[0; 256]).unwrap();
-    let garbage = f.engine.decrypt_values(&f.encrypt(&f.vector(1), 0), &wrong).unwrap();
+    let a = f.encrypt(&f.vector(1), 0).untracked();
+    let garbage = f.engine.decrypt_values(&a, &wrong).unwrap();
     assert!(garbage.iter().all(|value| value.is_finite() && value.abs() > 1e100));
 }

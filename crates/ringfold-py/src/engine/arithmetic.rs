@@ -82,6 +82,15 @@ impl Packed {
     pub fn holding(&self, ciphertext: ckks::Ciphertext) -> Self {
         Self { ciphertext, form: self.form.clone() }
     }
+
+    /// The number of slots that hold its elements.
+    pub fn count(&self) -> usize {
+        self.form.count().unwrap_or(self.ciphertext.parameters().slots())
+    }
+
+    pub fn untracked(&self) -> Self {
+        self.holding(self.ciphertext.clone().untracked())
+    }
 }
 
 /// Public numbers.
@@ -152,9 +161,10 @@ pub enum Operand {
 }
 
 impl Operand {
-    pub fn read(object: &Bound<'_, PyAny>) -> Outcome<Self> {
+    /// `object` as an operand for `keyring`.
+    pub fn read(object: &Bound<'_, PyAny>, keyring: &Keyring) -> Outcome<Self> {
         Ok(if let Ok(secret) = object.cast::<Ciphertext>() {
-            Self::Secret(secret.get().packed.clone())
+            Self::Secret(secret.get().packed_for(keyring))
         } else if let Ok(encoded) = object.cast::<Plaintext>() {
             Self::Encoded(encoded.get().plaintext.clone(), encoded.get().form.clone())
         } else {
@@ -263,7 +273,7 @@ impl Keyring {
     /// `numpy.roll` of the flattened tensor. Where it has padding, two masks pick from two rotations.
     pub(super) fn roll(&self, a: &Packed, step: i64) -> Outcome<Packed> {
         let rotate = |a: &ckks::Ciphertext, step| self.engine.rotate(a, step, self);
-        let count = a.form.count().unwrap_or(a.ciphertext.parameters().slots());
+        let count = a.count();
         let shift = step.rem_euclid(count as i64);
         if shift == 0 || a.form.padded_count().is_none() {
             let step = if shift == 0 { 0 } else { step };

@@ -39,8 +39,20 @@ impl Ciphertext {
         self.packed.form.shape.as_deref().into_iter().fold(datum, Datum::with_shape)
     }
 
-    fn stored(&self) -> Shaped<ckks::Ciphertext> {
-        self.packed.form.around(self.packed.ciphertext.clone())
+    /// This as an operand for `keyring`. The record of its values goes only to one that encrypted them or can decrypt them.
+    pub(super) fn packed_for(&self, keyring: &Keyring) -> Packed {
+        let is_trusted = std::ptr::eq(keyring, &*self.keyring)
+            || keyring.secret_of(&self.packed.ciphertext).is_some();
+        if is_trusted { self.packed.clone() } else { self.packed.untracked() }
+    }
+
+    /// What a file holds. That has no record, so values that are known to be lost are refused now.
+    fn stored(&self) -> Outcome<Shaped<ckks::Ciphertext>> {
+        let Packed { ciphertext, form } = &self.packed;
+        if let Some(secret) = self.keyring.secret_of(ciphertext) {
+            self.keyring.engine.check_record(ciphertext, secret, self.packed.count())?;
+        }
+        Ok(form.around(ciphertext.clone().untracked()))
     }
 
     fn restored(stored: Shaped<ckks::Ciphertext>, engine: Option<&Engine>) -> Outcome<Self> {
@@ -56,7 +68,7 @@ impl Ciphertext {
     }
 
     fn binary(&self, other: &Bound<'_, PyAny>, operation: Binary) -> Outcome<Self> {
-        let operand = Operand::read(other)?;
+        let operand = Operand::read(other, &self.keyring)?;
         self.keyring.evaluate(other.py(), |keyring| {
             operation(keyring, &self.packed, &operand, Manner::Automatic)
         })
@@ -112,6 +124,11 @@ impl Ciphertext {
     #[getter]
     fn engine(&self) -> Engine {
         Engine(Arc::new(self.keyring.without_secret()))
+    }
+
+    /// The same ciphertext with no record of its values, as if saved and loaded. `decrypt` then checks nothing.
+    fn untracked(&self) -> Self {
+        Self { packed: self.packed.untracked(), keyring: self.keyring.clone() }
     }
 
     /// As `Engine.rotate`.
@@ -192,7 +209,7 @@ impl Ciphertext {
 
     /// Writes the file, atomically.
     fn save(&self, path: &Bound<'_, PyAny>) -> Outcome<()> {
-        files::save(&self.stored(), path)
+        files::save(&self.stored()?, path)
     }
 
     /// Reads what `save` wrote. Its operators use the keys of `engine`; without one they have none.
@@ -204,7 +221,7 @@ impl Ciphertext {
 
     /// The bytes of the file.
     fn to_bytes<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyBytes>> {
-        files::to_bytes(py, &self.stored())
+        files::to_bytes(py, &self.stored()?)
     }
 
     /// Reads what `to_bytes` gave.

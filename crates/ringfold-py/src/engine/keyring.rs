@@ -69,6 +69,11 @@ impl Keyring {
         self.secret.is_some()
     }
 
+    /// The secret key, if it is the one that decrypts `ciphertext`.
+    pub(super) fn secret_of(&self, ciphertext: &ckks::Ciphertext) -> Option<&ckks::SecretKey> {
+        self.secret.as_deref().filter(|secret| secret.id() == ciphertext.secret_id())
+    }
+
     pub fn held_keys(&self) -> ckks::EvaluationKeys {
         lock(&self.keys).clone()
     }

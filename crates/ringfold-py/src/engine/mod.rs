@@ -44,9 +44,8 @@ impl Engine {
         a: &Ciphertext,
         step: impl FnOnce(&ckks::Engine, &ckks::Ciphertext) -> ckks::Result<ckks::Ciphertext> + Send,
     ) -> Outcome<Ciphertext> {
-        self.0.evaluate(py, |keyring| {
-            Ok(a.packed.holding(step(&keyring.engine, &a.packed.ciphertext)?))
-        })
+        let a = a.packed_for(&self.0);
+        self.0.evaluate(py, |keyring| Ok(a.holding(step(&keyring.engine, &a.ciphertext)?)))
     }
 
     /// The depth at which `levels` are left.
@@ -266,6 +265,9 @@ impl Engine {
     }
 
     /// The values of `a`, in the shape that was encrypted. They are complex if any that went in were, or on request.
+    ///
+    /// Raises `RangeError` if values that an engine encrypted in this process have wrapped round the modulus, were too
+    /// large for a bootstrap, or are lost in noise. A ciphertext that was loaded, or that a server computed, is not checked.
     #[pyo3(signature = (a, *, complex = None))]
     fn decrypt<'py>(
         &self,
@@ -274,27 +276,28 @@ impl Engine {
         complex: Option<bool>,
     ) -> Outcome<Bound<'py, PyAny>> {
         let Packed { ciphertext, form } = &a.packed;
-        let slots =
-            compute(py, || Ok(self.0.engine.decode_complex(&self.0.decrypt(ciphertext)?)?))?;
+        let slots = compute(py, || {
+            Ok(self.0.engine.decode_leading(&self.0.decrypt(ciphertext)?, a.packed.count())?)
+        })?;
         Ok(Form { complex: complex.unwrap_or(form.complex), ..form.clone() }.unpack(py, &slots)?)
     }
 
     /// `a + b`. A ciphertext or a plaintext `b` must have the levels and the scale of `a`.
     fn add(&self, a: &Ciphertext, b: &Bound<'_, PyAny>) -> Outcome<Ciphertext> {
-        let operand = Operand::read(b)?;
-        self.0.evaluate(b.py(), |keyring| keyring.add(&a.packed, &operand, Manner::Step))
+        let (a, operand) = (a.packed_for(&self.0), Operand::read(b, &self.0)?);
+        self.0.evaluate(b.py(), |keyring| keyring.add(&a, &operand, Manner::Step))
     }
 
     /// `a - b`, as for `add`.
     fn subtract(&self, a: &Ciphertext, b: &Bound<'_, PyAny>) -> Outcome<Ciphertext> {
-        let operand = Operand::read(b)?;
-        self.0.evaluate(b.py(), |keyring| keyring.subtract(&a.packed, &operand, Manner::Step))
+        let (a, operand) = (a.packed_for(&self.0), Operand::read(b, &self.0)?);
+        self.0.evaluate(b.py(), |keyring| keyring.subtract(&a, &operand, Manner::Step))
     }
 
     /// `a * b`, neither relinearized nor rescaled: the scales multiply, and two ciphertexts make three components.
     fn multiply(&self, a: &Ciphertext, b: &Bound<'_, PyAny>) -> Outcome<Ciphertext> {
-        let operand = Operand::read(b)?;
-        self.0.evaluate(b.py(), |keyring| keyring.multiply(&a.packed, &operand, Manner::Step))
+        let (a, operand) = (a.packed_for(&self.0), Operand::read(b, &self.0)?);
+        self.0.evaluate(b.py(), |keyring| keyring.multiply(&a, &operand, Manner::Step))
     }
 
     /// `-a`.
@@ -326,7 +329,7 @@ impl Engine {
 
     /// `numpy.roll(x, step)` of the values in `a`. Unless their number is a power of two, that costs a level.
     fn rotate(&self, py: Python<'_>, a: &Ciphertext, step: i64) -> Outcome<Ciphertext> {
-        self.0.evaluate(py, |keyring| keyring.roll(&a.packed, step))
+        self.0.evaluate(py, |keyring| keyring.roll(&a.packed_for(keyring), step))
     }
 
     /// The complex conjugate of every value.
@@ -336,8 +339,9 @@ impl Engine {
 
     /// The values of `a` with all `levels` again, or with as many as are asked for, which is cheaper.
     ///
-    /// No value may exceed `bound`, which cannot be checked: the error grows with the cube of any excess. Imaginary
-    /// parts are kept if any values that went in were complex, or on request; otherwise they are cleared.
+    /// No value should exceed `bound`: the error grows with the cube of any excess, and past twice the bound `decrypt`
+    /// refuses the result, if it is tracked. Imaginary parts are kept if any values that went in were complex, or on
+    /// request; otherwise they are cleared.
     #[pyo3(signature = (a, *, levels = None, bound = 1.0, complex = None))]
     fn bootstrap(
         &self,

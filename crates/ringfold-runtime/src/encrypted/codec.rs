@@ -41,7 +41,8 @@ pub(super) fn kernel(context: &Context, op: OpRef<'_>) -> Result<Option<Kernel>>
         ckks::ENCRYPT => {
             let output = output_domain(op)?;
             single(move |engine, x| {
-                let ciphertext = engine.encrypt_public(&x[0].plaintext()?, x[1].public_key()?)?;
+                let ciphertext =
+                    engine.encrypt_public_untracked(&x[0].plaintext()?, x[1].public_key()?)?;
                 Ok(encrypted(in_domain(engine, ciphertext, output)?, None))
             })
         }

@@ -180,8 +180,9 @@ impl Transform {
     ) -> Outcome<Arc<LinearTransform>> {
         let (depth, scale) = factor_target(a);
         let encoded = memo.get_one(sources, Some((depth, scale)), || {
-            let encoded =
-                engine.encode_linear_transform(&self.plan, &rows(self.count)?, depth, scale)?;
+            let encoded = engine
+                .encode_linear_transform(&self.plan, &rows(self.count)?, depth, scale)?
+                .untracked();
             Ok(Datum::object(Held(Arc::new(encoded))))
         })?;
         Ok(held(&encoded).cloned().ok_or_else(|| encoded.mismatch("encoded diagonals"))?)
