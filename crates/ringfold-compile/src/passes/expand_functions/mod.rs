@@ -3,9 +3,16 @@
 //! On secrets it rewrites maxima and minima of every kind, division by a secret, powers that are not a fixed
 //! function of their base, layer norm and softmax. What it leaves is arithmetic, data movement, and the functions
 //! that `approximate-functions` fits.
+//!
+//! Before that it puts functions that are written out with exponentials back together.
 
+mod exponentials;
 mod extremes;
 mod normalization;
+mod repeats;
+mod written_out;
+mod written_quotients;
+mod written_softmax;
 
 use std::sync::Arc;
 
@@ -34,6 +41,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         return Ok(result);
     };
     let mut shapes = Shapes::of(compilation)?;
+    result.merge(written_out::recognize(compilation, &mut shapes, block)?);
     let on_secrets = compilation.program.ops(block).filter(|&op| shapes.takes_secret(op));
     let ops: Vec<_> =
         on_secrets.filter_map(|op| Some((op.id(), Operation::of(op).ok()?))).collect();
