@@ -4,12 +4,15 @@
 //! function of their base, layer norm and softmax. What it leaves is arithmetic, data movement, and the functions
 //! that `approximate-functions` fits.
 //!
-//! Before that it puts functions that are written out with exponentials back together.
+//! Before that it puts functions that are written out with exponentials back together. After it, it scales the
+//! arguments of roots, reciprocals and the like whose elements differ in size.
 
 mod exponentials;
 mod extremes;
 mod normalization;
 mod repeats;
+mod sizes;
+mod units;
 mod written_out;
 mod written_quotients;
 mod written_softmax;
@@ -66,6 +69,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         }
         result.decisions.extend(decisions.into_iter().map(|decision| decision.at(&location)));
     }
+    result.merge(units::equalize(compilation, &mut shapes, &calibration, block)?);
     sweep(compilation, block);
     finish(compilation);
     Ok(result)
