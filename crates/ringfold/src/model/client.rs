@@ -345,7 +345,8 @@ fn encrypt(
             return Ok(Part::Public(tensor));
         };
         let plaintext = engine.encode(slots, depth, plan.parameters().scale(depth));
-        plaintext.and_then(|plaintext| seal(&plaintext)).map(Part::Secret).map_err(ckks_error)
+        let sealed = plaintext.and_then(|plaintext| seal(&plaintext));
+        sealed.map(Ciphertext::untracked).map(Part::Secret).map_err(ckks_error)
     };
     let run = |batch: &[Vec<Tensor>]| {
         packing.pack(batch).into_iter().zip(&packing.feeds).zip(&plan.depths).map(part).collect()
