@@ -191,7 +191,7 @@ mod tests {
     }
 
     const SCALE: f64 = (1u64 << 30) as f64;
-    const MODULUS: i128 = (1 << 53) - 111;
+    const MODULUS: i128 = (1 << 54) - 33;
 
     /// The real and imaginary parts that `values` decode to, once their coefficients are reduced by the modulus.
     fn through_the_modulus(values: &[f64]) -> [Vec<f64>; 2] {

@@ -100,19 +100,45 @@ fn an_overflow_refuses_all_that_share_its_ciphertext() {
     assert!(error.to_string().contains("send those singly"), "{error}");
 }
 
+/// `model`, after a `change` to the plan and the report in its file.
+fn edited(model: &Model, change: impl FnOnce(&mut Value, &mut Value)) -> Model {
+    let mut parts = Parts::of(&model.to_bytes().unwrap()).unwrap();
+    let text = &mut parts.tensors.iter_mut().find(|own| own.0 == "client").unwrap().2;
+    let mut plan: Value = serde_json::from_slice(text).unwrap();
+    let mut description: Value = parts.metadata["description"].as_str().unwrap().parse().unwrap();
+    change(&mut plan, &mut description["report"]);
+    *text = sealed_plan(plan.to_string().as_bytes()).unwrap();
+    parts.metadata["description"] = description.to_string().into();
+    Model::from_bytes(&parts.sealed()).unwrap()
+}
+
+#[test]
+fn a_miss_refuses_its_own_sample_and_blames_the_plan() {
+    let (model, rows) = (model(1), rows(8));
+    let calls = Vec::from_iter(rows.iter().copied().map(call));
+    let run = model.simulate_all(&calls).unwrap();
+    let strict = run.max_error * 0.999;
+    let found = Vec::from_iter(run.outputs.iter().flatten().flatten());
+    let missed =
+        Vec::from_iter((0..8).filter(|&at| (found[at] - function(rows[at])).abs() > strict));
+    let model = edited(&model, |plan, report| {
+        (plan["tolerance"], report["tolerance"]) = (strict.into(), strict.into());
+    });
+    let error = model.simulate_all(&calls).unwrap_err();
+    assert_refuses(&error, &missed, &rows);
+    assert!(missed.len() < 8 && error.to_string().contains("the plan missed"), "{error}");
+}
+
 /// A model whose guard is half of its argument, in two lanes: its second result is made the guard in its file.
 fn with_plain_guard() -> Model {
     let source = trace([("x", Input::encrypted([2]))], |[x]| vec![x * 0.25, x * 0.5]).unwrap();
     let options = Options::default().with_tolerance(1e-4).with_range("x", -2.0, 2.0);
     let model = compile(source, &[], &options.with_batch_size(2)).unwrap();
     assert!(!model.client_plan().has_guard());
-    let mut parts = Parts::of(&model.to_bytes().unwrap()).unwrap();
-    let text = &mut parts.tensors.iter_mut().find(|own| own.0 == "client").unwrap().2;
-    let mut plan: Value = serde_json::from_slice(text).unwrap();
-    plan["outputs"].as_array_mut().unwrap().pop();
-    plan["checks"] = json!({"limit": 1.0, "guard": 4});
-    *text = sealed_plan(plan.to_string().as_bytes()).unwrap();
-    Model::from_bytes(&parts.sealed()).unwrap()
+    edited(&model, |plan, _| {
+        plan["outputs"].as_array_mut().unwrap().pop();
+        plan["checks"] = json!({"limit": 1.0, "guard": 4});
+    })
 }
 
 fn guards(client: &Client, reply: &Encrypted) -> Vec<Vec<f64>> {
