@@ -62,7 +62,10 @@ def test_rows_out_of_bounds_stop_encrypt_and_not_run(model):
     refusal = refusal_of(model.client().encrypt, rows)
     assert (refusal.samples, refusal.results) == ([0, 4], None)
     assert "sample 0: column 1 of x is 70, outside the planned range [" in str(refusal)
-    assert_right_but_for(refusal_of(model.run, rows), [0, 4], rows)
+    rows[2] = ODD
+    refusal = refusal_of(model.run, rows)
+    assert_right_but_for(refusal, [0, 2, 4], rows)
+    assert "ask the model's owner" in str(refusal) and "in @" not in str(refusal)
 
 
 def test_a_single_call_is_sample_zero():

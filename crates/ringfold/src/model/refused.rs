@@ -6,9 +6,12 @@ use std::fmt;
 use ringfold_compile::Refusal;
 use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor};
 
-/// The most samples that a message names in one list, and the most reasons that it gives.
+/// The most samples that a message names in one list, and the most reasons and notes that it gives.
 const NAMED_SAMPLES: usize = 12;
 const GIVEN_REASONS: usize = 3;
+const GIVEN_NOTES: usize = 4;
+/// How a note starts that says which operation was running.
+const TRACE: &str = "in @";
 
 /// What a client can do about a sample that the plan does not hold for.
 pub(super) const CHECK_VALUES: &str = "Check the values and their units. If they are right, ask the model's owner to compile with examples like them.";
@@ -97,10 +100,11 @@ impl Refusals {
             };
             error = groups.iter().map(line).fold(error, Error::note);
         }
-        // A way out may belong to a reason that is not given, and is due all the same.
+        // A way out may belong to a reason that is not given, and is due all the same. A trace belongs to one reason.
+        let is_due = |note: &&String| is_one_reason || !note.starts_with(TRACE);
         let mut advice = Vec::new();
-        for note in self.0.values().flat_map(Error::notes) {
-            if advice.len() < GIVEN_REASONS && !advice.contains(&note) {
+        for note in self.0.values().flat_map(Error::notes).filter(is_due) {
+            if advice.len() < GIVEN_NOTES && !advice.contains(&note) {
                 advice.push(note);
             }
         }
