@@ -32,6 +32,16 @@ impl Size {
         Self { scale: (i64::from(self.scale) + rings).max(1) as u32, ..self }
     }
 
+    /// This size, with no part smaller than in `other`.
+    pub(super) fn at_least(self, other: Self) -> Self {
+        Self {
+            scale: self.scale.max(other.scale),
+            headroom: self.headroom.max(other.headroom),
+            precision: self.precision.max(other.precision),
+            ..self
+        }
+    }
+
     /// This size for the conjugate-invariant ring of the same degree, where noise is 1.5 bits larger with longer tails.
     pub(super) fn real(self) -> Self {
         Self { ring: RingKind::ConjugateInvariant, ..self.moved(2) }

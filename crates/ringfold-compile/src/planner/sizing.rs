@@ -29,7 +29,9 @@ const MOST_BASE_BITS: u32 = 250;
 /// Bits for a program whose noise ran away, so that its estimate says nothing.
 const BLIND_STEP: u32 = 12;
 const NEAR_STEP: u32 = 3;
+/// The rounds of a search, and those in which a size that falls short may shrink in some part.
 const MOST_ROUNDS: usize = 12;
+const FREE_ROUNDS: usize = 3;
 /// Examples with fewer numbers than this say too little of what each depth's noise does.
 const FEW_NUMBERS: usize = 256;
 /// The bits of room that inner values have beyond those of the hardest probes.
@@ -366,7 +368,10 @@ impl<'a> Sizing<'a> {
             if is_final {
                 break;
             }
-            size = next;
+            // Estimates vary, so a search that may shrink one part while it raises another can go in circles.
+            let is_rising = is_known || tried.len() >= FREE_ROUNDS || tried.contains(&next);
+            let is_open = !best.as_ref().is_some_and(|best| self.is_met(best));
+            size = if is_rising && is_open { next.at_least(size) } else { next };
         }
         best.ok_or_else(|| {
             Error::new(ErrorKind::Tolerance, "noise outgrows the values at every scale")
@@ -378,10 +383,13 @@ impl<'a> Sizing<'a> {
     pub(super) fn refusal(&self, best: &Fit, way_out: &str) -> Error {
         let (tolerance, estimate) = (Figure(self.calibration.tolerance), best.estimate);
         if best.error <= self.calibration.tolerance {
+            let whose = match Goal::of(self.compilation).and_then(|goal| goal.parameters.clone()) {
+                Some(pinned) => pinned.to_string(),
+                None => "any parameters for this program".into(),
+            };
             let message = format!(
-                "the values need a modulus {:.0} bits wider than {} have",
+                "the values need a modulus {:.0} bits wider than {whose} have",
                 best.shortfall.ceil(),
-                best.parameters
             );
             return Error::new(ErrorKind::Range, message).at(&self.deepest).note(way_out);
         }
