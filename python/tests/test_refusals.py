@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from deployed import apart
 from sklearn.datasets import load_diabetes
 
 import ringfold as rf
@@ -23,11 +24,6 @@ def gap(x):
 @pytest.fixture(scope="module")
 def model():
     return rf.compile(gap, ROWS, tolerance=TOLERANCE)
-
-
-def apart(model, x):
-    client = model.client()
-    return client.decrypt(model.server(client.evaluation_keys).run(client.encrypt(x)))
 
 
 def refusal_of(call, *args):

@@ -20,6 +20,9 @@ const LEAST_GAIN: f64 = 4.0;
 const FACTOR: f64 = 2.5;
 const MANY_EXAMPLES: f64 = 400.0;
 const FEW_COLUMNS: f64 = 16.0;
+/// An argument's own margin grows from this weight of its tails on, and at most this many times.
+const LIGHT_TAIL: f64 = 1.5;
+const MOST_TAIL_FACTOR: f64 = 4.0;
 /// A spread under this share of a column's size, or of the argument's bounds, may be nothing but rounding.
 const OWN_ROUNDING: f64 = 1e-6;
 const COMMON_ROUNDING: f64 = 1e-12;
@@ -91,6 +94,16 @@ impl Columns {
             tensor
         })
     }
+}
+
+/// The factor by which the margin of an argument grows where a few of its `examples` lie far out, as standardized rare
+/// features do. The next such row may lie further still.
+pub(crate) fn tail_factor(examples: &[&Tensor]) -> f64 {
+    let extremes = Vec::from_iter(examples.iter().map(|example| Interval::of(*example)));
+    let all = extremes.iter().copied().reduce(Interval::hull);
+    let spread = all.filter(|_| examples.len() >= LEAST_EXAMPLES);
+    let spread = spread.and_then(|all| Spread::of(&extremes, all));
+    spread.map_or(1.0, |spread| (spread.tail / LIGHT_TAIL).clamp(1.0, MOST_TAIL_FACTOR))
 }
 
 /// How the examples of one column lie.

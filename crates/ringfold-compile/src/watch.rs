@@ -17,10 +17,10 @@ pub(crate) const IMAGINARY_ROOM: Attribute<f64> = Attribute::new("ringfold.imagi
 /// The bits by which a term in the quiet range lies under one at the edge.
 const HIDDEN_BITS: f64 = 16.0;
 /// The same where pinned parameters have no level for more.
-const LEAST_HIDDEN_BITS: f64 = 8.0;
+const LEAST_HIDDEN_BITS: f64 = 7.5;
 /// The share of the way from the largest example to the edge that is quiet.
-const QUIET_SHARE: f64 = 1.0 / 3.0;
-/// The share of the gap between quiet range and edge by which centres vary from slot to slot.
+pub(crate) const QUIET_SHARE: f64 = 1.0 / 3.0;
+/// The share of the quiet range, or of its gap to the edge if that is less, by which centres vary from slot to slot.
 const DITHER: f64 = 1.0 / 16.0;
 /// Whole multipliers keep the steps in range only from an edge up to this.
 const WIDEST_UNSCALED: f64 = 1.17;
@@ -71,7 +71,7 @@ impl Watch {
 
     /// The most by which the centre may be moved in a slot.
     pub(crate) fn dither(self) -> f64 {
-        DITHER * (self.edge - self.quiet)
+        DITHER * (self.edge - self.quiet).min(self.quiet)
     }
 
     /// The quiet radius and the edge that hold wherever the centre is moved to.

@@ -80,7 +80,7 @@ impl Opened<'_> {
 impl Checks {
     /// The guard is 1 or more in the lane of a sample that must be refused, and a client refuses from here.
     pub const GUARD_THRESHOLD: f64 = 0.5;
-    /// The server adds a uniform number of up to this size to each slot in one period of the guard.
+    /// The server adds a uniform number of up to this size to each part of each slot of the guard.
     pub const GUARD_MASK: f64 = 0.25;
 
     /// The verdict on each of `calls`, which fill `lanes` in turn. `results` are the secret ones, the guard last.
@@ -107,8 +107,9 @@ impl Checks {
             return verdicts;
         }
         let is_small = |opened: &Opened<'_>| opened.root_mean_square() <= opened.room / 2.0;
-        let is_vouched_for =
-            |result: &Opened<'_>| sound as f64 * (result.room / self.limit).log2() >= WRAP_BITS;
+        let is_vouched_for = |result: &Opened<'_>| {
+            sound == 0 || sound as f64 * (result.room / self.limit).log2() >= WRAP_BITS
+        };
         if results.iter().chain(guard).all(is_small) && results.iter().all(is_vouched_for) {
             return verdicts;
         }

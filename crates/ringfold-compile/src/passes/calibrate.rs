@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::emit::{finish, straight_line};
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::range::{observe, prove_ranges};
+use crate::columns::tail_factor;
 use crate::probes;
 use crate::{Batch, Calibration, ClearRun, Columns, Counted, Figure, Flooding, Goal, Interval};
 
@@ -157,7 +158,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let why = if is_declared {
             "they were declared".into()
         } else {
-            format!("{}, with a margin of {margin}", Counted(examples.len(), "example"))
+            let own = Figure(margin_of(&goal, index));
+            format!("{}, with a margin of {own}", Counted(examples.len(), "example"))
         };
         let seen: Vec<_> = examples.iter().map(|example| &example[index]).collect();
         let is_free = !is_declared && !are_integers[index];
@@ -294,6 +296,12 @@ fn check_goal(goal: &Goal, names: &[String]) -> Result<()> {
     Error::all(faults.into_iter().map(refusal))
 }
 
+/// The margin of an argument's bounds.
+fn margin_of(goal: &Goal, index: usize) -> f64 {
+    let examples = Vec::from_iter(goal.examples.iter().map(|example| &example[index]));
+    goal.margin.unwrap_or_else(|| goal.margin_or_default() * tail_factor(&examples))
+}
+
 /// The declared bounds of an argument, or those of its examples with a margin. Integers steer the program, and get none.
 fn bounds_of(goal: &Goal, names: &[String], index: usize, is_integer: bool) -> Result<Interval> {
     let name = &names[index];
@@ -310,7 +318,7 @@ fn bounds_of(goal: &Goal, names: &[String], index: usize, is_integer: bool) -> R
             // A few numbers say little of the sign or the size of the next.
             let count: usize = goal.examples.iter().map(|example| example[index].len()).sum();
             let mirrored = Interval { low: -seen.magnitude(), high: seen.magnitude() };
-            Ok(if count < FEW_EXAMPLES { mirrored } else { seen }.widened(goal.margin_or_default()))
+            Ok(if count < FEW_EXAMPLES { mirrored } else { seen }.widened(margin_of(goal, index)))
         }
         (None, None) => Err(refusal(format!(
             "nothing is known of the size of {name}; give examples, or a range for it"

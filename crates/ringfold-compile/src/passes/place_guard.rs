@@ -22,6 +22,8 @@ use crate::{Counted, Goal, Packing, probes};
 const DITHERED_SLOTS: usize = 16;
 /// A bootstrap of a user's schedule is watched at this multiple of its bound, where it is still nearly as exact.
 const PAST_BOUND: f64 = 1.5;
+pub(super) const UNGUARDED: &str =
+    "the pinned parameters leave too few levels to guard this bootstrap";
 
 /// The pass.
 pub fn place_guard() -> Arc<dyn Pass> {
@@ -74,10 +76,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         terms.extend(term(op.operands().first(), Watch::of(&OPERAND_WATCH, op)?));
         terms.extend(term(op.results().first(), Watch::of(&RESULT_WATCH, op)?));
         match term(op.results().first(), users_bootstrap(op)?) {
-            Some(own) if own.end() > most => result.skip(
-                op.location(),
-                "the pinned parameters leave no levels to guard this bootstrap",
-            ),
+            Some(own) if own.end() > most => result.skip(op.location(), UNGUARDED),
             own => terms.extend(own),
         }
         let attributes = compilation.program.attributes_mut(id);

@@ -17,13 +17,13 @@ use crate::{Calibration, Layout, Packing};
 const LEAST_SPARE_BITS: f64 = 2.0;
 /// The room of the guard, which is refused long before.
 const GUARD_ROOM: f64 = 8.0;
-/// A result goes to a lower level only if it keeps this many times the room that it needs.
-const COMFORT: f64 = 4.0;
+/// The client file holds the limit, so it is rounded up to a multiple of this share of a power of two.
+const LIMIT_STEP: f64 = 1.0 / 16.0;
 
 /// What the results of a plan may be.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
-    /// The largest size of a slot that is not refused.
+    /// The largest size of a slot that is not refused. A proved plan has none.
     pub(super) limit: f64,
     /// The size that the modulus must hold.
     needed: f64,
@@ -42,7 +42,9 @@ impl Room {
         let packing = Packing::of(packed);
         // A user's own operation may leave anything in the padding.
         let bound = proved_output.map_or(f64::INFINITY, |bound| bound.max(largest) + tolerance);
-        let limit = if is_proved { bound } else { bound.min(limit.max(largest) + tolerance) };
+        let exact = bound.min(limit.max(largest) + tolerance);
+        let step = LIMIT_STEP * exact.log2().floor().exp2();
+        let limit = if is_proved { f64::INFINITY } else { (exact / step).ceil() * step };
         let layouts = packing.iter().flat_map(|it| &it.outputs).flat_map(|output| &output.layout);
         // Each coefficient that wraps must land in range by a chance of its own.
         let coefficients = layouts.map(Layout::least_period).min().unwrap_or(1);
@@ -86,9 +88,8 @@ impl Room {
     ) {
         let Some(end) = assigned.last_op(block) else { return };
         for (index, depth, scale, size) in self.results(assigned, block) {
-            let has_room = |&depth: &usize| {
-                (2.0 * (COMFORT * size).max(1.0) * scale).log2() < parameters.log_q(depth)
-            };
+            let has_room =
+                |&depth: &usize| (2.0 * size.max(1.0) * scale).log2() < parameters.log_q(depth);
             if let Some(lowest) = (depth + 1..=parameters.levels()).rfind(has_room) {
                 let result = program.op(end.id()).operands()[index];
                 let switch = ckks::mod_switch(result, lowest)

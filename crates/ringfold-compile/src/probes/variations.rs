@@ -1,5 +1,6 @@
 //! Calls that fill up few examples.
 
+use ndarray::Zip;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Result, Tensor, TypeKind};
 
@@ -25,22 +26,24 @@ pub(crate) fn variations(
     calibration: &Calibration,
 ) -> Result<Vec<Vec<Tensor>>> {
     let fixed = fixed_arguments(compilation)?;
-    let mut generator = generator(3);
+    let (ends, mut generator) = (calibration.ends(), generator(3));
     let lacking = LEAST_CALLS.saturating_sub(calibration.examples.len());
     let vary = |(number, example): (usize, &Vec<Tensor>)| {
         let size = 0.25 + uniform(&mut generator);
-        let tensor = |((tensor, bounds), &is_fixed): ((&Tensor, &Interval), &bool)| {
+        let tensor = |((tensor, [low, high]), &is_fixed): ((&Tensor, &[Tensor; 2]), &bool)| {
             // Where the examples have both signs, every other variation draws new ones.
             let seen = Interval::of(tensor);
             let flips = number % 2 == 1 && (seen.low < 0.0 && seen.high > 0.0 || tensor.len() < 4);
-            let element = |x: f64| {
+            let element = |x: &f64, &low: &f64, &high: &f64| {
                 let sign = if flips { uniform(&mut generator) - 0.5 } else { 1.0 };
-                (x * (size * (0.5 + uniform(&mut generator))).copysign(sign))
-                    .clamp(bounds.low, bounds.high)
+                (x * (size * (0.5 + uniform(&mut generator))).copysign(sign)).clamp(low, high)
             };
-            if is_fixed { tensor.clone() } else { tensor.mapv(element).into_shared() }
+            match is_fixed {
+                true => tensor.clone(),
+                false => Zip::from(tensor).and(low).and(high).map_collect(element).into_shared(),
+            }
         };
-        example.iter().zip(&calibration.bounds).zip(&fixed).map(tensor).collect()
+        example.iter().zip(&ends).zip(&fixed).map(tensor).collect()
     };
     Ok(calibration.examples.iter().cycle().take(lacking).enumerate().map(vary).collect())
 }

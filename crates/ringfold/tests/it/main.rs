@@ -18,6 +18,7 @@ mod forgery;
 mod functions;
 mod fusion;
 mod gpu;
+mod guard;
 mod interrupted_writes;
 mod memory_limit;
 mod named_columns;

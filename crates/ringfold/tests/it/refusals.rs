@@ -169,7 +169,7 @@ fn every_server_masks_every_guard_afresh() {
     for reply in &replies {
         assert_eq!(client.decrypt_all(reply).unwrap().len(), 16);
         for slots in guards(&client, reply) {
-            assert!(distance(&slots[4..], &slots[..slots.len() - 4]) < 1e-4);
+            assert!(distance(&slots[4..], &slots[..slots.len() - 4]) > 0.4);
             assert!(masks.iter().all(|mask| distance(mask, &slots[..4]) > 2e-4));
             masks.push(slots[..4].to_vec());
         }

@@ -60,7 +60,7 @@ impl Plan {
             Ok(errors[0].max(errors[1]) / budget)
         })?;
         let gains = gains.iter().map(|gain| gain.output).collect();
-        let (usual_error, error) = (errors[0], errors[0].max(errors[1]));
+        let (usual_error, error) = (experiment.usual(errors), errors[0].max(errors[1]));
         Ok(Self { fits: choice.fits, gains, usual_error, error, is_bounded: false })
     }
 
@@ -90,8 +90,8 @@ impl Plan {
             if depth > self.depth() + extra || excess(&fits) > 1.0 {
                 return Ok(None);
             }
-            usual_error =
-                with_surprises(experiment.foreseen(&fits)?, experiment.measured(&fits)?)[0];
+            let errors = with_surprises(experiment.foreseen(&fits)?, experiment.measured(&fits)?);
+            usual_error = experiment.usual(errors);
         }
         let (error, gains) = (worst.of(&fits).output, self.gains.clone());
         Ok(Some(Self { fits, gains, usual_error: usual_error.min(error), error, is_bounded: true }))

@@ -5,7 +5,7 @@
 
 use ringfold_dialects::core;
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor};
+use ringfold_ir::{Block, Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 
 use super::budget::Plan;
@@ -69,15 +69,15 @@ impl Chooser<'_> {
 
     pub(super) fn choose(&self) -> Result<Choice> {
         let (sites, goal) = (self.sites, Goal::of(self.compilation));
-        let varied = variations(self.compilation, &self.inputs.calibration)?;
         let mut ladders = Ladders::new();
         let mut with = |ranges: &[Interval], deepest: &[usize], is_lean| {
             let placements = sites.iter().zip(ranges);
             let placements =
                 placements.map(|(site, &range)| site.place(range, &mut ladders, is_lean));
-            self.choice(placements.collect::<Result<_>>()?, &varied, deepest)
+            self.choice(placements.collect::<Result<_>>()?, deepest)
         };
         let certain: Vec<Interval> = sites.iter().map(|site| range_of(self.proved, site)).collect();
+        let varied = variations(self.compilation, &self.inputs.calibration)?;
         let measured =
             self.inputs.measured_ranges(self.compilation, self.shapes, sites, self.seen, &varied);
         let measured: Vec<Interval> = measured
@@ -145,12 +145,7 @@ impl Chooser<'_> {
     }
 
     /// The choice with `placements`, in which no site is deeper than its entry of `deepest`.
-    fn choice(
-        &self,
-        placements: Vec<Placement>,
-        variations: &[Vec<Tensor>],
-        deepest: &[usize],
-    ) -> Result<Choice> {
+    fn choice(&self, placements: Vec<Placement>, deepest: &[usize]) -> Result<Choice> {
         let (program, mut inputs) = (&self.compilation.program, self.inputs.clone());
         let mut assumed = ValueRanges::default();
         for (site, placement) in self.sites.iter().zip(&placements) {
@@ -173,8 +168,10 @@ impl Chooser<'_> {
         let constants = constants.filter_map(|op| self.shapes.constant(*op.results().first()?));
         let search =
             Search { run: &run, calibration: &calibration, sites: self.sites, fixed: &fixed };
-        (calibration.probes, calibration.limit) =
-            search.probes(variations, &Vec::from_iter(constants.cloned()))?;
+        (calibration.probes, calibration.limit) = search.probes(
+            &variations(self.compilation, &calibration)?,
+            &Vec::from_iter(constants.cloned()),
+        )?;
         calibration.proved_output = proof.largest_result(program, self.block);
         let plan = match self.sites {
             [] => Plan { is_bounded: true, ..Plan::default() },

@@ -17,6 +17,8 @@ const DEVIATIONS: f64 = 4.0;
 pub(super) const MAX_GROUPS: usize = 24;
 /// So many of the probes that show the largest effects are run again, in other phases.
 const REPEATED: usize = 4;
+/// Fewer examples do not tell ordinary data from odd.
+const TELLING_EXAMPLES: usize = 8;
 
 /// What errors at the sites cause.
 #[derive(Clone, Copy, Debug, Default)]
@@ -120,6 +122,15 @@ impl<'a> Experiment<'a> {
             }
         }
         Ok(errors)
+    }
+
+    /// Of the errors on ordinary and on odd probes, that which data like the examples is to expect.
+    pub(super) fn usual(&self, [ordinary, odd]: [f64; 2]) -> f64 {
+        if self.calibration.examples.len() < TELLING_EXAMPLES {
+            ordinary.max(odd)
+        } else {
+            ordinary
+        }
     }
 
     /// The effect of `treatments` on each of the probes at `indices`.

@@ -134,9 +134,9 @@ impl Search<'_> {
         ))
     }
 
-    /// A probe that is made from examples counts as one of them if it gives the sites nothing new.
+    /// A probe that is made from examples counts as one of them if it gives the sites little that is new.
     fn classified(&self, (probe, outcome): (Probe, Outcome)) -> Probe {
-        let is_usual = self.run.all(&outcome, Sides::has_seen);
+        let is_usual = self.run.all(&outcome, Sides::is_usual);
         Probe { kind: if is_usual { Kind::Ordinary } else { Kind::Odd }, ..probe }
     }
 

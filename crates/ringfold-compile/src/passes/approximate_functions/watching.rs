@@ -4,7 +4,7 @@
 
 use super::site::{Placement, Site};
 use crate::Interval;
-use crate::watch::Watch;
+use crate::watch::{QUIET_SHARE, Watch};
 
 /// Where there is no margin, the edge lies this share of the way from the examples to the end of the fit.
 const INTO_PADDING: f64 = 0.75;
@@ -65,9 +65,9 @@ impl Sides {
         self.sides.into_iter().zip([-x, x])
     }
 
-    /// Whether `x` is within what the examples span.
-    pub(super) fn has_seen(&self, x: f64) -> bool {
-        self.towards(x).all(|(side, x)| x <= side.seen)
+    /// Whether `x` is within what the examples span, or little past it.
+    pub(super) fn is_usual(&self, x: f64) -> bool {
+        self.towards(x).all(|(side, x)| x <= side.seen + QUIET_SHARE * (side.edge - side.seen))
     }
 
     /// Whether the guard may well let `x` through.

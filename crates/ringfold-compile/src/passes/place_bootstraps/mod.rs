@@ -26,6 +26,7 @@ use self::cuts::{Cuts, Needs};
 use self::folding::Fold;
 use self::graph::Node;
 use super::emit::{finish, straight_line, sweep};
+use super::place_guard::UNGUARDED;
 use crate::analyses::range::{ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
 use crate::watch::{OPERAND_WATCH, RESULT_WATCH, Watch};
@@ -44,6 +45,17 @@ pub fn place_bootstraps() -> Arc<dyn Pass> {
     pass::from_fn("place-bootstraps", "Chooses where to bootstrap, and to which level.", run)
 }
 
+/// How much of the guard a plan has levels for. Only pinned parameters may leave it less than all.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Guarding {
+    Whole,
+    /// With as few squarings as still hide the values.
+    Cramped,
+    /// The same, and nothing is watched on its way into a bootstrap.
+    ResultsOnly,
+    Absent,
+}
+
 /// How one value is brought into the circuit's range.
 struct Scaling {
     /// Its largest size, a power of two.
@@ -53,6 +65,7 @@ struct Scaling {
     seen: Option<f64>,
     /// Whether it may go in so large that it comes out in range.
     may_fold: bool,
+    guarding: Guarding,
 }
 
 impl Scaling {
@@ -66,11 +79,20 @@ impl Scaling {
         let (bound, reach) = (self.bound / self.factor(), f64::INFINITY);
         let before = Watch { centre: 0.0, quiet: bound, edge: UNFOLDED * bound, reach };
         let after = self.seen.map(|seen| Watch::around_zero(seen * bound, bound, reach));
-        [self.may_fold.then_some(before), after]
+        [
+            self.may_fold.then_some(before).filter(|_| self.guarding < Guarding::ResultsOnly),
+            after.filter(|_| self.guarding < Guarding::Absent),
+        ]
+    }
+
+    /// Whether it has fewer watches than it should.
+    fn lacks_watch(&self) -> bool {
+        self.watches().map(|watch| watch.is_some()) != [self.may_fold, self.seen.is_some()]
     }
 
     /// The levels that the value needs before the bootstrap and after it.
-    fn levels(&self, is_cramped: bool) -> [usize; 2] {
+    fn levels(&self) -> [usize; 2] {
+        let is_cramped = self.guarding > Guarding::Whole;
         let [before, after] = self.watches().map(|it| it.map_or(0, |it| it.levels(is_cramped)));
         [before + usize::from(matches!(self.how, How::Multiplied)), after]
     }
@@ -102,17 +124,21 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     };
     let mut ranges =
         Measure { compilation, packing: &packing, calibration: &calibration, seen: None };
-    let mut attempt = |(is_cramped, levels)| -> Result<Option<_>> {
+    let mut attempt = |(guarding, levels)| -> Result<Option<_>> {
         let Some(cuts) = Cuts::new(&nodes, &parameters, levels) else { return Ok(None) };
         let raised: BTreeSet<usize> = cuts.raised.iter().flatten().copied().collect();
         let values = raised.iter().map(|&index| nodes[index].value).collect();
-        let scaling = |index: usize| Ok((index, ranges.scaling(&nodes[index], &shapes, &values)?));
+        let scaling =
+            |index: usize| Ok((index, ranges.scaling(&nodes[index], &shapes, &values, guarding)?));
         let scalings: FxHashMap<_, _> = raised.into_iter().map(scaling).collect::<Result<_>>()?;
-        let needs = cuts.needs(&nodes, |index| scalings[&index].levels(is_cramped), is_cramped);
+        let needs =
+            cuts.needs(&nodes, |index| scalings[&index].levels(), guarding > Guarding::Whole);
         Ok((needs.levels() <= parameters.levels()).then_some((cuts, needs, scalings)))
     };
     // Scalings and the guard take levels that the cuts do not count, so these may have to use fewer.
-    let modes = [false].into_iter().chain(pinned.is_some().then_some(true));
+    let lesser = [Guarding::Cramped, Guarding::ResultsOnly, Guarding::Absent];
+    let modes =
+        [Guarding::Whole].into_iter().chain(lesser.into_iter().filter(|_| pinned.is_some()));
     let tries = modes.flat_map(|mode| (1..=parameters.levels()).rev().map(move |it| (mode, it)));
     let found = tries.map(&mut attempt).find_map(Result::transpose).transpose()?;
     let is_measured = ranges.seen.is_some();
@@ -130,6 +156,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         }
     }
     let mut result = PassResult::changed(scalings.len());
+    for index in (0..nodes.len()).filter(|it| scalings.get(it).is_some_and(Scaling::lacks_watch)) {
+        result.skip(compilation.program.value_location(nodes[index].value), UNGUARDED);
+    }
     result.decisions = insert(&mut compilation.program, &nodes, &cuts, &needs, &scalings, levels);
     if is_measured {
         let accuracy = Accuracy::of(compilation).map_or(Accuracy::EXACT, |it| *it);
@@ -154,10 +183,11 @@ impl Measure<'_> {
         node: &Node,
         shapes: &Shapes,
         raised: &FxHashSet<Value>,
+        guarding: Guarding,
     ) -> Result<Scaling> {
         if node.is_normalised {
             let may_fold = !node.is_varied && node.reach > UNFOLDED;
-            return Ok(Scaling { bound: 1.0, how: How::Unscaled, seen: None, may_fold });
+            return Ok(Scaling { bound: 1.0, how: How::Unscaled, seen: None, may_fold, guarding });
         }
         let seen = match &mut self.seen {
             Some(seen) => seen,
@@ -183,7 +213,7 @@ impl Measure<'_> {
             Some(None) => How::Multiplied,
             None => How::Unscaled,
         };
-        Ok(Scaling { bound, how, seen: Some(size / bound), may_fold: !node.is_varied })
+        Ok(Scaling { bound, how, seen: Some(size / bound), may_fold: !node.is_varied, guarding })
     }
 }
 

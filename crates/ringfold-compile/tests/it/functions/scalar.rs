@@ -167,12 +167,10 @@ fn arguments_outside_the_domain_are_refused_with_the_line() {
 
 #[test]
 fn a_tolerance_out_of_reach_names_the_line_and_one_that_can_be_met() {
-    let attempt = |tolerance| {
-        compile(
-            &unary(&Operation::Sqrt),
-            goal(Draws::new(7).calls(2, &[64], 0.0, 1.0), Some(tolerance)),
-        )
-    };
+    let mut examples = Draws::new(7).calls(2, &[64], 0.0, 1.0);
+    examples[0][0][0] = 0.0;
+    let attempt =
+        |tolerance| compile(&unary(&Operation::Sqrt), goal(examples.clone(), Some(tolerance)));
     let error = attempt(1e-9).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Tolerance);
     assert!(

@@ -95,6 +95,12 @@ impl Supply {
         }
     }
 
+    /// The size in a file of those of its keys that `plan` names.
+    pub fn stored_bytes(&self, plan: &KeyPlan) -> u64 {
+        let bytes = |kind| Some(plan.parameters().stored_key_bytes(kind, *self.depths.get(&kind)?));
+        plan.iter().filter_map(|(kind, _)| bytes(kind)).sum()
+    }
+
     /// Gives every other rank the keys that it [asks](ask) for.
     pub fn serve(&self, job: &Job, parameters: &Parameters) -> Result<()> {
         let mut takers = BTreeMap::<KeyKind, Vec<usize>>::new();

@@ -186,15 +186,15 @@ impl Member<'_> {
             }
         };
         let plan = model.client_plan.keys();
-        let keys = self.keys(plan, model.workspace.residency().keys)?;
+        let (keys, key_bytes) = self.keys(plan, model.workspace.residency().keys)?;
         let ciphertext = 2 * plan.parameters().packed_bytes(0, Basis::Q);
         let round = self.job.size() * model.client_plan.depths.len().max(1) * ciphertext;
         let least_runs =
             (ROUND_BYTES / round).min((MESSAGE_SECONDS / model.report.predicted_seconds) as usize);
         let role = Role::Whole(self.owned(model.server(&keys)?));
-        let server =
-            self.server(role, model.workspace.engine(), plan, weight_bytes(&model.compilation));
-        Ok(DistributedServer { least_runs, ..server })
+        let server = self.server(role, model.workspace.engine(), plan.parameters());
+        let weight_bytes = weight_bytes(&model.compilation);
+        Ok(DistributedServer { least_runs, key_bytes, weight_bytes, ..server })
     }
 
     fn for_model(&self, kept: Option<Arc<Share>>) -> Result<DistributedServer> {
@@ -212,7 +212,7 @@ impl Member<'_> {
             Some(model) if share.calls_handlers() => model.client_plan.keys(),
             _ => &share.keys,
         };
-        let keys = self.keys(plan, residency.keys)?;
+        let (keys, key_bytes) = self.keys(plan, residency.keys)?;
         workspace.set_residency(residency).set_resource(dist::GROUP_SYMBOL, self.group.nested());
         let role = match first {
             Some(model) => {
@@ -223,20 +223,22 @@ impl Member<'_> {
                 Role::Helper(link(share.program.clone(), &workspace, &share.entry)?)
             }
         };
-        Ok(self.server(role, share.workspace.engine(), plan, share.weight_bytes))
+        let server = self.server(role, share.workspace.engine(), plan.parameters());
+        Ok(DistributedServer { key_bytes, weight_bytes: share.weight_bytes, ..server })
     }
 
-    /// This rank's keys of `plan`: its own, or else rank 0's.
-    fn keys(&self, plan: &KeyPlan, kept: Option<u64>) -> Result<EvaluationKeys> {
+    /// This rank's keys of `plan`, its own or else rank 0's, and their stored size. One may be longer than it needs.
+    fn keys(&self, plan: &KeyPlan, kept: Option<u64>) -> Result<(EvaluationKeys, u64)> {
         let Some(supply) = &self.supply else {
             let secret = self.terms.secret.map(Identity::from);
-            return keys::receive(self.job, &keys::ask(self.job, plan)?, secret, kept);
+            let offered = keys::ask(self.job, plan)?;
+            return Ok((keys::receive(self.job, &offered, secret, kept)?, offered.stored_bytes()));
         };
         match self.job.rank() {
             0 => supply.serve(self.job, plan.parameters())?,
             _ => drop(keys::ask(self.job, &KeyPlan::new(plan.parameters()))?),
         }
-        supply.own(plan, kept)
+        Ok((supply.own(plan, kept)?, supply.stored_bytes(plan)))
     }
 
     /// `server`, which checks arguments against the client of the keys even if it holds none of them.
@@ -249,8 +251,7 @@ impl Member<'_> {
         &self,
         role: Role,
         engine: Option<&Engine>,
-        keys: &KeyPlan,
-        weight_bytes: u64,
+        parameters: &Parameters,
     ) -> DistributedServer {
         let Terms { partition, model, secret, .. } = self.terms;
         DistributedServer {
@@ -258,10 +259,10 @@ impl Member<'_> {
             partition,
             id: Hex(blake3::hash(format!("{partition} {model} {secret:?}").as_bytes()).into()),
             role,
-            engine: engine.cloned().unwrap_or_else(|| Engine::shared(keys.parameters())),
+            engine: engine.cloned().unwrap_or_else(|| Engine::shared(parameters)),
             least_runs: 1,
-            key_bytes: keys.stored_bytes(),
-            weight_bytes,
+            key_bytes: 0,
+            weight_bytes: 0,
         }
     }
 }
