@@ -40,6 +40,8 @@ pub use bootstrap::{
     BootstrapError, BootstrapKey, BootstrapOptions, BootstrapPlan, BootstrapPrimitive,
     BootstrapWork, Bootstrapping,
 };
+#[doc(hidden)]
+pub use encoding::encoding_errors;
 pub use encoding::wipe;
 pub use engine::{Automatic, Backend, Engine};
 pub use error::{Error, Result};

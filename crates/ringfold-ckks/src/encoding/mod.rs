@@ -23,6 +23,16 @@ pub fn wipe(slots: &mut [Complex64]) {
     slots.iter_mut().flat_map(|slot| [&mut slot.re, &mut slot.im]).for_each(Zeroize::zeroize);
 }
 
+/// What encoding at `scale` adds to `values`, which are vectors of a power-of-two `period`, one after another.
+pub fn encoding_errors(values: &[f64], period: usize, scale: f64) -> Vec<f64> {
+    let embedding = Embedding::new(period);
+    let decoded = values.chunks(period).flat_map(|vector| {
+        let mut slots = Vec::from_iter(vector.iter().map(Complex64::from));
+        embedding.slots(&embedding.coefficients(&mut slots, scale))
+    });
+    decoded.zip(values).map(|(slot, value)| slot.re / scale - value).collect()
+}
+
 impl Engine {
     /// Encodes real values for `depth` at `scale`. A length that is a power of two repeats over the
     /// slots; any other is padded with zeros.

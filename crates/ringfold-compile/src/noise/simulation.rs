@@ -123,7 +123,11 @@ impl Simulation {
 
     /// The results of `calls`, with noise that `seed` decides. A call that decryption would refuse is an error.
     pub fn run(&self, calls: &[Vec<Tensor>], seed: u64) -> Result<Vec<Vec<Tensor>>> {
-        let trial = Trial { refuses_overflow: true, ..Trial::new(seed, 0..usize::MAX) };
+        let trial = Trial {
+            refuses_overflow: true,
+            rounds_exactly: true,
+            ..Trial::new(seed, 0..usize::MAX)
+        };
         let accepted = |reading: Reading| match reading.refusal {
             None => Ok(reading.outputs),
             Some(refusal) => Err(out_of_range(refusal.to_string())),
@@ -139,7 +143,8 @@ impl Simulation {
         is_noisy: bool,
     ) -> Result<FxHashMap<Value, Tensor>> {
         let watched = values.iter().map(|&value| (value, None)).collect();
-        let trial = Trial { watched, ..Trial::new(0, 0..if is_noisy { usize::MAX } else { 0 }) };
+        let noisy = 0..if is_noisy { usize::MAX } else { 0 };
+        let trial = Trial { watched, rounds_exactly: true, ..Trial::new(0, noisy) };
         let watched = self.run_trial(&[call], trial)?.1.watched.into_iter();
         Ok(watched.filter_map(|(value, slots)| Some((value, slots?))).collect())
     }
@@ -269,7 +274,12 @@ fn method(
                 _ => trial.is_noisy(position, state),
             };
             if is_noisy {
-                noise.add((slots, part.as_mut()), call.operands(), &parameters, &mut trial)?;
+                noise.add(
+                    (slots, part.as_mut()),
+                    (op, call.operands()),
+                    &parameters,
+                    &mut trial,
+                )?;
             }
             if let Some((known, part)) = trial.imaginary.as_mut().zip(part) {
                 known.insert(*value, part);

@@ -1,11 +1,16 @@
 //! The noise that each CKKS operation adds to a slot.
+//!
+//! The rounding of a plaintext is the same in every run, and a short one has too few coefficients for it to average out.
+//! A run that stands for an encrypted one computes it. An estimate draws it, and so holds for inputs that it has not seen.
 
 use std::sync::Mutex;
 
-use ringfold_ckks::{BootstrapError, Parameters};
+use ringfold_ckks::{BootstrapError, Parameters, encoding_errors};
 use ringfold_dialects::ckks::{self, Rounding, attr};
+use ringfold_dialects::clear;
 use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Tensor};
 
+use super::imaginary::fitted;
 use super::trial::{Trial, magnitude};
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::{CkksState, declared_keys};
@@ -13,6 +18,8 @@ use crate::{bootstrap_plan, lock};
 
 /// The error of encoding or decoding in `f64`, as a share of the largest value.
 pub(super) const FLOAT_NOISE: f64 = 2.0 * f64::EPSILON;
+/// The rounding of more numbers than this is always drawn.
+const MOST_ROUNDED: usize = 1 << 15;
 
 /// The noise of one operation.
 pub(super) enum Noise {
@@ -107,7 +114,7 @@ impl Noise {
     pub(super) fn add(
         &self,
         (slots, imaginary): (&mut Tensor, Option<&mut Tensor>),
-        operands: &[Datum],
+        (op, operands): (OpRef<'_>, &[Datum]),
         parameters: &Parameters,
         trial: &mut Trial,
     ) -> Result<()> {
@@ -121,11 +128,14 @@ impl Noise {
                     .chain(imaginary)
                     .for_each(|it| trial.disturb(it, |_| deviation));
             }
-            Self::Encoding(scale) => {
-                let deviation =
-                    (parameters.encoding_noise(slots.len()) / scale).hypot(float_noise(slots));
-                trial.disturb(slots, |_| deviation);
-            }
+            &Self::Encoding(scale) => match rounding_of(slots, slots.len(), scale, trial) {
+                Some(errors) => *slots += &errors,
+                None => {
+                    let deviation =
+                        (parameters.encoding_noise(slots.len()) / scale).hypot(float_noise(slots));
+                    trial.disturb(slots, |_| deviation);
+                }
+            },
             Self::Bootstrap(error) => {
                 let mean_square =
                     slots.iter().map(|slot| slot * slot).sum::<f64>() / slots.len() as f64;
@@ -148,11 +158,21 @@ impl Noise {
                         held.insert((operands[1].clone(), hoisted_weights(&diagonals, hoisted)))
                     }
                 };
-                // Each diagonal's rounding error meets one rotation of the input. Taking every slot at the mean square
-                // is right for many diagonals, and the largest bounds it for few.
-                let squares = input.iter().map(|slot| slot * slot);
-                let energy = squares.clone().fold(0.0, f64::max)
-                    + steps.len() as f64 * squares.sum::<f64>() / input.len() as f64;
+                let energy = match rounding_of(&diagonals, period, *factor_scale, trial) {
+                    Some(errors) => {
+                        let mut taken = vec![input, errors];
+                        taken.resize(operands.len(), Tensor::zeros(&[][..]));
+                        *slots += &fitted(clear::apply(op, &taken)?.remove(0), slots);
+                        0.0
+                    }
+                    // Each diagonal's rounding error meets one rotation of the input. Taking every slot at the mean
+                    // square is right for many diagonals, and the largest bounds it for few.
+                    None => {
+                        let squares = input.iter().map(|slot| slot * slot);
+                        squares.clone().fold(0.0, f64::max)
+                            + steps.len() as f64 * squares.sum::<f64>() / input.len() as f64
+                    }
+                };
                 let rounding = (parameters.encoding_noise(period) / factor_scale).powi(2) * energy
                     + giants * giants;
                 let deviation =
@@ -162,6 +182,15 @@ impl Noise {
         }
         Ok(())
     }
+}
+
+/// What encoding at `scale` adds to `vectors` of `period` slots each, if `trial` computes that.
+fn rounding_of(vectors: &Tensor, period: usize, scale: f64, trial: &Trial) -> Option<Tensor> {
+    if !trial.rounds_exactly || vectors.len() > MOST_ROUNDED || !period.is_power_of_two() {
+        return None;
+    }
+    let errors = encoding_errors(&Vec::from_iter(vectors.iter().copied()), period, scale);
+    Tensor::from_shape_vec(vectors.shape(), errors).ok()
 }
 
 /// For each slot, the sum of squares of the diagonals that multiply a baby step's noise.

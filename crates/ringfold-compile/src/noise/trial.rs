@@ -34,6 +34,8 @@ pub(super) struct Trial {
     pub(super) stress: f64,
     /// Whether bootstraps do, at whichever depth.
     pub(super) bootstraps: bool,
+    /// Whether short plaintexts are rounded as encoding does it.
+    pub(super) rounds_exactly: bool,
     /// Whether a value that outgrows its modulus is an error.
     pub(super) refuses_overflow: bool,
     /// If it has an entry for each lane, a value out of its interval marks its lane, and is no error.
@@ -61,6 +63,7 @@ impl Trial {
             bootstraps: true,
             stress: 1.0,
             largest_result: 0.0,
+            rounds_exactly: false,
             refuses_overflow: false,
             strayed: Vec::new(),
             imaginary: None,

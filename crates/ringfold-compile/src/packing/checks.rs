@@ -4,6 +4,7 @@
 //! results only where the slots show that nothing wrapped around the modulus: a wrap leaves every coefficient uniform,
 //! which no set of small slots can be but by a chance of 2^-[`WRAP_BITS`].
 
+use std::f64::consts::E;
 use std::fmt;
 
 /// A wrap passes for a result once in 2 to this power.
@@ -107,10 +108,17 @@ impl Checks {
             return verdicts;
         }
         let is_small = |opened: &Opened<'_>| opened.root_mean_square() <= opened.room / 2.0;
-        let is_vouched_for = |result: &Opened<'_>| {
-            sound == 0 || sound as f64 * (result.room / self.limit).log2() >= WRAP_BITS
+        // The chance that a wrap leaves so many samples within `limit`, for one set of them or for any.
+        let is_rare = |opened: &Opened<'_>, limit: f64, sets: f64| {
+            sound == 0 || sound as f64 * (opened.room / limit / sets).log2() >= WRAP_BITS
         };
-        if results.iter().chain(guard).all(is_small) && results.iter().all(is_vouched_for) {
+        let any = E * calls as f64 / sound as f64;
+        let is_whole = |opened: &Opened<'_>, limit| sound > 0 && is_rare(opened, limit, any);
+        let result_holds = |result: &Opened<'_>| {
+            is_whole(result, self.limit) || is_small(result) && is_rare(result, self.limit, 1.0)
+        };
+        let guard_holds = |guard| is_whole(guard, Self::GUARD_THRESHOLD) || is_small(guard);
+        if results.iter().all(result_holds) && guard.iter().all(guard_holds) {
             return verdicts;
         }
         vec![Some(Refusal::Overflow); calls]
@@ -177,8 +185,11 @@ mod tests {
         // Three sound lanes with six spare bits each are short of twenty, and with seven they are not.
         assert_eq!(judge(real(&fine, 4.0 * 64.0), &raised, 4), all);
         assert_eq!(judge(real(&fine, 4.0 * 128.0), &raised, 4), [Some(Guard), None, None, None]);
-        assert_eq!(judge(real(&fine, ROOM), &slots(0.0, 0, 2000.0), 4), all);
-        assert_eq!(judge(real(&slots(1.0, 0, f64::NAN), ROOM), &[0.0; 8], 4), all);
+        // A guard that may have wrapped has ten spare bits in each sound lane, less those of the choice of lanes.
+        let large = slots(0.0, 0, 2000.0);
+        assert_eq!(judge(real(&fine, ROOM), &large, 4), [Some(Guard), None, None, None]);
+        assert_eq!(judge(real(&fine, ROOM), &large, 2), [Some(Overflow); 2]);
+        assert_eq!(judge(real(&slots(1.0, 0, f64::NAN), 4.0 * 128.0), &[0.0; 8], 4), all);
     }
 
     #[test]
@@ -215,7 +226,7 @@ mod tests {
     #[test]
     fn no_sample_is_served_wrong_through_a_wrap() {
         let (checks, room) = (Checks { limit: 4.0, guard: None }, MODULUS as f64 / 2.0 / SCALE);
-        for lanes in [1, 2, 4, 8] {
+        for lanes in [1, 2, 4, 8, 32] {
             let (mut served, mut wraps) = (0, 0);
             for step in 0..2000 {
                 let mut values = vec![1.5; lanes];
