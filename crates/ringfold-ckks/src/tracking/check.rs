@@ -63,7 +63,8 @@ impl Engine {
         if error < room.min(tolerance * largest.max(1.0)) {
             return Ok(());
         }
-        let noise = Spoilage::Noise { error, largest };
+        // The exact error depends on the key.
+        let noise = Spoilage::Noise { error: error.log2().floor().exp2(), largest };
         Err(record.damage.as_ref().map_or(noise, |damage| *damage.cause).into())
     }
 

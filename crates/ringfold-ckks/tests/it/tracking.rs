@@ -51,7 +51,8 @@ fn every_operation_is_right_within_the_modulus_and_named_past_it() -> Result<()>
         let sum_of_four = e.encode_linear_transform(&plan, &[[1.0]; 4], 0, scale)?;
         let public = e.generate_public_key(&f.secret)?;
         // Each makes its argument out of smaller values.
-        let cases: [(&str, &dyn Fn(f64) -> Result<Ciphertext>); 16] = [
+        type Case<'a> = (&'a str, &'a dyn Fn(f64) -> Result<Ciphertext>);
+        let cases: [Case<'_>; 16] = [
             ("a sum", &|y| e.add(&last(y / 2.0)?, &last(y / 2.0)?)),
             ("a sum", &|y| e.subtract(&last(y / 2.0)?, &last(-y / 2.0)?)),
             ("a sum", &|y| e.add_scalar(&last(y / 2.0)?, y / 2.0)),

@@ -77,8 +77,8 @@ fn passing(simulation: &Simulation, probes: &[Probe]) -> Result<Vec<(usize, Read
     let (readings, _) = simulation.run_trial(probes, Trial { strayed, ..Trial::new(0, 0..0) })?;
     let is_raised =
         |reading: &Reading| reading.guard > Checks::GUARD_THRESHOLD - Checks::GUARD_MASK;
-    for (probe, _) in
-        probes.iter().zip(&readings).filter(|it| it.0.kind == Kind::Example && is_raised(it.1))
+    if let Some((probe, _)) =
+        probes.iter().zip(&readings).find(|it| it.0.kind == Kind::Example && is_raised(it.1))
     {
         // This run says where, if a value leaves its interval.
         simulation.run_trial(&[probe], Trial::new(0, 0..0))?;

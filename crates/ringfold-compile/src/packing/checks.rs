@@ -67,13 +67,16 @@ impl Opened<'_> {
 
     /// Marks the lanes that have a real part past `real`, or an imaginary part past `imaginary`.
     fn mark(&self, [real, imaginary]: [f64; 2], why: Refusal, lanes: &mut [Option<Refusal>]) {
+        // No branch depends on a single slot.
+        let mut are_within = vec![true; lanes.len()];
         for (parts, most) in [(self.real, real), (self.imaginary, imaginary)] {
             let slots = (0..lanes.len()).cycle().zip(parts.iter().cycle());
             for (lane, part) in slots.take(parts.len().max(lanes.len())) {
-                if part.is_nan() || part.abs() > most {
-                    lanes[lane].get_or_insert(why);
-                }
+                are_within[lane] &= part.abs() <= most;
             }
+        }
+        for (lane, _) in lanes.iter_mut().zip(are_within).filter(|(_, is_within)| !is_within) {
+            lane.get_or_insert(why);
         }
     }
 }

@@ -126,7 +126,7 @@ impl Ciphertext {
         Engine(Arc::new(self.keyring.without_secret()))
     }
 
-    /// The same ciphertext with no record of its values, as if saved and loaded. `decrypt` then checks nothing.
+    /// The same ciphertext with no record of its values, so `decrypt` checks nothing. It keeps its engine's keys.
     fn untracked(&self) -> Self {
         Self { packed: self.packed.untracked(), keyring: self.keyring.clone() }
     }

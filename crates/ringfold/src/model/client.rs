@@ -179,11 +179,11 @@ impl Client {
         &self,
         results: &Encrypted,
     ) -> Result<(Vec<Vec<Tensor>>, Refusals)> {
-        let (mut outputs, mut refusals) = (Vec::new(), Refusals::default());
+        let (mut outputs, mut refusals, mut blank) = (Vec::new(), Refusals::default(), None);
         for (sample, outcome) in self.decrypt_each(results)?.into_iter().enumerate() {
             outputs.push(outcome.unwrap_or_else(|reason| {
                 refusals.add(sample, reason);
-                self.plan.refused_results()
+                blank.get_or_insert_with(|| self.plan.refused_results()).clone()
             }));
         }
         Ok((outputs, refusals))
@@ -225,16 +225,17 @@ impl Client {
 
     /// The outcome of each of the `calls` in one run.
     fn open_run(&self, run: &[Part], calls: usize) -> Result<Vec<Result<Vec<Tensor>>>> {
-        let (packing, mut secrets) = (&self.plan.packing, Vec::new());
+        let ciphertexts = run.iter().filter_map(|part| match part {
+            Part::Secret(ciphertext) => Some(ciphertext),
+            Part::Public(_) => None,
+        });
+        let secrets = ciphertexts.map(|it| self.open(it)).collect::<Result<Vec<_>>>()?;
+        let (packing, mut reals) = (&self.plan.packing, secrets.iter().map(|it| it.real.to_vec()));
         let tensor = |part: &Part| match part {
-            Part::Public(tensor) => Ok(tensor.clone()),
-            Part::Secret(ciphertext) => self.open(ciphertext).map(|slots| {
-                let real = ndarray::Array1::from(slots.real.to_vec()).into_dyn().into_shared();
-                secrets.push(slots);
-                real
-            }),
+            Part::Public(tensor) => Some(tensor.clone()),
+            Part::Secret(_) => Some(ndarray::Array1::from(reals.next()?).into_dyn().into_shared()),
         };
-        let mut tensors = run.iter().map(tensor).collect::<Result<Vec<_>>>()?;
+        let mut tensors = Vec::from_iter(run.iter().filter_map(tensor));
         let opened: Vec<_> = secrets.iter().map(Slots::opened).collect();
         let verdicts = packing.checks.judge(&opened, (calls, packing.lanes), self.plan.tolerance);
         let outcome = |(lane, verdict): (usize, Option<_>)| match verdict {

@@ -345,8 +345,10 @@ impl Record {
         let feeds = self.feeds.into_iter().map(feed).collect::<Result<_, String>>()?;
         require(bytes <= MAX_MADE_BYTES, "the arguments of one run pass the limit of 64 GiB")?;
 
+        let mut total = 0;
         let output = |OutputRecord { shape, layout }| {
             let elements = count(&shape)?;
+            total = count(&[total + elements])?;
             let layout = layout.map(|(period, positions)| {
                 let last = positions.iter().max().map_or(0, |&last| last as usize);
                 let is_sized =

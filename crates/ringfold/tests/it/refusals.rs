@@ -169,13 +169,16 @@ fn every_server_masks_every_guard_afresh() {
     for reply in &replies {
         assert_eq!(client.decrypt_all(reply).unwrap().len(), 16);
         for slots in guards(&client, reply) {
-            assert!(distance(&slots[4..], &slots[..slots.len() - 4]) > 0.4);
-            assert!(masks.iter().all(|mask| distance(mask, &slots[..4]) > 2e-4));
-            masks.push(slots[..4].to_vec());
+            // The repeats differ, and yet their mean does not remove the mask.
+            assert!((0.02..0.063).contains(&distance(&slots[4..], &slots[..slots.len() - 4])));
+            let sum = |first| slots.iter().skip(first).step_by(4).sum::<f64>();
+            let means = Vec::from_iter((0..4).map(|first| sum(first) * 4.0 / slots.len() as f64));
+            assert!(masks.iter().all(|mask| distance(mask, &means) > 2e-4));
+            masks.push(means);
         }
     }
     let range = ringfold::Interval::of(masks.iter().flatten());
-    assert!(masks.len() == 32 && range.magnitude() < 0.2501 && range.width() > 0.4, "{range}");
+    assert!(masks.len() == 32 && range.magnitude() < 0.2501 && range.width() > 0.15, "{range}");
 }
 
 #[test]

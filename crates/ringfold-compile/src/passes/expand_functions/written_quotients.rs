@@ -29,7 +29,7 @@ struct Factor {
 
 enum Curve {
     /// `offset + weight * function(argument)`.
-    Logistic { function: Operation, argument: Line, weight: Tensor, offset: Tensor },
+    Logistic { function: Operation, argument: Box<Line>, weight: Tensor, offset: Tensor },
     /// A multiple of each term's share of a total.
     Shares { total: Box<Total>, weight: Tensor },
 }
@@ -159,7 +159,7 @@ impl Curve {
         } else {
             (Sigmoid, lead, (&q - &p).into_shared(), p)
         };
-        Some(Self::Logistic { function, argument, weight, offset })
+        Some(Self::Logistic { function, argument: argument.into(), weight, offset })
     }
 }
 
