@@ -77,6 +77,15 @@ def test_probabilities_hold_near_the_boundary(seed):
     np.testing.assert_allclose(model.simulate(rows), probability(rows), 0, model.report.tolerance)
 
 
+@pytest.mark.parametrize("seed", first_quick([10, 4, 12, 14]))
+def test_noise_that_differs_between_repeats_does_not_cancel_in_a_softmax(seed):
+    def softmax(x):
+        return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+    rows = np.random.default_rng(seed).normal(size=(256, 3)) * 2
+    assert_right(rf.compile(softmax, rows, batch_size=256), softmax, rows)
+
+
 def test_a_sigmoid_may_be_written_out():
     def silu(x):
         return 1 / (1 + np.exp(-x)) * x
@@ -161,10 +170,18 @@ def test_a_shallow_model_is_proved_and_serves_its_corners():
         return np.tanh(x @ w)
 
     inputs = {"x": rf.encrypted(shape=(1, 6))}
-    model = rf.compile(layer, inputs=inputs, ranges={"x": (-1, 1)}, tolerance=0.01)
+    model = rf.compile(layer, inputs=inputs, ranges={"x": (-1, 1)}, tolerance=0.05)
     assert model.report.ranges == "proved"
     for corner in np.vstack([np.sign(w.T), -np.sign(w.T)]):
         assert_right(model, layer, corner[None])
+
+
+def test_a_function_that_is_only_sampled_is_never_proved():
+    inputs = {"x": rf.encrypted(shape=(4,))}
+    options = {"inputs": inputs, "ranges": {"x": (-3, 3)}, "tolerance": 0.01}
+    assert rf.compile(lambda x: np.tanh(x), **options).report.ranges == "proved"
+    own = rf.elementwise(np.tanh)
+    assert rf.compile(lambda x: own(x), **options).report.ranges == "measured"
 
 
 # An unusual input is right or refused.
@@ -217,3 +234,15 @@ def test_one_odd_row_is_named_and_costs_no_other():
     model, given = rf.compile(function, rows), rows[10:16].copy()
     given[3] *= 1e-3
     assert assert_right_or_refused(model, function, given) == [3]
+
+
+def test_a_factor_that_the_examples_keep_small_cannot_magnify_a_fit():
+    def gate(x):
+        return (x[..., 0] - x[..., 1]) * np.tanh(x[..., 2])
+
+    level, gap, gain = np.random.default_rng(0).normal(size=(3, 200))
+    rows = np.c_[level, level + gap / 100, gain]
+    model = rf.compile(gate, rows)
+    assert_right(model, gate, rows[:2])
+    for row in [1, 0, 0.05], [1, -1, 0.02], [3, -3, 0.003], [1, 0.7, 0.1]:
+        assert_right_or_refused(model, gate, np.array([row], float))

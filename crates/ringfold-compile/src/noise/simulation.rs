@@ -23,8 +23,19 @@ use crate::recorded::chosen_parameters;
 use crate::watch::IMAGINARY_ROOM;
 use crate::{ClearRun, FloodingPlan, Interval, Opened, Packing, Refusal, lock};
 
-/// Vectors are at least this long, so that the repeats of a short period get noise of their own.
+/// No vector is shorter.
 const LEAST_WIDTH: usize = 64;
+/// A period up to this long is simulated four times over, and a longer one twice.
+const SHORT_PERIOD: usize = 1024;
+
+/// The slots that stand for a ciphertext which repeats after `period`.
+///
+/// Each repeat has noise of its own, and a rotation brings in the next repeat's. In a single period that would be the
+/// same noise, which a difference from a mean or a quotient of sums would cancel.
+fn width_for(period: usize, parameters: &Parameters) -> usize {
+    let repeats = if period <= SHORT_PERIOD { 4 } else { 2 };
+    (repeats * period).max(LEAST_WIDTH).min(parameters.slots().max(period))
+}
 
 /// What a simulated run gives one call.
 pub(super) struct Reading {
@@ -104,7 +115,7 @@ impl Simulation {
             least_width: if program.ops(block).any(is_handled) {
                 1
             } else {
-                packing.slots.max(LEAST_WIDTH)
+                width_for(packing.slots, &parameters)
             },
             rooms: (program.last_op(block).into_iter())
                 .flat_map(|end| end.operand_types().map(|ty| is_secret(ty).then(|| room(ty))))
@@ -239,7 +250,7 @@ fn method(
     let width = PERIOD
         .get(op)?
         .filter(|period| period.is_power_of_two())
-        .map(|period| period.max(LEAST_WIDTH));
+        .map(|period| width_for(period, &parameters));
     let interval = INTERVAL.get(op)?.map(|ends| Interval::of(&ends));
     let bound = (op.name() == ckks::BOOTSTRAP).then(|| attr::BOUND.get(op)).transpose()?;
     let bound = bound.map(|bound| bound.unwrap_or(1.0));

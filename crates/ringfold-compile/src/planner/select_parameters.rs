@@ -81,7 +81,7 @@ type Choice = (Fit, Ranges, &'static str);
 const NO_PROOF: &str =
     "intervals prove no useful bound, so decryption refuses what leaves the planned ranges";
 const DEAR_PROOF: &str =
-    "a bound on the error of every input within the bounds would cost more than a level";
+    "a bound on the error of every input within the bounds would cost more than a level, or a larger ring";
 const PROOF: &str = "every input within the bounds has room, and a bound on its error";
 
 fn check_pinned(sizing: &Sizing<'_>, pinned: Parameters, packing: &Packing) -> Result<Choice> {

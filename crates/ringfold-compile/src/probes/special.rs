@@ -9,7 +9,7 @@ use ringfold_ir::Tensor;
 use super::{generator, uniform};
 use crate::{Calibration, Interval};
 
-/// The most constants of the model that are tried for one argument.
+/// The most constants of the model that are tried for one argument, and the most arguments that are zeroed in turn.
 const MOST_CONSTANTS: usize = 8;
 const RANDOM_CORNERS: usize = 4;
 
@@ -46,6 +46,15 @@ pub(crate) fn special_calls(
         for tensor in alike.take(MOST_CONSTANTS) {
             calls.push([&anchor[..index], &[tensor], &anchor[index + 1..]].concat());
         }
+    }
+    // One argument may multiply the errors of another, whose zeros keep the results small.
+    for zeros in (0..anchor.len()).filter(|_| anchor.len() > 1).take(MOST_CONSTANTS) {
+        calls.extend([0, 1].map(|end| {
+            each(&mut |index| match index == zeros {
+                true => filled(index, 0.0),
+                false => ends[index][end].clone(),
+            })
+        }));
     }
     calls.extend([
         each(&mut |index| filled(index, mean[index].mean().unwrap_or(0.0))),

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::budget::Plan;
 use super::disturbed::Disturbed;
 use super::experiment::{Experiment, MAX_GROUPS};
+use super::factors::Factor;
 use super::hardest::Search;
 use super::inputs::{Inputs, overlap, range_of};
 use super::site::{Ladders, Placement, Site};
@@ -142,6 +143,16 @@ impl Chooser<'_> {
                 .note("Declare narrower ranges for the arguments."));
         }
         self.bounded(choice)
+    }
+
+    /// The factors that the guard must watch under `choice`. A plan with flooding has no guard.
+    pub(super) fn factors(&self, choice: &Choice) -> Vec<Factor> {
+        if Goal::of(self.compilation).is_some_and(|goal| goal.flooding.is_some()) {
+            return Vec::new();
+        }
+        let program = (&self.compilation.program, self.block, self.shapes);
+        let terms = (choice.calibration.margin, choice.plan.is_bounded && !choice.is_watched());
+        Factor::find(program, self.sites, (self.seen, &choice.proof), terms)
     }
 
     /// The choice with `placements`, in which no site is deeper than its entry of `deepest`.

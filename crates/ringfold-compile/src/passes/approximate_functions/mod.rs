@@ -8,6 +8,7 @@ mod budget;
 mod choice;
 mod disturbed;
 mod experiment;
+mod factors;
 mod hardest;
 mod inputs;
 mod site;
@@ -95,12 +96,15 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         proved: &proved,
     };
     let choice = chooser.choose()?;
-    let ranges = if choice.is_watched() { Ranges::Measured } else { Ranges::Proved };
+    let factors = chooser.factors(&choice);
+    let is_watched = choice.is_watched() || !factors.is_empty();
+    let ranges = if is_watched { Ranges::Measured } else { Ranges::Proved };
     let Choice { placements, sides, plan, calibration, .. } = choice;
     calibration.store(compilation);
     if sites.is_empty() {
         return Ok(result);
     }
+    factors.iter().for_each(|factor| factor.mark(&mut compilation.program));
     for (index, site) in sites.iter().enumerate().rev() {
         let (placement, fit, watch) = (&placements[index], &plan.fits[index], sides[index].watch());
         let (error, interval) = (placement.scale * fit.error, placement.fitted);
@@ -120,8 +124,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     result.stats.changed += sites.len();
     sweep(compilation, block);
     finish(compilation);
-    let (approximation_error, hardest_error, is_bounded) =
-        (plan.usual_error, plan.error, plan.is_bounded);
+    let (approximation_error, hardest_error) = (plan.usual_error, plan.error);
+    let is_bounded = plan.is_bounded && !sites.iter().any(Site::is_sampled);
     Accuracy { ranges, approximation_error, hardest_error, is_bounded }.store(compilation);
     Ok(result)
 }

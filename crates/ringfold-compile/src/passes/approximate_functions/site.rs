@@ -221,6 +221,11 @@ impl Site {
         self.kinks.as_deref().unwrap_or_default()
     }
 
+    /// Whether it is a user's function, of which nothing is known between the points where it was tried.
+    pub(super) fn is_sampled(&self) -> bool {
+        self.domain == Domain::Unknown
+    }
+
     pub(super) fn is_defined_everywhere(&self) -> bool {
         self.domain == Domain::Everywhere
     }

@@ -179,7 +179,10 @@ impl<'a> Slots<'a> {
         };
         match (operation, operands) {
             (_, [Operand::Secret(lhs), Operand::Secret(rhs)]) => {
-                Ok(self.binary(arithmetic, Sides::EncryptedEncrypted, lhs, rhs))
+                let marks = OperandMarks::of(self.compilation.program.op(self.before))?;
+                let op =
+                    |(&lhs, &rhs)| logical::binary(arithmetic, Sides::EncryptedEncrypted, lhs, rhs);
+                Ok(lhs.iter().zip(*rhs).map(|pair| self.secret(marks.on(op(pair)))).collect())
             }
             (_, [Operand::Secret(lhs), Operand::Public(rhs)]) => {
                 let rhs = self.public(rhs, arithmetic == Arithmetic::Multiply)?;
