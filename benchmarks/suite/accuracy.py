@@ -72,9 +72,7 @@ def measure(case: Case, seed: int) -> Outcome:
     """Trains, compiles and runs one model. The oracle is the same module in float64."""
     torch.manual_seed(seed)
     trained = case.train()
-    tolerance = None
-    if case.relative_tolerance is not None:
-        tolerance = case.relative_tolerance * float(trained.module(trained.examples).abs().max())
+    tolerance = case.tolerance(trained)
     captured = rf.trace(trained.module, trained.examples)
     model, compile_seconds = timed(
         lambda: rf.compile(

@@ -213,6 +213,12 @@ class Case:
     relative_tolerance: float | None = None
     """A share of the largest output over the examples, in place of the default tolerance."""
 
+    def tolerance(self, trained: Trained) -> float | None:
+        """The absolute tolerance, or `None` for the default."""
+        if self.relative_tolerance is None:
+            return None
+        return self.relative_tolerance * float(trained.module(trained.examples).abs().max())
+
 
 def cases(fashion_mnist: Path = data_sets.DEBIAN_FASHION_MNIST) -> dict[str, Case]:
     """The suite, by name."""

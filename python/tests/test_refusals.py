@@ -1,5 +1,6 @@
 """Refusal by sample: the sound results come back, and the others are named."""
 
+import json
 import pickle
 
 import numpy as np
@@ -103,3 +104,15 @@ def test_each_channel_of_an_image_has_its_own_bounds():
     images[2, 1, 0, 2] = 200
     refusal = refusal_of(model.client().encrypt, images[:3])
     assert refusal.samples == [2] and "element 11 of x, in channel 1, is 200" in str(refusal)
+
+
+@pytest.mark.parametrize("function", [lambda x: x * 1e-5, np.log, lambda x: np.tanh(x / 1e5)])
+def test_a_client_file_tells_of_no_single_record(function, tmp_path):
+    salaries = np.random.default_rng(0).lognormal(11, 0.5, (200, 1)).round(2)
+    extremes = (salaries == salaries.max()) | (salaries == salaries.min())
+    files = []
+    for change in 0, 17.35:
+        rf.compile(function, salaries + change * extremes).save(tmp_path / "m.rf")
+        file = json.loads((tmp_path / "m.client.json").read_text())
+        files.append([file[member] for member in ("inputs", "tolerance")] + [file.get("checks")])
+    assert files[0] == files[1]

@@ -8,6 +8,7 @@ use ndarray::Axis;
 use ringfold_ir::Tensor;
 
 use crate::Interval;
+use crate::coarse::to_step;
 use crate::passes::NARROW_MARGIN;
 
 /// Fewer examples say too little of a column's tails.
@@ -66,9 +67,11 @@ impl Columns {
             * libm::pow((MANY_EXAMPLES / examples.len() as f64).max(1.0), 0.25)
             * libm::pow((spreads.len() as f64 / FEW_COLUMNS).max(1.0), 0.1);
         let bounds = |Spread { median, furthest, tail }: Spread| {
-            on_grid(median, furthest * factor * tail.max(typical))
+            let reach = furthest * factor * tail.max(typical);
+            let end = |end, round| to_step(end, reach / 2.0, round);
+            Interval { low: end(median - reach, f64::floor), high: end(median + reach, f64::ceil) }
         };
-        let bounds = spreads.into_iter().map(|spread| spread.and_then(bounds).unwrap_or(common));
+        let bounds = spreads.into_iter().map(|spread| spread.map_or(common, bounds));
         Self { axis, bounds: bounds.collect() }.within(common)
     }
 
@@ -103,7 +106,8 @@ pub(crate) fn tail_factor(examples: &[&Tensor]) -> f64 {
     let all = extremes.iter().copied().reduce(Interval::hull);
     let spread = all.filter(|_| examples.len() >= LEAST_EXAMPLES);
     let spread = spread.and_then(|all| Spread::of(&extremes, all));
-    spread.map_or(1.0, |spread| (spread.tail / LIGHT_TAIL).clamp(1.0, MOST_TAIL_FACTOR))
+    let factor = spread.map_or(1.0, |spread| spread.tail / LIGHT_TAIL);
+    to_step(factor, 0.5, f64::round).clamp(1.0, MOST_TAIL_FACTOR)
 }
 
 /// How the examples of one column lie.
@@ -134,18 +138,6 @@ fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
     let mut values: Vec<_> = values.collect();
     values.sort_unstable_by(f64::total_cmp);
     values
-}
-
-/// `middle ± reach`, rounded outwards so that it tells little of the examples. The step is 1, 2 or 5 times a power of
-/// ten, from a fifth to a half of `reach`.
-fn on_grid(middle: f64, reach: f64) -> Option<Interval> {
-    let exponent = libm::floor(libm::log10(reach / 2.0));
-    let unit = libm::pow(10.0, exponent);
-    let step = [5.0, 2.0].into_iter().find(|step| step * unit <= reach / 2.0).unwrap_or(1.0);
-    let ends = [((middle - reach) / unit / step).floor(), ((middle + reach) / unit / step).ceil()];
-    // Parsing gives the number that prints as this short decimal, which a product may miss.
-    let [low, high] = ends.map(|steps| format!("{}e{exponent}", steps * step + 0.0).parse().ok());
-    Some(Interval { low: low?, high: high? })
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod approximation;
 mod bootstraps;
 mod bytes;
 mod clear_run;
+mod coarse;
 mod columns;
 mod cost;
 mod figures;

@@ -212,7 +212,8 @@ mod tests {
     fn through_the_modulus(values: &[f64]) -> [Vec<f64>; 2] {
         let degree = 2 * values.len();
         let angle = |slot: usize, power: usize| {
-            PI * (5usize.pow(slot as u32) * power % (2 * degree)) as f64 / degree as f64
+            PI * (5u128.pow(slot as u32) * power as u128 % (2 * degree as u128)) as f64
+                / degree as f64
         };
         let coefficient = |power: usize| {
             let terms = values.iter().enumerate().map(|(slot, x)| x * angle(slot, power).cos());

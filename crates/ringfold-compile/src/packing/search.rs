@@ -23,6 +23,8 @@ pub(crate) struct Class {
     pub(crate) pinned: bool,
     /// Whether the padding must hold zeros. Otherwise only linear maps read the class, and they mask it.
     pub(crate) clean: bool,
+    /// Whether an operation that the compiler cannot look into may put something else there.
+    pub(crate) spoiled: bool,
     /// The cost of its element-wise operations, for each ciphertext.
     pub(crate) cost: f64,
 }
@@ -171,11 +173,12 @@ impl Search<'_> {
     /// The cheapest way to compute an edge between the chosen layouts of its ends.
     fn route(&mut self, index: usize, chosen: &[usize]) -> Rc<Route> {
         let edge = &self.edges[index];
-        let side = |class: usize| {
-            let layout = &*self.layouts[chosen[class]];
-            Side { layout, clean: self.classes[class].clean || !layout.has_padding() }
+        let side = |class: usize, is_read: bool| {
+            let (layout, class) = (&*self.layouts[chosen[class]], &self.classes[class]);
+            let clean = class.clean && !(is_read && class.spoiled);
+            Side { layout, clean: clean || !layout.has_padding() }
         };
-        let (source, target) = (side(edge.from), side(edge.to));
+        let (source, target) = (side(edge.from, true), side(edge.to, false));
         let direct =
             self.routes.entry((index, chosen[edge.from], chosen[edge.to])).or_insert_with(|| {
                 let kernel = Kernel::new(&edge.map, edge.live, source, target);

@@ -13,8 +13,8 @@ use super::emit::{finish, straight_line};
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::range::{observe, prove_ranges};
 use crate::columns::tail_factor;
-use crate::probes;
 use crate::{Batch, Calibration, ClearRun, Columns, Counted, Figure, Flooding, Goal, Interval};
+use crate::{coarse, probes};
 
 /// The default tolerance, as a share of the largest output.
 const RELATIVE_TOLERANCE: f64 = 1e-3;
@@ -130,7 +130,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
 
     let tolerance = match goal.tolerance {
         Some(tolerance) => tolerance,
-        None => default_tolerance(compilation, &examples, &expected)?,
+        None => coarse::down(default_tolerance(compilation, &examples, &expected)?),
     };
     let proved = prove_ranges(compilation, &bounds)?;
     let results = compilation.program.last_op(block).map_or(&[][..], |end| end.operands());
@@ -145,7 +145,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let why = if goal.tolerance.is_some() {
         "it was asked for"
     } else {
-        "a thousandth of the largest output"
+        "a thousandth of the largest output, rounded down"
     };
     let mut result = PassResult::changed(arguments.len()).decision(DecisionRecord::new(
         "tolerance",
@@ -315,6 +315,7 @@ fn bounds_of(goal: &Goal, names: &[String], index: usize, is_integer: bool) -> R
         (Some(&(_, range)), _) => Ok(range),
         (None, Some(seen)) if is_integer => Ok(seen),
         (None, Some(seen)) => {
+            let seen = coarse::outwards(seen);
             // A few numbers say little of the sign or the size of the next.
             let count: usize = goal.examples.iter().map(|example| example[index].len()).sum();
             let mirrored = Interval { low: -seen.magnitude(), high: seen.magnitude() };

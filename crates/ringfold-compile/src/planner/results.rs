@@ -11,14 +11,12 @@ use ringfold_ir::{Block, Builder, Program};
 
 use crate::analyses::CkksState;
 use crate::packing::WRAP_BITS;
-use crate::{Calibration, Layout, Packing};
+use crate::{Calibration, Layout, Packing, coarse};
 
 /// The fewest bits between the limit and the room.
 const LEAST_SPARE_BITS: f64 = 2.0;
 /// The room of the guard, which is refused long before.
 const GUARD_ROOM: f64 = 8.0;
-/// The client file holds the limit, so it is rounded up to a multiple of this share of a power of two.
-const LIMIT_STEP: f64 = 1.0 / 16.0;
 
 /// What the results of a plan may be.
 #[derive(Clone, Copy)]
@@ -43,8 +41,7 @@ impl Room {
         // A user's own operation may leave anything in the padding.
         let bound = proved_output.map_or(f64::INFINITY, |bound| bound.max(largest) + tolerance);
         let exact = bound.min(limit.max(largest) + tolerance);
-        let step = LIMIT_STEP * exact.log2().floor().exp2();
-        let limit = if is_proved { f64::INFINITY } else { (exact / step).ceil() * step };
+        let limit = if is_proved { f64::INFINITY } else { coarse::up(exact) };
         let layouts = packing.iter().flat_map(|it| &it.outputs).flat_map(|output| &output.layout);
         // Each coefficient that wraps must land in range by a chance of its own.
         let coefficients = layouts.map(Layout::least_period).min().unwrap_or(1);

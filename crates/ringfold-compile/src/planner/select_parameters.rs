@@ -16,6 +16,9 @@ use crate::{Calibration, Checks, Cost, Counted, Figure, Goal, Memory, Packing, R
 
 /// Proved ranges may move a program to a larger ring only up to this one, where everything is quick.
 const CHEAP_RING: u32 = 13;
+/// They may make a run this many times as long, or else up to this long.
+const CHEAP_FACTOR: f64 = 1.15;
+const CHEAP_SECONDS: f64 = 0.025;
 /// Bits of headroom that measured ranges get beyond their needs, with one of scale, where that adds no prime and no digit.
 const SPARE_BITS: u32 = 2;
 
@@ -81,7 +84,7 @@ type Choice = (Fit, Ranges, &'static str);
 const NO_PROOF: &str =
     "intervals prove no useful bound, so decryption refuses what leaves the planned ranges";
 const DEAR_PROOF: &str =
-    "a bound on the error of every input within the bounds would cost more than a level, or a larger ring";
+    "a bound on the error of every input within the bounds would cost too much time";
 const PROOF: &str = "every input within the bounds has room, and a bound on its error";
 
 fn check_pinned(sizing: &Sizing<'_>, pinned: Parameters, packing: &Packing) -> Result<Choice> {
@@ -165,7 +168,9 @@ fn search(sizing: &Sizing<'_>, log_n: u32, planned: Option<Size>) -> Result<Choi
         why = DEAR_PROOF;
         let output = sizing.calibration.proved_output.unwrap_or(f64::INFINITY);
         let is_cheap = |other: &Fit| {
+            let seconds = |fit: &Fit| sizing.seconds(&fit.parameters).unwrap_or(f64::INFINITY);
             other.parameters.log_q(0) <= fit.parameters.log_q(0) + level
+                && seconds(other) <= CHEAP_SECONDS.max(CHEAP_FACTOR * seconds(&fit))
                 && other.parameters.log_n() <= log_n.max(CHEAP_RING)
         };
         let may_be_cheap = output.log2() <= f64::from(fit.size.headroom) + level;

@@ -19,7 +19,7 @@ use crate::passes::assign_ckks_state::{assign, deepest};
 use crate::probes::{Kind, Probe};
 use crate::recorded::PARAMETERS;
 use crate::{
-    Accuracy, Calibration, Figure, Flooding, FloodingPlan, Goal, Packing, Ranges, Simulation,
+    Accuracy, Calibration, Cost, Figure, Flooding, FloodingPlan, Goal, Packing, Ranges, Simulation,
 };
 
 /// The largest scale that parameters may have. Only tiny values gain from one so far past the precision of `f64`.
@@ -172,6 +172,11 @@ impl<'a> Sizing<'a> {
         assign(&mut assigned, self.block, parameters)?;
         assigned.workspace.insert(PARAMETERS, parameters.clone());
         Ok(assigned)
+    }
+
+    /// The predicted time of a run under `parameters`.
+    pub(super) fn seconds(&self, parameters: &Parameters) -> Result<f64> {
+        Ok(Cost::of_block(&self.assigned(parameters)?.program, self.block, parameters)?.seconds)
     }
 
     /// Simulates the program under `parameters`.

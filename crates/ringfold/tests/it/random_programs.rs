@@ -19,9 +19,23 @@ fn clear_results(compilation: &Compilation, calls: &[Vec<Tensor>]) -> Vec<Vec<Te
     };
     let batch = |batch: &[Vec<Tensor>]| {
         let slots = run.run(&packing.pack(batch)).unwrap();
-        (0..batch.len()).map(|lane| packing.unpack(&slots, lane).unwrap()).collect::<Vec<_>>()
+        let lanes = (0..batch.len()).map(|lane| packing.unpack(&slots, lane).unwrap());
+        let results = Vec::from_iter(lanes);
+        if Calibration::of(compilation).is_some() {
+            assert_only_results(&flat(&slots), &flat(&results.concat()));
+        }
+        results
     };
     calls.chunks(packing.lanes).flat_map(batch).collect()
+}
+
+/// A client sees every slot, so each must hold a result or 0, and no partial sum.
+fn assert_only_results(slots: &[f64], results: &[f64]) {
+    let size = Interval::of(results).magnitude().max(1.0);
+    for slot in slots {
+        let is_near = |result: &f64| (slot - result).abs() <= 1e-9 * size;
+        assert!([0.0].iter().chain(results).any(is_near), "{slot} is none of {results:?}");
+    }
 }
 
 /// Rings of 32 to 512 slots with up to 8 lanes split most tensors, and so reach every path of the packer.

@@ -3,7 +3,7 @@
 use ndarray::Array1;
 use ringfold::ir::Datum;
 use ringfold::runtime::{CkksDatum, ckks_error};
-use ringfold::{Options, Tensor, Workspace, compile, default_pipeline, ir};
+use ringfold::{Engine, Options, Tensor, Workspace, compile, default_pipeline, ir};
 use ringfold_compile::passes::lower_ckks_to_rns;
 
 use crate::command::distance;
@@ -87,4 +87,25 @@ fn a_handler_has_levels_a_key_and_room_for_its_result() {
     let body = r#"%b = "acme.boost"(%x) : (!c) -> !c
                   %y = "fhelium_semantic.add"(%b, %x) : (!c, !c) -> !c"#;
     check(body, Options::default().with_workspace(workspace), |x, _| 300.0 * x * x + x);
+}
+
+#[test]
+fn no_inner_value_reaches_the_client_through_the_padding_of_a_handler() {
+    let text = r#"!c = !fhelium.encrypted<{}>
+        func.func @main(%x: !c) -> !c {
+          %s = "ringfold_tensor.slice"(%x) {axis = 0, start = 0, stop = 3} : (!c) -> !c
+          %y = "acme.keep"(%s) : (!c) -> !c
+          func.return %y : !c
+        }"#;
+    let mut workspace = Workspace::new();
+    workspace.set_handler("acme.keep", |_, operands, _| Ok(operands.to_vec()));
+    let call = vec![Array1::from_iter(&X[..4]).mapv(|x| *x).into_dyn().into_shared()];
+    let options = Options::default().with_workspace(workspace);
+    let model = compile(ir::parse(text).unwrap(), std::slice::from_ref(&call), &options).unwrap();
+    let client = model.client().unwrap();
+    let server = model.server(client.evaluation_keys().unwrap()).unwrap();
+    let reply = server.run(&client.encrypt(&call).unwrap()).unwrap();
+    let result = reply.ciphertexts().next().unwrap();
+    let slots = Engine::new(reply.parameters()).decrypt_values(result, client.secret_key());
+    assert!(distance(&slots.unwrap()[..4], &[X[0], X[1], X[2], 0.0]) < 1e-3);
 }

@@ -6,7 +6,7 @@ use ringfold_ir::{Error, Result, Tensor, Value};
 use super::site::Site;
 use crate::analyses::range::{ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
-use crate::{Calibration, Goal, Interval};
+use crate::{Calibration, Goal, Interval, coarse};
 
 /// A site that the examples show fewer numbers than this gets more than the margin.
 const FEW_NUMBERS: usize = 32;
@@ -45,7 +45,9 @@ impl Inputs {
     }
 
     /// Refuses all sites whose arguments leave their domains, and narrows bounds that the margin took out of one.
-    pub(super) fn keep_in_domains(&mut self, sites: &[Site], seen: &ValueRanges) -> Result<()> {
+    ///
+    /// What is `seen` of an argument is rounded, since its bounds will follow from that.
+    pub(super) fn keep_in_domains(&mut self, sites: &[Site], seen: &mut ValueRanges) -> Result<()> {
         let check = |site: &Site| match self.declared(site.argument) {
             Some(range) => site.check_domain(range, "its declared range is"),
             None => site.check_domain(range_of(seen, site), "the examples give it"),
@@ -56,7 +58,15 @@ impl Inputs {
             else {
                 continue;
             };
-            if site.may_end_near(self.calibration.bounds[index]) && !self.declared[index] {
+            if self.declared[index] {
+                continue;
+            }
+            let rounded = coarse::outwards(range_of(seen, site));
+            let rounded = overlap(rounded, self.calibration.bounds[index]);
+            if sites.iter().all(|other| other.argument != site.argument || other.admits(rounded)) {
+                seen.insert(site.argument, rounded);
+            }
+            if site.may_end_near(self.calibration.bounds[index]) {
                 let seen = range_of(seen, site);
                 let range = site.grounded(site.widened(seen, self.calibration.margin), seen);
                 self.narrow(site.argument, range);

@@ -56,11 +56,11 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         return Ok(result);
     };
     let mut inputs = Inputs::new(compilation, &calibration)?;
-    let seen = match sites.is_empty() {
+    let mut seen = match sites.is_empty() {
         true => ValueRanges::default(),
         false => measure_ranges(compilation, &calibration.examples)?,
     };
-    inputs.keep_in_domains(&sites, &seen)?;
+    inputs.keep_in_domains(&sites, &mut seen)?;
     let proved =
         Proof::new(compilation, inputs.calibration.ends(), ValueRanges::default())?.ranges();
 

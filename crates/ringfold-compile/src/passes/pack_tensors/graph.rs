@@ -127,7 +127,13 @@ impl Graph {
         {
             let class = *graph.class_of.entry(sets.root(value)).or_insert_with(|| {
                 let shape = shapes.shape(value).unwrap_or_default().to_vec();
-                graph.classes.push(Class { shape, pinned: false, clean: false, cost: 0.0 });
+                graph.classes.push(Class {
+                    shape,
+                    pinned: false,
+                    clean: false,
+                    spoiled: false,
+                    cost: 0.0,
+                });
                 graph.classes.len() - 1
             });
             graph.class_of.insert(value, class);
@@ -136,7 +142,6 @@ impl Graph {
             let class = &mut graph.classes[graph.class_of[argument]];
             (class.clean, class.pinned) = (true, !has_client);
         }
-        let mut spoiled = Vec::new();
         for op in program.ops(block) {
             let kind = kind(op, shapes)?;
             if let Kind::LinearMap = kind {
@@ -150,7 +155,7 @@ impl Graph {
                     matches!(kind, Kind::Opaque) || (matches!(kind, Kind::Return) && !has_client);
                 if let Kind::Opaque = kind {
                     check_rotation(op, class)?;
-                    spoiled.push(graph.class_of[&secret]);
+                    class.spoiled = true;
                 }
             }
             if let Kind::Elementwise(operation) = &kind {
@@ -160,8 +165,6 @@ impl Graph {
                     relative::elementwise(operation, secret_operands);
             }
         }
-        // Nothing says what such an operation leaves in the padding.
-        spoiled.into_iter().for_each(|class| graph.classes[class].clean = false);
         Ok(graph)
     }
 
