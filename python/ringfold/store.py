@@ -54,7 +54,8 @@ def save_compilation(
 ) -> None:
     """Writes the Program and its entry, with `"all"`, `"none"` or a list of its bindings.
 
-    Only arrays and numbers are saved. The workspace, pass reports and functions stay behind.
+    Real arrays and numbers are saved. The workspace, pass reports, functions and keys stay behind,
+    and any other binding, such as a complex array or a ciphertext, is refused by name.
     """
     if not isinstance(compilation, _core.Compilation):
         raise InputError(f"this saves a Compilation, not a {type(compilation).__name__}")

@@ -44,6 +44,19 @@ def test_a_compilation_is_saved_with_no_all_or_selected_bindings(model, tmp_path
     np.testing.assert_allclose(rf.compile(loaded, [X]).run(X), X * W + B, atol=0.02)
 
 
+def test_no_binding_is_lost_silently(model, engine, store, tmp_path):
+    source, path = model.source.clone(), tmp_path / "c"
+    arrays = sorted(source.material_bindings)
+    source.material_bindings.update(function=np.tanh, key=model.client().public_key)
+    rf.save_compilation(source, path)
+    source.material_bindings.update(roots=np.array([1j]), hidden=engine.encrypt(X))
+    for save in lambda: rf.save_compilation(source, path), lambda: store.put("c", source):
+        with pytest.raises(rf.InputError, match=r'(?s)"hidden" cannot be saved.*"roots" cannot'):
+            save()
+    assert sorted(rf.load_compilation(path).material_bindings) == arrays
+    assert "c" not in store
+
+
 def test_every_kind_comes_back_and_works(model, store):
     client = model.client()
     store.put("model", model)

@@ -12,7 +12,7 @@ use ringfold::{Artifact, ArtifactStore, PutOptions, SavedBindings, Tensor};
 use ringfold_runtime::files::{Reader, compilation_writer, read_compilation};
 
 use crate::compilation::Compilation;
-use crate::engine::{EvaluationKeys, SecretKey};
+use crate::engine::{EvaluationKeys, PublicKey, SecretKey};
 use crate::fault::Outcome;
 use crate::files::{path, read_bytes};
 use crate::ir::extended;
@@ -34,6 +34,26 @@ fn saved(symbols: Option<Vec<String>>) -> SavedBindings {
     symbols.map_or(SavedBindings::All, SavedBindings::Selected)
 }
 
+/// `compilation` as it is saved. With all its bindings, Python's functions and keys stay behind, as Rust's do.
+fn to_save(
+    py: Python<'_>,
+    compilation: &Compilation,
+    is_all: bool,
+) -> Outcome<ringfold::Compilation> {
+    let is_live = |own: Bound<'_, PyAny>| {
+        own.is_callable()
+            || own.is_instance_of::<SecretKey>()
+            || own.is_instance_of::<PublicKey>()
+            || own.is_instance_of::<EvaluationKeys>()
+    };
+    let mut compilation = compilation.unwrap(&compilation.workspace(py))?;
+    compilation.material_bindings.retain(|_, binding| match binding.get() {
+        live @ Datum::Object(_) if is_all => !values::object(py, &live, None).is_ok_and(is_live),
+        _ => true,
+    });
+    Ok(compilation)
+}
+
 fn compilation_in(
     py: Python<'_>,
     reader: &Reader<'_>,
@@ -51,7 +71,7 @@ pub fn save_compilation(
     symbols: Option<Vec<String>>,
 ) -> Outcome<()> {
     let (py, path) = (place.py(), path(place)?);
-    let compilation = compilation.unwrap(&compilation.workspace(py))?;
+    let compilation = to_save(py, compilation, symbols.is_none())?;
     compute(py, || Ok(ringfold::save_compilation(&compilation, path, &saved(symbols))?))
 }
 
@@ -114,7 +134,7 @@ impl Store {
         if value.is_instance_of::<PyBytes>() {
             read_bytes(value, |bytes| self.0.put_bytes(name, bytes, options))
         } else if let Ok(compilation) = value.cast::<Compilation>().map(Bound::get) {
-            let compilation = compilation.unwrap(&compilation.workspace(py))?;
+            let compilation = to_save(py, compilation, symbols.is_none())?;
             compute(py, || put(compilation_writer(&compilation, &saved(symbols))))
         } else if let Ok(key) = value.cast::<SecretKey>().map(Bound::get) {
             compute(py, || put(secret_key_writer(&key.0)))

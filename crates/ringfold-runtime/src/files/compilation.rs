@@ -1,17 +1,19 @@
 //! Compilations and clear tensors in files.
 //!
 //! A Compilation is stored as its Program's text, its entry and the numbers that are bound to its materials. Its
-//! workspace, its pass reports and whatever else is bound, such as functions and keys, are live things and stay behind.
+//! workspace, its pass reports and the functions and keys that are bound are live things, and stay behind. Any other
+//! binding is data that the file cannot hold, and is refused.
 
 use std::path::Path;
 
+use ringfold_dialects::tensor::UserFunction;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{
     Binding, Datum, Error, ErrorKind, PrintOptions, Program, Registry, Result, Tensor,
 };
 
 use super::{Kind, Reader, Stored, WriteMode, Writer};
-use crate::LazyMaterial;
+use crate::{CkksDatum, LazyMaterial};
 
 const PROGRAM: &str = "program";
 const ENTRY: &str = "entry";
@@ -28,7 +30,7 @@ const VALUES: &str = "values";
 pub enum SavedBindings {
     /// None: the Program alone, to be bound again where it is loaded.
     None,
-    /// Every tensor and number.
+    /// All but functions and keys. Each must be a real tensor or a number.
     All,
     /// Those of these symbols, each of which must be bound to a tensor or a number.
     Selected(Vec<String>),
@@ -89,6 +91,7 @@ pub fn add_compilation(
     Error::all(unbound.map(|symbol| {
         refusal(format!("the material {symbol:?} cannot be saved: nothing is bound to it"))
     }))?;
+    let mut faults = Vec::new();
     for (symbol, binding) in bound {
         if selected.as_ref().is_some_and(|selected| !selected.contains(symbol)) {
             continue;
@@ -98,18 +101,22 @@ pub fn add_compilation(
             Datum::Tensor(tensor) => writer.add_tensor(name(TENSORS), &tensor),
             Datum::Int(number) => writer.add_elements(name(INTEGERS), [number]),
             Datum::Float(number) => writer.add_elements(name(FLOATS), [number]),
-            _ if selected.is_none() => {}
-            other => {
-                return Err(refusal(format!(
-                    "the material {symbol:?} cannot be saved: it is {other:?}"
-                ))
-                .note(
-                    "A Compilation's file holds tensors and numbers. Bind the rest after loading.",
-                ));
-            }
+            live if selected.is_none() && is_function_or_key(&live) => {}
+            other => faults.push(
+                refusal(format!("the material {symbol:?} cannot be saved: it is {other:?}")).note(
+                    "A Compilation's file holds real tensors and numbers, and no complex array, plaintext or \
+                     ciphertext. Select the bindings to save, and bind the rest after loading.",
+                ),
+            ),
         }
     }
-    Ok(())
+    Error::all(faults)
+}
+
+fn is_function_or_key(datum: &Datum) -> bool {
+    datum.downcast::<UserFunction>().is_some()
+        || datum.switching_key().is_ok()
+        || datum.public_key().is_ok()
 }
 
 /// Reads what [`add_compilation`] added under `prefix`, with the dialects of `registry`.
