@@ -21,6 +21,7 @@ const MAX_LINKS: usize = 40;
 pub struct WriteMode {
     keeps_old: bool,
     is_private: bool,
+    is_owner_only: bool,
 }
 
 impl WriteMode {
@@ -31,7 +32,12 @@ impl WriteMode {
 
     /// For secrets: only the owner can read the file (mode 0600), and no buffer keeps a copy of its content.
     pub fn private(self) -> Self {
-        Self { is_private: true, ..self }
+        Self { is_private: true, ..self.owner_only() }
+    }
+
+    /// For results: only the owner can read the file (mode 0600), whatever the permissions of one that it replaces.
+    pub fn owner_only(self) -> Self {
+        Self { is_owner_only: true, ..self }
     }
 }
 
@@ -66,7 +72,7 @@ pub fn write_atomically<T>(
     let target = link_target(path).map_err(failed)?;
     let folder = target.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
     let pending = Pending::new(folder, mode).map_err(failed)?;
-    if let Some(old) = old.filter(|_| !mode.is_private) {
+    if let Some(old) = old.filter(|_| !mode.is_owner_only) {
         // Some file systems have no permissions to keep.
         pending.file.set_permissions(old.permissions()).ok();
     }
@@ -110,7 +116,7 @@ struct Pending {
 
 impl Pending {
     fn new(folder: &Path, mode: WriteMode) -> io::Result<Self> {
-        let bits = if mode.is_private { 0o600 } else { 0o666 };
+        let bits = if mode.is_owner_only { 0o600 } else { 0o666 };
         if let Some(file) = nameless::create(folder, bits) {
             return Ok(Self { file, name: None });
         }

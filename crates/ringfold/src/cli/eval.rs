@@ -9,7 +9,7 @@ use ringfold_compile::{Bytes, Counted};
 use ringfold_ir::{Error, ErrorKind, Result};
 
 use super::device::DeviceFlags;
-use super::roles::{check_outputs, samples, wrote};
+use super::roles::{samples, wrote};
 use super::{progress_bar, say};
 use crate::Model;
 use crate::distributed::{Group, Keys, Partition, Progress};
@@ -86,7 +86,6 @@ impl Arguments {
 
     /// The model, after the checks that need no keys.
     fn prepare(&self, is_limited: bool) -> Result<Model> {
-        check_outputs(&[&self.output], &[&self.model, &self.evaluation_keys, &self.input])?;
         let model = self.load(is_limited)?;
         EncryptedFile::open(&self.input, model.client_plan()).map(|_| model)
     }

@@ -14,6 +14,7 @@ mod inspect;
 mod kernels;
 mod opt;
 mod outputs;
+mod overwrites;
 mod plain_files;
 mod roles;
 mod run;
@@ -22,7 +23,7 @@ mod source;
 use std::ffi::OsString;
 use std::io::Write;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ringfold_ir::{Error, ErrorKind, Result};
 
@@ -75,12 +76,21 @@ pub fn main_with(
     arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
     connect: Connect<'_>,
 ) -> u8 {
-    let cli = match Cli::try_parse_from(arguments) {
-        Ok(cli) => cli,
+    let matches = Cli::command().try_get_matches_from(arguments);
+    let (cli, matches) = match matches.and_then(|all| Ok((Cli::from_arg_matches(&all)?, all))) {
+        Ok(parsed) => parsed,
         Err(usage) => return if usage.print().is_ok() && !usage.use_stderr() { 0 } else { 2 },
     };
     let outcome = thread_pool(cli.threads.map_or(0, usize::from)).and_then(|pool| {
         let group = if let Command::Eval(own) = &cli.command { own.group(connect)? } else { None };
+        match &group {
+            // Only rank 0 writes, and its refusal must reach the others.
+            Some(group) => group.job(|_| match group.rank() {
+                0 => overwrites::check(&matches),
+                _ => Ok(()),
+            }),
+            None => overwrites::check(&matches),
+        }?;
         pool.install(|| match cli.command {
             Command::Run(arguments) => run::main(&arguments).map(|()| 0),
             Command::Compile(arguments) => roles::compile(&arguments).map(|()| 0),

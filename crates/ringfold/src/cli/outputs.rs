@@ -2,13 +2,13 @@
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use ndarray::{ArrayViewD, Axis};
 use npyz::WriterBuilder;
-use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor};
+use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use ringfold_runtime::files::{WriteMode, write_atomically};
 use serde_json::{Value as Json, json};
 
@@ -44,26 +44,10 @@ impl OutputFlag {
         self.output.is_some()
     }
 
-    /// Refuses, before any work is done, a file that has no folder or is one of the command's `inputs`.
-    pub(super) fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-        let Some((path, _)) = &self.output else { return Ok(()) };
-        let is_input = |own: PathBuf| {
-            inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == own))
-        };
-        let cause = if path.canonicalize().is_ok_and(is_input) {
-            "the command reads this file; give --output another name"
-        } else if path.parent().is_some_and(|folder| folder != Path::new("") && !folder.is_dir()) {
-            "cannot write the file: its folder does not exist"
-        } else {
-            return Ok(());
-        };
-        Err(Error::new(ErrorKind::Io, cause).at(&Location::of_path(path)))
-    }
-
-    /// Writes the file, if one is named. It has its old content or the new, whole.
+    /// Writes the file, if one is named. It has its old content or the new, whole, and only its owner can read it.
     pub(super) fn write(&self, outputs: &Outputs<'_>) -> Result<()> {
         let Some((path, format)) = &self.output else { return Ok(()) };
-        write_atomically(path, WriteMode::default(), |out| {
+        write_atomically(path, WriteMode::default().owner_only(), |out| {
             match format {
                 Format::Csv => outputs.write_csv(out),
                 Format::Npy => outputs.write_npy(out),

@@ -104,31 +104,6 @@ pub(super) struct Decrypt {
     json: bool,
 }
 
-/// Refuses, before any work is done, an output that has no folder, or that is an input or another output.
-pub(super) fn check_outputs(outputs: &[&PathBuf], inputs: &[&PathBuf]) -> Result<()> {
-    let resolved = |path: &Path| {
-        let absolute = std::path::absolute(path).ok()?;
-        let unborn = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
-        absolute.canonicalize().ok().or_else(unborn)
-    };
-    let mut taken: Vec<_> = inputs.iter().filter_map(|input| resolved(input)).collect();
-    // A device, such as /dev/null, may take several.
-    for output in outputs.iter().filter(|output| output.is_file() || !output.exists()) {
-        let cause = match resolved(output) {
-            None => "cannot write the file: its folder does not exist",
-            Some(own) if taken.contains(&own) => {
-                "the command uses this file already; give another name"
-            }
-            Some(own) => {
-                taken.push(own);
-                continue;
-            }
-        };
-        return Err(Error::new(ErrorKind::Io, cause).at(&Location::of_path(output)));
-    }
-    Ok(())
-}
-
 pub(super) fn wrote(path: &Path, what: impl std::fmt::Display) {
     let size = Bytes(path.metadata().map_or(0, |file| file.len()));
     say(format_args!("Wrote {} ({size}): {what}", path.display()));
@@ -137,9 +112,6 @@ pub(super) fn wrote(path: &Path, what: impl std::fmt::Display) {
 pub(super) fn compile(arguments: &Compile) -> Result<()> {
     let Compile { model: flags, output, compile, .. } = arguments;
     let client_file = ClientPlan::path_beside(output);
-    let inputs: Vec<_> =
-        flags.materials.iter().chain(&compile.examples).chain([&flags.path]).collect();
-    check_outputs(&[output, &client_file], &inputs)?;
     let model = match flags.compiled(Some(compile))? {
         Some(model) => model,
         None => {
@@ -159,8 +131,6 @@ pub(super) fn compile(arguments: &Compile) -> Result<()> {
 
 pub(super) fn keygen(arguments: &Keygen) -> Result<()> {
     let Keygen { plan, secret_key, evaluation_keys, public_key, force } = arguments;
-    let outputs: Vec<_> = [secret_key, evaluation_keys].into_iter().chain(public_key).collect();
-    check_outputs(&outputs, &[&plan.path])?;
     let plan = plan.load()?;
     if secret_key.is_file() && !force {
         return Err(Error::new(ErrorKind::Io, "the file exists, and was left as it is")
@@ -200,8 +170,6 @@ pub(super) fn keygen(arguments: &Keygen) -> Result<()> {
 
 pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
     let Encrypt { plan, secret_key, public_key, input, output } = arguments;
-    let keys = secret_key.iter().chain(public_key);
-    check_outputs(&[output], &keys.chain([&plan.path, input]).collect::<Vec<_>>())?;
     let plan = plan.load()?;
     let input = Calls::read(input, &Inputs::of_plan(&plan))?;
     input.check(&plan)?;
@@ -226,7 +194,6 @@ pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
 
 pub(super) fn decrypt(arguments: &Decrypt) -> Result<()> {
     let Decrypt { plan, secret_key, input, output, json } = arguments;
-    output.check([&plan.path, secret_key, input])?;
     let client = Client::with_secret_key_file(plan.load()?, secret_key)?;
     let plan = client.plan();
     let encrypted = Encrypted::load_for(input, plan)?;

@@ -71,8 +71,6 @@ impl Arguments {
 
 pub(super) fn main(arguments: &Arguments) -> Result<()> {
     arguments.memory.open(arguments.device())?;
-    let optional = arguments.model.materials.iter().chain(&arguments.compile.examples);
-    arguments.output.check(optional.chain([&arguments.input]))?;
     let (input, Served { run, refusals }, report, compile_seconds) =
         match arguments.model.compiled(Some(&arguments.compile))? {
             Some(model) => {

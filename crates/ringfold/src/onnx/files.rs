@@ -5,11 +5,12 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
+use prost::Message;
 use ringfold_ir::{Error, ErrorKind, Result};
 
-use super::proto::{Entry, lookup};
+use super::proto::{Entry, ModelProto, lookup};
 use super::{invalid, printable};
 
 /// The largest model file, which is also the largest protobuf message.
@@ -27,6 +28,25 @@ pub(super) fn model(path: &Path) -> Result<Vec<u8>> {
         return Ok(bytes);
     }
     Err(Error::new(ErrorKind::Limit, format!("the file passes the limit of {MAX_BYTES} bytes")))
+}
+
+/// The files in which the model at `path` says that it has weights; none if it cannot be read.
+pub(crate) fn external_files(path: &Path) -> Vec<PathBuf> {
+    let decode = |bytes: Vec<u8>| ModelProto::decode(prost::bytes::Bytes::from(bytes)).ok();
+    let graph = model(path).ok().and_then(decode).and_then(|model| model.graph);
+    let (mut graphs, mut dense, mut sparse) = (Vec::from_iter(&graph), Vec::new(), Vec::new());
+    while let Some(graph) = graphs.pop() {
+        dense.extend(&graph.initializer);
+        sparse.extend(&graph.sparse_initializer);
+        for attribute in graph.node.iter().flat_map(|node| &node.attribute) {
+            graphs.extend(attribute.g.as_deref());
+            dense.extend(attribute.t.as_deref());
+            sparse.extend(attribute.sparse_tensor.as_deref());
+        }
+    }
+    dense.extend(sparse.iter().flat_map(|own| own.values.iter().chain(&own.indices)).map(|t| &**t));
+    let locations = dense.iter().filter_map(|tensor| lookup(&tensor.external_data, "location"));
+    locations.map(|location| path.with_file_name(location)).collect()
 }
 
 /// The `length` bytes that `entries` place in a file under `folder`.

@@ -34,6 +34,8 @@ use ringfold_dialects::Role;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 
+pub(crate) use self::files::external_files;
+
 /// Reads the model at `path`, with every input encrypted and a dynamic batch axis set to 1.
 pub fn load(path: impl AsRef<Path>) -> Result<Compilation> {
     Options::default().load(path)

@@ -1,8 +1,8 @@
-//! `ringfold run --output`.
+//! The files that commands write.
 
 use ringfold::data::{Samples, read_samples};
 
-use crate::command::{digits, file, numbers, ringfold};
+use crate::command::{digits, file, numbers, ringfold, ringfold_in};
 
 #[test]
 fn each_format_holds_exactly_the_printed_results() {
@@ -22,6 +22,11 @@ fn each_format_holds_exactly_the_printed_results() {
             let written: Vec<_> = rows.into_iter().flat_map(|(_, row)| row).collect();
             assert_eq!(written, numbers(&printed["outputs"]));
         }
+        #[cfg(unix)]
+        assert_eq!(
+            std::os::unix::fs::MetadataExt::mode(&std::fs::metadata(&path).unwrap()) & 0o777,
+            0o600
+        );
         let facts = ringfold(&["inspect", &path, "--json"]).json();
         match name {
             "y.json" => assert_eq!(facts["outputs"][0], "[297, 10]"),
@@ -51,6 +56,54 @@ fn a_refused_run_leaves_every_file_as_it_was() {
         [input, output].map(|path| std::fs::read_to_string(path).unwrap()),
         ["1,2\n", "old"]
     );
+}
+
+#[cfg(unix)]
+#[test]
+fn no_output_replaces_an_input_or_another_output() {
+    use std::os::unix::fs::symlink;
+
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    let names = ["kept.rf", "m.mlir", "m.safetensors", "x.csv", "m.client.json", "s.key", "x.ct"];
+    names.iter().for_each(|name| drop(file(folder.path(), name, name)));
+    std::fs::create_dir(at("sub")).unwrap();
+    std::fs::hard_link(at("x.csv"), at("hard.csv")).unwrap();
+    for (target, link) in [("kept.rf", "soft"), ("new", "dangling"), (".", "here")] {
+        symlink(target, at(link)).unwrap();
+    }
+    let keygen = "keygen m.client.json --secret-key new --evaluation-keys";
+    for (line, verb) in [
+        ("explain kept.rf --html kept.rf", "reads"),
+        ("explain kept.rf --html soft", "reads"),
+        ("explain soft --html sub/../here/kept.rf", "reads"),
+        ("explain m.mlir --examples x.csv --html hard.csv", "reads"),
+        ("explain m.mlir --html m.safetensors", "reads"),
+        ("compile m.mlir -o m.safetensors", "reads"),
+        ("compile m.mlir --materials m.client.json -o m.rf", "reads"),
+        ("run m.mlir --input x.csv -o ./hard.csv", "reads"),
+        ("encrypt m.client.json --secret-key s.key --input x.csv -o s.key", "reads"),
+        ("eval kept.rf --evaluation-keys s.key --input x.ct -o here/x.ct", "reads"),
+        ("decrypt m.client.json --secret-key s.key --input x.ct -o m.client.json", "reads"),
+        (&format!("{keygen} m.client.json"), "reads"),
+        (&format!("{keygen} dangling"), "also writes"),
+        (&format!("{keygen} e.keys --public-key here/e.keys"), "also writes"),
+    ] {
+        ringfold_in(folder.path(), &Vec::from_iter(line.split(' ')))
+            .refuses(&[&format!("the command {verb} this file")]);
+    }
+    assert_eq!(names.map(|name| std::fs::read_to_string(at(name)).unwrap()), names);
+    assert_eq!(folder.path().read_dir().unwrap().count(), names.len() + 5);
+}
+
+#[test]
+fn results_do_not_replace_a_secret_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let key = folder.path().join("key.json");
+    std::fs::copy(crate::compilation_files::fixture("secret.key"), &key).unwrap();
+    let (model, input, key) = (digits("model.mlir"), digits("test.csv"), key.display().to_string());
+    ringfold(&["run", &model, "--input", &input, "--backend", "clear", "-o", &key])
+        .refuses(&["it holds a secret key"]);
 }
 
 #[test]
