@@ -6,6 +6,7 @@ that has names is matched by them, by the rules for the header of a CSV file.
 
 import math
 from collections.abc import Mapping, Sequence
+from keyword import iskeyword
 from typing import Any
 
 from ringfold import _core
@@ -40,19 +41,23 @@ def names_of(examples: object) -> list[str] | None:
     return names if names and all(names) and len(set(names)) == len(names) else None
 
 
-def in_order(given: Any, wanted: Sequence[str]) -> Any:
-    """The `wanted` columns of a table, a row or a list of rows; without those names, all of them."""
+def in_order(given: Any, wanted: Sequence[str], may_rename: bool = False) -> Any:
+    """The `wanted` columns of a table, a row or a list of rows; all of them if they have no names.
+
+    Other names are refused, unless none is wanted and they `may_rename` the columns.
+    """
     if hasattr(given, "_fields"):
-        places = _core.column_places(given._fields, wanted)
+        places = _core.column_places(_field_names(given._fields, wanted), wanted, may_rename)
         return given if places is None else [given[place] for place in places]
     if isinstance(given, list | tuple):
         is_named = given and (hasattr(given[0], "iloc") or hasattr(given[0], "_fields"))
-        return [in_order(row, wanted) for row in given] if is_named else given
+        return [in_order(row, wanted, may_rename) for row in given] if is_named else given
     labels = _labels(given)
-    places = _core.column_places(labels, wanted) if labels else None
+    has_levels = getattr(getattr(given, "columns", None), "nlevels", 1) > 1
+    places = _core.column_places(labels, wanted, may_rename or has_levels) if labels else None
     if places is None:
         # Levels of a MultiIndex may hold the names, in an order that position would get wrong.
-        if getattr(getattr(given, "columns", None), "nlevels", 1) > 1:
+        if has_levels:
             raise InputError(
                 f"the table has several rows of names; give it one, with {wanted[0]!r}"
             )
@@ -60,6 +65,25 @@ def in_order(given: Any, wanted: Sequence[str]) -> Any:
     if hasattr(given, "iloc"):
         return given.iloc[:, places] if given.ndim == 2 else given.iloc[places]
     return given[[labels[place] for place in places]]
+
+
+def _field_names(fields: Sequence[str], wanted: Sequence[str]) -> Sequence[str]:
+    """A named tuple's fields. `_2` is how `itertuples` writes a name that is no identifier."""
+    if len(fields) != len(wanted):
+        return fields
+    pairs = enumerate(zip(fields, wanted, strict=True))
+    return [
+        name if own == f"_{i}" and (iskeyword(name) or not name.isidentifier()) else own
+        for i, (own, name) in pairs
+    ]
+
+
+def by_either_names(table: Any, columns: Sequence[str] | None, arguments: Sequence[str]) -> Any:
+    """`table` in order, by the names of the examples' `columns` or by those of the `arguments`."""
+    labels = set(_labels(table))
+    if columns and (labels >= set(columns) or not labels >= set(arguments)):
+        return in_order(table, columns)
+    return in_order(table, arguments)
 
 
 def cells(shapes: Mapping[str, Shape | None]) -> dict[str, Shape]:

@@ -103,7 +103,7 @@ def compile(
     rows, calls, columns = None, [], names_of(examples)
     single = cells({name: arguments.specs[name].shape for name in arguments.names})
     if single and is_frame(examples):
-        table = in_order(examples, list(single))
+        table = in_order(examples, list(single), may_rename=True)
         calls, columns = calls_of_cells(table, single), names_of(table)
     elif is_batch(examples):
         batch = batch_array("the batch of examples", examples)

@@ -21,7 +21,7 @@ from ringfold.batches import Rows
 from ringfold.capture.arguments import Arguments, Call, fingerprint, holds_torch, named_array
 from ringfold.capture.declarations import Shape
 from ringfold.capture.values import Array, Structure
-from ringfold.columns import calls_of_cells, cells, in_order, is_frame
+from ringfold.columns import by_either_names, calls_of_cells, cells, in_order, is_frame
 from ringfold.errors import InputError, RangeError
 
 
@@ -81,8 +81,7 @@ class Convention:
     ) -> tuple[list[list[Array]], bool, bool]:
         """The calls of the Program, whether they are rows, and whether torch tensors were given."""
         if self.cell_shapes and len(args) == 1 and not kwargs and is_frame(args[0]):
-            table = in_order(args[0], self.columns) if self.columns else args[0]
-            table = in_order(table, list(self.cell_shapes))
+            table = by_either_names(args[0], self.columns, list(self.cell_shapes))
             return calls_of_cells(table, self.cell_shapes), True, False
         if self.columns:
             args = [in_order(each, self.columns) for each in args]

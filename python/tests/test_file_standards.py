@@ -3,6 +3,7 @@
 import itertools
 import json
 import struct
+import subprocess
 
 import numpy as np
 import onnx
@@ -11,7 +12,7 @@ import pytest
 import safetensors.torch
 import torch
 from onnx import TensorProto, helper, numpy_helper
-from test_onnx import outputs
+from test_onnx import RINGFOLD, outputs
 
 import ringfold as rf
 from ringfold import _core
@@ -163,8 +164,38 @@ def test_the_types_of_safetensors(name, tmp_path):
     np.testing.assert_array_equal(found, weight.float())
 
 
+@pytest.mark.parametrize("kind", ["safetensors", "npz", "json"])
+def test_only_a_tensor_that_is_used_must_be_finite_numbers(kind, tmp_path):
+    source = rf.trace(lambda x: x * np.array([2.0, 3]), [np.ones(2)]).compilation
+    [symbol], path = source.material_bindings, tmp_path / f"weights.{kind}"
+    (tmp_path / "m.mlir").write_text(source.program.to_text())
+
+    def load(weights):
+        tensors = {symbol: np.array(weights), "mask": np.array([0, -np.inf])}
+        if kind == "npz":
+            np.savez(path, **tensors, names=["a"], config={"a": 1}, roots=[1j])
+        elif kind == "json":
+            path.write_text(json.dumps({k: v.tolist() for k, v in tensors.items()} | {"name": "a"}))
+        else:
+            safetensors.torch.save_file({k: torch.tensor(v) for k, v in tensors.items()}, path)
+        return _core.load_source(tmp_path / "m.mlir", materials=path)
+
+    assert _core.Reference(load([5.0, 7])).run([np.ones(2)])[0].tolist() == [5, 7]
+    with pytest.raises(rf.InputError, match=rf"weights.{kind}: .*{symbol}.* NaN"):
+        load([5.0, np.nan])
+
+
+def test_explain_keeps_the_external_weights_of_its_model(tmp_path):
+    model, weights = one_node("Mul", [300], [np.ones(300, "f4")]), tmp_path / "m.data"
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location=weights.name)
+    command = [RINGFOLD, "explain", tmp_path / "m.onnx", "--html", weights]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and "the command reads this file" in done.stderr
+    assert weights.read_bytes() == np.ones(300, "f4").tobytes()
+
+
 @pytest.mark.parametrize("descr", ["<i2", "=i2", "i2", "int16", "uint8", "float16", "|b1", "bool"])
-@pytest.mark.parametrize(("version", "shape"), [(1, "(2L, 2L)"), (2, "(2, 2)"), (3, "(2, 2,)")])
+@pytest.mark.parametrize(("version", "shape"), [(1, "( 2,2 )"), (2, "(2, 2)"), (3, "(2, 2,)")])
 def test_the_spellings_of_an_npy_header(descr, version, shape, tmp_path):
     header = f"{{'shape': {shape}, 'descr': {json.dumps(descr)}, 'fortran_order': True}}\n".encode()
     start = (

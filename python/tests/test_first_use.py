@@ -25,11 +25,13 @@ def test_a_data_frame_is_matched_by_name(tmp_path):
             list(shuffled.itertuples(index=False)),
             shuffled.join(table["a"].rename(0)),
             table.to_numpy(),
+            pd.DataFrame(table.to_numpy()),
         ):
             np.testing.assert_allclose(model.reference(given), table.to_numpy() @ weight)
         for labels, cause in [
-            (["b", "a", "z"], '(?s)column 1 is "a".*also needs "c"'),
-            (["c", "b", 0], "has elsewhere"),
+            (["a", "b", "label"], '(?s)model has "a", "b", "c".*header has "a", "b", "label"'),
+            (["p", "q", "r"], 'lacks the model\'s columns "a", "b", "c"'),
+            (["c", "b", 0], 'lacks the model\'s columns "a"'),
             (["c", "a", "a"], "not clear"),
             (pd.MultiIndex.from_product([["c", "a", "b"], ["mean"]]), "several rows of names"),
         ]:
@@ -44,6 +46,11 @@ def test_the_names_of_examples_are_kept_in_every_form():
     by_cell = rf.compile(rf.trace(lambda a, b: a + 10 * b, [(1.0, 2.0)]), table)
     for given in (table[["q", "p"]], table[["q", "p"]].set_axis(["b", "a"], axis=1)):
         np.testing.assert_allclose(by_cell.reference(given), table @ weight)
+    with pytest.raises(rf.InputError, match="lacks"):
+        by_cell.reference(table.set_axis(["a", "label"], axis=1))
+    spaced = table.set_axis(["p", "q (kg)"], axis=1)
+    model = rf.compile(lambda x: x @ weight, spaced)
+    np.testing.assert_allclose(model.reference([*spaced.itertuples(index=False)]), table @ weight)
 
 
 def test_a_data_frame_feeds_a_model_with_an_argument_for_each_column(tmp_path):

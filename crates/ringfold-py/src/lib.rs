@@ -69,8 +69,9 @@ mod _core {
     fn column_places(
         header: Vec<String>,
         wanted: Vec<String>,
+        may_rename: bool,
     ) -> crate::fault::Outcome<Option<Vec<usize>>> {
-        Ok(ringfold::data::places(&header, &wanted)?)
+        Ok(ringfold::data::places(&header, &wanted, may_rename)?)
     }
 
     /// Runs the command line, and returns its exit status.

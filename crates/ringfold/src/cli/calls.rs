@@ -34,8 +34,10 @@ impl Inputs {
         let is_named = |argument: &Argument| argument.count() == Some(1) && is_name(&argument.name);
         let names =
             arguments.iter().map(|argument| is_named(argument).then(|| argument.name.clone()));
-        let wanted = names.collect::<Option<_>>().unwrap_or_default();
-        Self { arguments, columns: Columns { wanted, ignored: Vec::new() } }
+        let wanted: Vec<_> = names.collect::<Option<_>>().unwrap_or_default();
+        // A lone argument is called `x` or `input`, whatever it holds.
+        let may_rename = wanted.len() == 1;
+        Self { arguments, columns: Columns { wanted, ignored: Vec::new(), may_rename } }
     }
 
     /// The arguments of the entry function of `source`.
@@ -71,7 +73,7 @@ impl Inputs {
     /// These, with a column of each of `names`, if there are any.
     pub(super) fn named(mut self, names: Vec<String>) -> Self {
         if !names.is_empty() {
-            self.columns.wanted = names;
+            (self.columns.wanted, self.columns.may_rename) = (names, false);
         }
         self
     }
@@ -121,6 +123,12 @@ impl Calls {
     /// Refuses, by their places in the file, the calls that `plan` does not allow.
     pub(super) fn check(&self, plan: &ClientPlan) -> Result<()> {
         self.report(plan.out_of_bounds(&self.calls)?)
+    }
+
+    /// The line of each call, if the file is a table.
+    pub(super) fn lines(&self) -> Option<Vec<u32>> {
+        let line = |place: &Location| Some(place.position()?.1).filter(|&line| line > 0);
+        self.places.iter().map(line).collect()
     }
 
     /// Fails if there are `refusals` among these calls, and says where in the file they stand.

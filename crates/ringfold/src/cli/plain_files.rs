@@ -17,7 +17,10 @@ const MAX_BYTES: u64 = 1 << 30;
 pub(super) fn describe(path: &Path) -> Result<Option<Json>> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     match extension.as_str() {
-        "csv" | "npy" => rows(path).or_else(|fault| with_refusals(path, &extension).ok_or(fault)),
+        "csv" | "npy" => rows(path).or_else(|fault| match fault.kind() {
+            ErrorKind::Input => with_refusals(path, &extension).ok_or(fault),
+            _ => Err(fault),
+        }),
         "mlir" => program(path),
         "html" | "htm" => page(&text(path)?),
         "decryptions" => decryptions(&text(path)?),

@@ -92,6 +92,9 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
     arguments.output.write(&outputs)?;
     if arguments.json {
         let mut object = outputs.to_json();
+        if let Some(lines) = input.lines() {
+            object["lines"] = lines.into();
+        }
         object["max_error"] = run.max_error.into();
         object["report"] = json!(report);
         object["seconds"] = json!(run.seconds);

@@ -185,7 +185,9 @@ impl CompileFlags {
     /// The calls of `source` in the file of examples; none if there is no such file.
     pub(super) fn example_file(&self, source: &Compilation) -> Result<Calls> {
         let Some(path) = &self.examples else { return Ok(Calls::default()) };
-        Calls::read(path, &self.narrowed(Inputs::of_source(source)?))
+        let mut inputs = self.narrowed(Inputs::of_source(source)?);
+        inputs.columns.may_rename = true;
+        Calls::read(path, &inputs)
     }
 
     /// The calls of the [`example_file`](Self::example_file).

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 use ndarray::{ArrayD, Dimension, IxDyn, ShapeBuilder};
 use ringfold_ir::{Result, Tensor};
 
-use super::{MAX_ELEMENTS, long_double, past_limit, refusal};
+use super::{long_double, refusal};
 use crate::onnx::elements::Element;
 
 /// What the bits of an element stand for.
@@ -33,54 +33,33 @@ pub(super) struct RawArray<'a> {
     pub bytes: &'a [u8],
 }
 
-/// Decodes the arrays of one file, and keeps their total size within the limit.
-#[derive(Default)]
-pub(super) struct Decoder {
-    elements: usize,
-    takes_any_number: bool,
-}
-
-impl Decoder {
-    /// One that also takes numbers that are not finite.
-    pub fn for_results() -> Self {
-        Self { takes_any_number: true, ..Self::default() }
+/// `array` as a row-major tensor. Errors call it `subject`.
+pub(super) fn decode(subject: &str, array: &RawArray<'_>) -> Result<Tensor> {
+    let RawArray { number, width, big_endian, column_major, shape, bytes } = *array;
+    let needed = shape.iter().try_fold(width, |size, &length| size.checked_mul(length));
+    if needed != Some(bytes.len()) {
+        return Err(refusal(format!(
+            "{subject} has {} bytes of data, which is not its shape {shape:?} times {width}",
+            bytes.len()
+        ))
+        .note("the file is cut short or damaged"));
     }
-
-    /// `array` as a finite, row-major tensor. Errors call it `subject`.
-    pub fn decode(&mut self, subject: &str, array: &RawArray<'_>) -> Result<Tensor> {
-        let RawArray { number, width, big_endian, column_major, shape, bytes } = *array;
-        let needed = shape.iter().try_fold(width, |size, &length| size.checked_mul(length));
-        if needed != Some(bytes.len()) {
-            return Err(refusal(format!(
-                "{subject} has {} bytes of data, which is not its shape {shape:?} times {width}",
-                bytes.len()
-            ))
-            .note("the file is cut short or damaged"));
-        }
-        self.elements += bytes.len() / width.max(1);
-        if self.elements > MAX_ELEMENTS {
-            return Err(past_limit(MAX_ELEMENTS, "numbers"));
-        }
-        let shaped = |values| {
-            ArrayD::from_shape_vec(IxDyn(shape).set_f(column_major), values)
-                .map_err(|_| refusal(format!("{subject} has the impossible shape {shape:?}")))
-        };
-        let tensor = if let Number::Complex = number {
-            let parts = values(subject, Number::Float, width / 2, big_endian, bytes)?;
-            let part = |at| shaped(parts.iter().skip(at).step_by(2).copied().collect());
-            check_real(subject, &part(1)?)?;
-            part(0)?
-        } else {
-            shaped(values(subject, number, width, big_endian, bytes)?)?
-        };
-        if !self.takes_any_number {
-            check_finite(subject, &tensor)?;
-        }
-        Ok(match tensor.is_standard_layout() {
-            true => tensor.into_shared(),
-            false => tensor.as_standard_layout().into_owned().into_shared(),
-        })
-    }
+    let shaped = |values| {
+        ArrayD::from_shape_vec(IxDyn(shape).set_f(column_major), values)
+            .map_err(|_| refusal(format!("{subject} has the impossible shape {shape:?}")))
+    };
+    let tensor = if let Number::Complex = number {
+        let parts = values(subject, Number::Float, width / 2, big_endian, bytes)?;
+        let part = |at| shaped(parts.iter().skip(at).step_by(2).copied().collect());
+        check_real(subject, &part(1)?)?;
+        part(0)?
+    } else {
+        shaped(values(subject, number, width, big_endian, bytes)?)?
+    };
+    Ok(match tensor.is_standard_layout() {
+        true => tensor.into_shared(),
+        false => tensor.as_standard_layout().into_owned().into_shared(),
+    })
 }
 
 /// The numbers in `bytes`, each of `width` bytes.
@@ -127,7 +106,8 @@ pub(super) fn unreadable_type(subject: &str, elements: &str) -> ringfold_ir::Err
         .note("save it as floats of 16, 32 or 64 bits, or as integers")
 }
 
-fn check_finite(subject: &str, tensor: &ArrayD<f64>) -> Result<()> {
+/// `tensor`, if every value in it is finite.
+pub(super) fn finite(subject: &str, tensor: Tensor) -> Result<Tensor> {
     let faults = tensor.iter().filter(|value| !value.is_finite()).count();
     if faults > 0
         && let Some((index, value)) = tensor.indexed_iter().find(|(_, value)| !value.is_finite())
@@ -136,5 +116,5 @@ fn check_finite(subject: &str, tensor: &ArrayD<f64>) -> Result<()> {
         return Err(refusal(format!("{subject} has {value} at index {index:?}"))
             .note(format!("every value must be finite; {faults} of {} are not", tensor.len())));
     }
-    Ok(())
+    Ok(tensor)
 }

@@ -3,29 +3,37 @@
 //! One file may hold both a call and its materials, as `{"inputs": {...}, "materials": {...}}`. A tensor is never an
 //! object, so that form cannot be mistaken for an argument called `inputs`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
-use ringfold_ir::{Error, Result, Tensor};
+use ringfold_ir::{Result, Tensor};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Source, quoted, refusal};
+use super::{Source, Weights, quoted, refusal};
 
 const INPUTS: &str = "inputs";
 const MATERIALS: &str = "materials";
+/// What Python's json module writes for numbers that JSON has not.
+const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 /// The arguments of one call.
 pub(super) fn inputs(text: &str, source: &Source<'_>) -> Result<Vec<(String, Tensor)>> {
-    section(text, source, INPUTS)
+    section(text, source, INPUTS)?.into_iter().map(|(name, tensor)| Ok((name, tensor?))).collect()
 }
 
 /// The materials by symbol.
-pub(super) fn materials(text: &str, source: &Source<'_>) -> Result<Vec<(String, Tensor)>> {
+pub(super) fn materials(text: &str, source: &Source<'_>) -> Result<Weights> {
     section(text, source, MATERIALS)
 }
 
-fn section(text: &str, source: &Source<'_>, wanted: &str) -> Result<Vec<(String, Tensor)>> {
-    let top = serde_json::from_str(text).map_err(|cause| syntax_error(&cause, text, source))?;
+fn section(text: &str, source: &Source<'_>, wanted: &str) -> Result<Weights> {
+    let top = serde_json::from_str(&with_words_quoted(text)).map_err(|cause| {
+        let (line, column) = (cause.line(), cause.column());
+        let (message, place) = (cause.to_string(), format!(" at line {line} column {column}"));
+        refusal(format!("cannot be read as JSON: {}", message.trim_end_matches(&place)))
+            .at(&source.at(line, column))
+    })?;
     let Node::Object(top) = top else {
         return Err(refusal(format!("the file holds {top}, where an object is needed"))
             .note(r#"give each tensor its name, as in {"x": [0.5, 1.0]}"#));
@@ -41,24 +49,24 @@ fn section(text: &str, source: &Source<'_>, wanted: &str) -> Result<Vec<(String,
         }
         None => &[],
     };
-    entries.iter().map(|(name, node)| Ok((name.clone(), tensor(name, node)?))).collect()
+    Ok(entries.iter().map(|(name, node)| (name.clone(), tensor(name, node))).collect())
 }
 
-fn syntax_error(cause: &serde_json::Error, text: &str, source: &Source<'_>) -> Error {
-    let (line, column) = (cause.line(), cause.column());
-    let rest =
-        text.lines().nth(line.saturating_sub(1)).and_then(|row| row.get(column.max(1) - 1..));
-    // Python's json module writes these two words, which are not JSON.
-    let word =
-        ["NaN", "Infinity"].into_iter().find(|word| rest.is_some_and(|r| r.starts_with(word)));
-    let message = match word {
-        Some(word) => format!("{word} is not a finite number"),
-        None => {
-            let place = format!(" at line {line} column {column}");
-            format!("cannot be read as JSON: {}", cause.to_string().trim_end_matches(&place))
-        }
-    };
-    refusal(message).at(&source.at(line, column))
+/// `text` with each word for a number that is [`NOT_FINITE`] as a string, so that it spoils only its own tensor.
+fn with_words_quoted(text: &str) -> Cow<'_, str> {
+    if !NOT_FINITE.iter().any(|word| text.contains(word)) {
+        return text.into();
+    }
+    let (mut all, mut rest, mut is_in_string) = (String::new(), text, false);
+    while let Some(first) = rest.chars().next() {
+        let word = NOT_FINITE.iter().find(|word| !is_in_string && rest.starts_with(**word));
+        let is_escape = ["\\\\", "\\\""].iter().any(|escape| rest.starts_with(escape));
+        let length = word.map_or(if is_escape { 2 } else { first.len_utf8() }, |word| word.len());
+        let quote = if word.is_some() { "\"" } else { "" };
+        all.extend([quote, &rest[..length], quote]);
+        (rest, is_in_string) = (&rest[length..], is_in_string != (first == '"'));
+    }
+    all.into()
 }
 
 fn tensor(name: &str, node: &Node) -> Result<Tensor> {
@@ -81,6 +89,9 @@ fn flatten(
 ) -> Result<(), String> {
     match (node, shape) {
         (Node::Number(value), []) => values.push(*value),
+        (Node::Text(word), []) if NOT_FINITE.contains(&word.as_str()) => {
+            return Err(format!("is {word}, which is not a finite number"));
+        }
         (_, []) => return Err(format!("is {node}, where a number is needed")),
         (Node::List(items), [length, inner @ ..]) if items.len() == *length => {
             for (position, item) in items.iter().enumerate() {

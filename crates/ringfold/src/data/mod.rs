@@ -1,7 +1,7 @@
 //! Reading users' files: samples from `.csv`, `.npy` and `.json`; materials from `.safetensors`, `.npz` and `.json`.
 //!
-//! Every sample and material that comes out is finite and in row-major order. Every error names the file and the place in it.
-//! No length in a file is believed before it is checked against the file's size.
+//! Every sample and tensor that comes out is finite and in row-major order. Every error names the file and the place in it.
+//! No length in a file is believed before it is checked against the file's size, and limits are checked before any number is read.
 
 mod csv;
 mod elements;
@@ -11,12 +11,15 @@ mod names;
 mod numpy;
 mod safetensors;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use ringfold_dialects::core;
 use ringfold_ir::pass::Diagnostic;
-use ringfold_ir::{Binding, Bindings, Error, ErrorKind, Location, Name, Result, Tensor};
+use ringfold_ir::{Binding, Bindings, Error, ErrorKind, Location, Name, Program, Result, Tensor};
+use ringfold_runtime::LazyMaterial;
 
 #[doc(hidden)]
 pub use self::names::places;
@@ -27,6 +30,12 @@ const MAX_BYTES: u64 = 1 << 31;
 const MAX_ELEMENTS: usize = 1 << 28;
 /// The most samples in a file.
 const MAX_SAMPLES: usize = 10_000_000;
+
+/// How much of a binary file is read before its header is checked against the limits.
+const START_BYTES: u64 = 1 << 22;
+
+/// The tensors of a file of weights, each with its symbol. One that cannot be used spoils no other.
+type Weights = Vec<(String, Result<Tensor>)>;
 
 /// What a data file holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +66,14 @@ pub(crate) struct Columns {
     pub wanted: Vec<String>,
     /// The names of columns that are no part of a sample.
     pub ignored: Vec<String>,
+    /// Whether a header with none of the wanted names gives the columns its own, as that of the examples does.
+    pub may_rename: bool,
+}
+
+impl Columns {
+    fn ignores(&self, name: &str) -> bool {
+        self.ignored.iter().any(|own| own == name)
+    }
 }
 
 /// Reads the data file at `path`, in the format that its extension names.
@@ -84,11 +101,9 @@ pub(crate) fn read_columns(
     let source = Source::new(path);
     let plain = |samples| SampleFile { samples, column_names: Vec::new(), notes: Vec::new() };
     match source.extension().as_str() {
-        "csv" | "tsv" | "txt" => csv::rows(&source.text()?, width, columns, &source),
-        "npy" => {
-            numpy::rows(&source.bytes()?, &source, Default::default()).map(Samples::Rows).map(plain)
-        }
-        "json" => json::inputs(&source.text()?, &source).map(Samples::Call).map(plain),
+        "csv" | "tsv" | "txt" => source.text(|text| csv::rows(text, width, columns, &source)),
+        "npy" => numpy::rows(&source, elements::finite).map(Samples::Rows).map(plain),
+        "json" => source.text(|text| json::inputs(text, &source)).map(Samples::Call).map(plain),
         _ => Err(refusal("a data file's name must end in .csv, .npy or .json")),
     }
     .map_err(|error| error.at(&source.whole()))
@@ -96,24 +111,45 @@ pub(crate) fn read_columns(
 
 /// The numbers in each row of the `.npy` file of results at `path`, which are NaN for a refused sample.
 pub(crate) fn read_result_rows(path: &Path) -> Result<Vec<Vec<f64>>> {
-    let source = Source::new(path);
-    let rows = numpy::rows(&source.bytes()?, &source, elements::Decoder::for_results())?;
+    let rows = numpy::rows(&Source::new(path), |_, all| Ok(all))?;
     Ok(rows.iter().map(|(_, row)| row.iter().copied().collect()).collect())
 }
 
 /// Reads the tensors in the `.safetensors`, `.npz` or `.json` file at `path`, keyed by material symbol.
 ///
-/// A `.json` file may also hold them under `"materials"`.
+/// A `.json` file may also hold them under `"materials"`. An entry that is not finite real numbers is an error only for
+/// the compilation or the run that uses it.
 pub fn read_materials(path: impl AsRef<Path>) -> Result<Bindings> {
-    let source = Source::new(path.as_ref());
-    let tensors = match source.extension().as_str() {
-        "safetensors" => safetensors::tensors(&source.bytes()?),
-        "npz" => numpy::archive(&source.bytes()?),
-        "json" => json::materials(&source.text()?, &source),
+    let bind = |(symbol, tensor): (String, Result<Tensor>)| match tensor {
+        Ok(tensor) => (symbol, Binding::new(tensor)),
+        Err(fault) => {
+            let lazy = LazyMaterial::new(fault.to_string(), move || Err(fault.clone()));
+            (symbol, Binding::new(lazy))
+        }
+    };
+    Ok(read_weights(path.as_ref())?.into_iter().map(bind).collect())
+}
+
+/// As [`read_materials`], for `program`. An entry that cannot be used is an error if it refers to it, and else is left out.
+pub(crate) fn read_materials_for(path: &Path, program: &Program) -> Result<Bindings> {
+    let references = program.walk().filter(|op| op.name() == core::MATERIAL_REF);
+    let used: HashSet<_> = references.filter_map(|op| core::symbol(op).ok()).collect();
+    let weights = read_weights(path)?.into_iter();
+    let kept = weights.filter(|(symbol, tensor)| tensor.is_ok() || used.contains(symbol.as_str()));
+    kept.map(|(symbol, tensor)| Ok((symbol, Binding::new(tensor?)))).collect()
+}
+
+fn read_weights(path: &Path) -> Result<Weights> {
+    let source = Source::new(path);
+    let weights = match source.extension().as_str() {
+        "safetensors" => safetensors::tensors(&source),
+        "npz" => numpy::archive(&source),
+        "json" => source.text(|text| json::materials(text, &source)),
         _ => Err(refusal("a materials file's name must end in .safetensors, .npz or .json")),
     };
-    let tensors = tensors.map_err(|error| error.at(&source.whole()))?;
-    Ok(tensors.into_iter().map(|(symbol, tensor)| (symbol, Binding::new(tensor))).collect())
+    let placed = |error: Error| error.at(&source.whole());
+    let weights = weights.map_err(placed)?.into_iter();
+    Ok(weights.map(|(symbol, tensor)| (symbol, tensor.map_err(placed))).collect())
 }
 
 /// The file being read.
@@ -140,30 +176,43 @@ impl<'a> Source<'a> {
         Location::file(self.name.clone(), narrow(line), narrow(column))
     }
 
-    fn bytes(&self) -> Result<Vec<u8>> {
-        let unreadable = |cause| Error::new(ErrorKind::Io, format!("cannot be read: {cause}"));
-        let read = || {
-            let file = File::open(self.path).map_err(unreadable)?;
-            let stated = file.metadata().map_err(unreadable)?.len();
-            let mut bytes = Vec::new();
-            if stated <= MAX_BYTES {
-                bytes.reserve(stated as usize);
-                // A pipe states no length.
-                file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-            }
-            match stated.max(bytes.len() as u64) {
-                0 => Err(refusal("the file is empty")),
-                1..=MAX_BYTES => Ok(bytes),
-                _ => Err(past_limit(MAX_BYTES, "bytes")),
-            }
-        };
-        read().map_err(|error| error.at(&self.whole()))
+    /// The open file, and the size that it states. A pipe states none.
+    fn open(&self) -> Result<(File, u64)> {
+        let file = File::open(self.path).map_err(unreadable)?;
+        match file.metadata().map_err(unreadable)?.len() {
+            size @ 0..=MAX_BYTES => Ok((file, size)),
+            _ => Err(past_limit(MAX_BYTES, "bytes")),
+        }
     }
 
-    /// The file as UTF-8, or in the encoding that its byte-order mark names.
-    fn text(&self) -> Result<String> {
-        Ok(encoding_rs::UTF_8.decode(&self.bytes()?).0.into_owned())
+    /// The file's bytes. `admit` is given its start and its size, and can refuse it before the rest is read.
+    fn bytes(&self, admit: impl Fn(&[u8], u64) -> Result<()>) -> Result<Vec<u8>> {
+        let ((file, stated), mut bytes) = (self.open()?, Vec::new());
+        (&file).take(START_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+        admit(&bytes, stated)?;
+        bytes.reserve((stated as usize).saturating_sub(bytes.len()));
+        file.take(MAX_BYTES + 1 - START_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+        match bytes.len() as u64 {
+            0 => Err(refusal("the file is empty")),
+            // A pipe's size is known only now, and so is the end of a long header.
+            size @ 1..=MAX_BYTES => admit(&bytes, size).map(|()| bytes),
+            _ => Err(past_limit(MAX_BYTES, "bytes")),
+        }
     }
+
+    /// What `read` finds in the file as UTF-8, or in the encoding that its byte-order mark names.
+    fn text<T>(&self, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        read(&encoding_rs::UTF_8.decode(&self.bytes(|_, _| Ok(()))?).0)
+    }
+}
+
+fn unreadable(cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot be read: {cause}"))
+}
+
+/// Refuses a file of `count` `things`, if that is over the `limit`.
+fn check_limit(count: u64, limit: usize, things: &str) -> Result<()> {
+    if count > limit as u64 { Err(past_limit(limit, things)) } else { Ok(()) }
 }
 
 fn refusal(message: impl Into<String>) -> Error {

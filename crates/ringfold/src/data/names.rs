@@ -1,9 +1,9 @@
 //! Finding a model's columns among a table's, for CSV files and for Python's data frames alike.
 //!
 //! Features in another order give a wrong answer that nothing later can notice. So a header that has all of the model's
-//! names decides, and one that has some of them in other places, or has a name twice, is refused.
+//! names decides, and one that lacks any, or has one twice, is refused.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ringfold_ir::Result;
 
@@ -19,8 +19,9 @@ pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
     shown.chain(rest).collect::<Vec<_>>().join(", ")
 }
 
+/// `name` in capitals, without quotes, and without the `#` that NumPy writes before a header.
 fn folded(name: &str) -> String {
-    name.trim().to_lowercase()
+    name.trim().trim_matches('"').trim_start_matches(['#', ' ']).to_uppercase()
 }
 
 /// What all spellings of `name` share.
@@ -36,9 +37,28 @@ fn distance(a: &str, b: &str) -> Option<u8> {
     x.chars().zip(y.chars()).all(is_alike).then(|| u8::from(a != b) + u8::from(x != y))
 }
 
+/// A model's names, to know its header among other rows.
+pub(super) struct KnownNames(HashSet<String>);
+
+impl KnownNames {
+    pub fn new(names: &[String]) -> Self {
+        Self(names.iter().map(|name| outline(name)).collect())
+    }
+
+    pub fn count_in<'a>(&self, cells: impl Iterator<Item = &'a str>) -> usize {
+        cells.filter(|cell| self.0.contains(&outline(cell))).count()
+    }
+}
+
 /// The place in `header` of each of `wanted`; none if the columns are to be taken in their order.
+///
+/// That is so if no name is in both, and either has only positions for names, or the header `may_rename` the columns.
 #[doc(hidden)]
-pub fn places(header: &[impl AsRef<str>], wanted: &[String]) -> Result<Option<Vec<usize>>> {
+pub fn places(
+    header: &[impl AsRef<str>],
+    wanted: &[String],
+    may_rename: bool,
+) -> Result<Option<Vec<usize>>> {
     let mut alike = HashMap::<_, Vec<_>>::new();
     for (at, cell) in header.iter().enumerate() {
         alike.entry(outline(cell.as_ref())).or_default().push(at);
@@ -72,13 +92,15 @@ pub fn places(header: &[impl AsRef<str>], wanted: &[String]) -> Result<Option<Ve
     let found: Vec<_> = found.into_iter().map(|own| own.map(|(at, _)| at)).collect();
     let lacking: Vec<_> =
         wanted.iter().zip(&found).filter(|(_, at)| at.is_none()).map(|(name, _)| name).collect();
-    match found.iter().enumerate().find(|(own, at)| at.is_some_and(|at| at != *own)) {
-        Some((own, _)) if !lacking.is_empty() => Err(refusal(format!(
-            "the model's column {} is {}, which the header has elsewhere",
-            own + 1,
-            quoted(&wanted[own])
-        ))
-        .note(format!("to be matched by name, the header also needs {}", listed(&lacking)))),
-        _ => Ok(found.into_iter().collect()),
+    let is_position = |name: &str| !name.trim_start_matches("arg").contains(char::is_alphabetic);
+    let is_by_position = may_rename
+        || header.iter().all(|name| is_position(name.as_ref()))
+        || wanted.iter().all(|name| is_position(name));
+    if lacking.is_empty() || is_by_position && lacking.len() == wanted.len() {
+        return Ok(found.into_iter().collect());
     }
+    Err(refusal(format!("the header lacks the model's columns {}", listed(&lacking)))
+        .note(format!("the model has {}", listed(wanted)))
+        .note(format!("the header has {}", listed(header)))
+        .note("give the columns the model's names, or no names to have them taken in their order"))
 }

@@ -1,26 +1,31 @@
 //! NumPy's files: `.npy` is one array, and `.npz` is a zip archive of them. Pickled objects are never loaded.
 
 use std::collections::BTreeMap;
-use std::io::{Cursor, Read};
+use std::io::Read;
 
 use ndarray::Axis;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use ringfold_ir::{Location, Result, Tensor};
 use zip::ZipArchive;
 
-use super::elements::{Decoder, Number, RawArray, unreadable_type};
-use super::{MAX_BYTES, MAX_SAMPLES, Source, past_limit, quoted, refusal};
+use super::elements::{Number, RawArray, decode, finite, unreadable_type};
+use super::{MAX_BYTES, MAX_ELEMENTS, MAX_SAMPLES, Source, Weights};
+use super::{check_limit, quoted, refusal};
 
 /// The longest header that NumPy itself loads by default.
 const MAX_HEADER: usize = 10_000;
 
-/// The array of an `.npy` file, split along its first axis.
+/// The array of an `.npy` file, after a `check` of its values, split along its first axis.
 pub(super) fn rows(
-    bytes: &[u8],
     source: &Source<'_>,
-    mut decoder: Decoder,
+    check: fn(&str, Tensor) -> Result<Tensor>,
 ) -> Result<Vec<(Location, Tensor)>> {
-    let all = array("the array", bytes, &mut decoder)?;
+    let bytes = source.bytes(|start, size| {
+        let (samples, numbers) = stated_counts(start, size).unwrap_or_default();
+        check_limit(samples, MAX_SAMPLES, "samples")?;
+        check_limit(numbers, MAX_ELEMENTS, "numbers")
+    })?;
+    let all = check("the array", array("the array", &bytes)?)?;
     let count = match all.shape().first() {
         Some(&count) if !all.is_empty() => count,
         _ => {
@@ -28,9 +33,6 @@ pub(super) fn rows(
                 .note("its first axis must count the samples"));
         }
     };
-    if count > MAX_SAMPLES {
-        return Err(past_limit(MAX_SAMPLES, "samples"));
-    }
     let row = |index| {
         let place = source.whole().named(format!("sample {index}"));
         (place, all.clone().index_axis_move(Axis(0), index))
@@ -39,31 +41,47 @@ pub(super) fn rows(
 }
 
 /// Every array of an `.npz` file, in order of name.
-pub(super) fn archive(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
+pub(super) fn archive(source: &Source<'_>) -> Result<Weights> {
     let damaged = |cause: &dyn std::error::Error| {
         refusal(format!("this is not a whole .npz file: {cause}"))
             .note("numpy.savez and numpy.savez_compressed write such files")
     };
-    let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(|cause| damaged(&cause))?;
-    let (mut decoder, mut room) = (Decoder::default(), MAX_BYTES);
+    let mut zip = ZipArchive::new(source.open()?.0).map_err(|cause| damaged(&cause))?;
+    let (mut bytes, mut numbers) = (0u64, 0);
+    for index in 0..zip.len() {
+        let member = zip.by_index(index).map_err(|cause| damaged(&cause))?;
+        let (size, mut start) = (member.size(), Vec::new());
+        bytes = bytes.saturating_add(size);
+        check_limit(bytes, MAX_BYTES as usize, "unpacked bytes")?;
+        let mut header = member.take(2 * MAX_HEADER as u64);
+        header.read_to_end(&mut start).map_err(|cause| damaged(&cause))?;
+        numbers += stated_counts(&start, size).unwrap_or_default().1;
+        check_limit(numbers, MAX_ELEMENTS, "numbers")?;
+    }
     let mut tensors = BTreeMap::new();
     for index in 0..zip.len() {
         let member = zip.by_index(index).map_err(|cause| damaged(&cause))?;
         let name = member.name().map_err(|cause| damaged(&cause))?.into_owned();
-        let Some(symbol) = name.strip_suffix(".npy") else {
-            return Err(refusal(format!("its member {} is not an .npy file", quoted(&name))));
-        };
-        let size = member.size();
-        room = room.checked_sub(size).ok_or_else(|| past_limit(MAX_BYTES, "unpacked bytes"))?;
+        let (symbol, size) = (name.strip_suffix(".npy").unwrap_or(&name), member.size());
         // Reading one byte past the stated end makes the archive check its checksum.
-        let mut unpacked = Vec::new();
+        let (subject, mut unpacked) = (quoted(symbol), Vec::new());
         member.take(size + 1).read_to_end(&mut unpacked).map_err(|cause| damaged(&cause))?;
-        tensors.insert(symbol.to_owned(), array(&quoted(symbol), &unpacked, &mut decoder)?);
+        let tensor = array(&subject, &unpacked).and_then(|all| finite(&subject, all));
+        tensors.insert(symbol.to_owned(), tensor);
     }
     Ok(tensors.into_iter().collect())
 }
 
-fn array(subject: &str, bytes: &[u8], decoder: &mut Decoder) -> Result<Tensor> {
+/// The samples and the numbers of an `.npy` file, if its `start` holds a sound header and its `size` has room for them.
+fn stated_counts(start: &[u8], size: u64) -> Option<(u64, u64)> {
+    let (header, _) = header("", start).ok()?;
+    let numbers = header.shape().iter().try_fold(1u64, |all, &length| all.checked_mul(length))?;
+    let samples = header.shape().first().copied().unwrap_or(1).min(numbers);
+    (numbers <= size).then_some((samples, numbers))
+}
+
+/// The header of the array in `bytes`, and its data.
+fn header<'a>(subject: &str, bytes: &'a [u8]) -> Result<(NpyHeader, &'a [u8])> {
     let damaged = |cause: &str| refusal(format!("{subject} is not in the .npy format: {cause}"));
     let (text, bytes) = header_text(bytes).map_err(damaged)?;
     // Only records nest brackets, and the header's parser needs exponential time for deep ones.
@@ -73,8 +91,14 @@ fn array(subject: &str, bytes: &[u8], decoder: &mut Decoder) -> Result<Tensor> {
     if lengths_overflow(text) {
         return Err(damaged("its shape is far larger than the file"));
     }
-    let header = NpyHeader::from_reader(&usual_header(text)[..])
-        .map_err(|cause| damaged(&cause.to_string()))?;
+    let header = NpyHeader::from_reader(&usual_header(text)[..]).map_err(|cause| {
+        damaged(&cause.to_string()).note("if Python 2 wrote it, load it and save it again")
+    })?;
+    Ok((header, bytes))
+}
+
+fn array(subject: &str, bytes: &[u8]) -> Result<Tensor> {
+    let (header, bytes) = header(subject, bytes)?;
     let unreadable = || unreadable_type(subject, &header.dtype().descr());
     let DType::Plain(element) = header.dtype() else { return Err(unreadable()) };
     let number = match element.type_char() {
@@ -94,7 +118,7 @@ fn array(subject: &str, bytes: &[u8], decoder: &mut Decoder) -> Result<Tensor> {
         shape: &lengths.collect::<Vec<_>>(),
         bytes,
     };
-    decoder.decode(subject, &raw)
+    decode(subject, &raw)
 }
 
 /// The header's dictionary, and the data. Its length is checked here, since `npyz` allocates whatever the file states.
@@ -116,7 +140,7 @@ fn header_text(bytes: &[u8]) -> Result<(&[u8], &[u8]), &'static str> {
 
 /// A header with the dictionary `text`, spelled as today's NumPy writes it, which is all that `npyz` reads.
 ///
-/// Python 2 wrote lengths as `3L`, and the format allows any name of a type, such as `=f8`, `f8` or `float64`.
+/// The format allows any name of a type, such as `=f8`, `f8` or `float64`.
 fn usual_header(text: &[u8]) -> Vec<u8> {
     const KINDS: [(&str, char); 4] =
         [("float", 'f'), ("int", 'i'), ("uint", 'u'), ("complex", 'c')];
@@ -132,7 +156,7 @@ fn usual_header(text: &[u8]) -> Vec<u8> {
     };
     let text = String::from_utf8_lossy(text);
     let parts = text.split(['\'', '"']).enumerate().map(|(index, part)| match index % 2 {
-        0 => part.replace('L', " "),
+        0 => part.into(),
         _ => code(part).unwrap_or_else(|| part.into()),
     });
     let text = parts.collect::<Vec<_>>().join("'");

@@ -30,7 +30,8 @@ impl Source {
         let mut compilation = if is_onnx { onnx()? } else { Compilation::new(text()?) };
         let beside = Some(path.with_extension("safetensors")).filter(|at| !is_onnx && at.is_file());
         if let Some(path) = materials.or(beside.as_deref()) {
-            compilation.material_bindings.extend(data::read_materials(path)?);
+            let materials = data::read_materials_for(path, &compilation.program)?;
+            compilation.material_bindings.extend(materials);
         }
         Ok(compilation)
     }

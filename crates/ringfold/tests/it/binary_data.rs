@@ -73,7 +73,8 @@ fn what_numpy_writes_is_read_as_numpy_holds_it() {
         }
     }
     for name in ["holed.npz", "holed.safetensors"] {
-        let error = read_materials(path(name)).unwrap_err();
+        let binding = &read_materials(path(name)).unwrap()["layer/w"];
+        let error = ringfold_runtime::LazyMaterial::resolve(binding.get()).unwrap_err();
         assert_eq!(error.message(), "\"layer/w\" has NaN at index [1, 0]");
     }
     let complex = read_samples(path("complex.npy")).unwrap_err();
@@ -131,11 +132,36 @@ fn no_length_in_an_npy_file_is_believed() {
         (npy("()", &[0; 8]), "holds no samples"),
         (npy(&"(".repeat(200), &[]), "cannot be read"),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{}".to_vec(), "it ends inside its header"),
+        (npy("(1L,)", &[0; 8]), "is not in the .npy format"),
         (b"1,2,3\n".to_vec(), "is not in the .npy format"),
     ];
     for (bytes, expected) in faults {
         let error = with_file("x.npy", bytes, read_samples).unwrap_err();
         assert!(error.message().contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn limits_are_checked_on_the_header() {
+    let header = br#"{"w":{"dtype":"U8","shape":[268435457],"data_offsets":[0,268435457]}}"#;
+    let weights = [&(header.len() as u64).to_le_bytes()[..], header].concat();
+    for (name, start, size, limit) in [
+        ("x.npy", npy_of("|u1", "(10000001,)", &[]), 10_000_001, "10000000 samples"),
+        ("x.npy", npy_of("|u1", "(1, 268435457)", &[]), 268_435_457, "268435456 numbers"),
+        ("m.safetensors", weights, 268_435_457, "268435456 numbers"),
+    ] {
+        let read = |path: std::path::PathBuf| {
+            let file = std::fs::File::options().write(true).open(&path).unwrap();
+            file.set_len(start.len() as u64 + size).unwrap();
+            let mut outcome = Ok(());
+            let memory = allocation_counter::measure(|| match name {
+                "x.npy" => outcome = read_samples(&path).map(drop),
+                _ => outcome = read_materials(&path).map(drop),
+            });
+            assert!(memory.bytes_max < 20 << 20, "{name} took {} bytes", memory.bytes_max);
+            outcome
+        };
+        assert!(with_file(name, &start, read).unwrap_err().message().ends_with(limit));
     }
 }
 

@@ -68,7 +68,7 @@ fn damaged_files_are_read_or_refused() {
             std::fs::write(&path, &bytes).unwrap();
             let tensors = match name {
                 "x.safetensors" => read_materials(&path)
-                    .map(|all| all.values().map(|cell| cell.get().tensor().unwrap()).collect()),
+                    .map(|all| all.values().filter_map(|cell| cell.get().tensor().ok()).collect()),
                 _ => read_samples_for(&path, [None, Some(1), Some(2)][round % 3]).map(|read| {
                     match read.samples {
                         Samples::Rows(rows) => {

@@ -2,6 +2,7 @@
 
 use ringfold::data::{Samples, read_materials, read_samples};
 use ringfold_ir::{ErrorKind, Result};
+use ringfold_runtime::LazyMaterial;
 
 /// Reads `content` from a file called `name`.
 pub fn with_file<T>(
@@ -69,8 +70,8 @@ fn csv_faults_name_the_line_the_column_and_the_cause() {
         ("1,2\n#N/A,3\n", "x.csv:2: column 1: \"#N/A\" is not a number"),
         ("1,,3\n", "x.csv:1: column 2 is empty"),
         ("1,2\n3,\u{1b}[0m\n", r#""\u{1b}[0m" is not a number"#),
-        ("1,2\r\n3,4\r\n5,6,7\r\n", "x.csv:3: the row's length is 3, but line 1 has 2 values"),
-        ("1\n3,4\n5,6\n", "x.csv:1: the row's length is 1, but line 2 has 2 values"),
+        ("1,2\r\n3,4\r\n5,6,7\r\n", "x.csv:3: the row's length is 3, but line 1 has 2 cells"),
+        ("1\n3,4\n5,6\n", "x.csv:1: the row's length is 1, but line 2 has 2 cells"),
         ("1,234;5\n", "x.csv:1: column 1: \"1,234\" may have a decimal or a thousands comma"),
         ("0,1,2,3,4,5,6,7,8\n1,1,1,1,1,1,1,1,0.5\n", "x.csv:1: the row 0 to 8 may be column"),
     ];
@@ -119,6 +120,27 @@ fn json_holds_one_call_bare_or_beside_its_materials() {
 }
 
 #[test]
+fn an_entry_that_is_no_tensor_fails_only_when_it_is_used() {
+    let text = r#"{"a\\": NaN, "\"NaN": [2], "b": [1, -Infinity], "c": "text", "d": {"e": 1}}"#;
+    let materials = with_file("m.json", text, read_materials).unwrap();
+    let used = |symbol: &str| LazyMaterial::resolve(materials[symbol].get());
+    assert_eq!(used("\"NaN").unwrap().tensor().unwrap().as_slice().unwrap(), [2.0]);
+    for (symbol, cause) in [("a\\", "is NaN"), ("b", "[1] is -Inf"), ("c", "text"), ("d", "object")]
+    {
+        let error = used(symbol).unwrap_err().to_string();
+        assert!(error.contains("m.json") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn too_many_rows_are_refused_before_any_is_read() {
+    // Reading would stop at the second row.
+    let text = format!("x\n1\nfault\n{}", "1\n".repeat(9_999_999));
+    let error = with_file("x.csv", text, read_samples).unwrap_err();
+    assert_eq!(error.message(), "the file holds more than the limit of 10000000 rows");
+}
+
+#[test]
 fn json_faults_name_the_element() {
     let faults = [
         (
@@ -127,8 +149,8 @@ fn json_faults_name_the_element() {
         ),
         (r#"{"x": [1, null]}"#, r#""x"[1] is null, where a number is needed"#),
         (r#"{"x": [1, "2"]}"#, r#""x"[1] is the text "2", where a number is needed"#),
-        ("{\"x\":\n [1, NaN]}", "x.json:2:6: NaN is not a finite number"),
-        (r#"{"x": [-Infinity]}"#, "Infinity is not a finite number"),
+        ("{\"x\":\n [1, NaN]}", r#""x"[1] is NaN, which is not a finite number"#),
+        (r#"{"x": [-Infinity]}"#, "is -Infinity, which is not a finite number"),
         (r#"{"x": 1e999}"#, "number out of range"),
         (r#"{"x": 1, "x": 2}"#, r#"the key "x" comes twice"#),
         ("[1, 2]", "the file holds a list of 2, where an object is needed"),

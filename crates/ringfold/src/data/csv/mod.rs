@@ -1,24 +1,27 @@
 //! `.csv` files: a sample a row.
 //!
-//! Blank rows, `# ` comments, the [`heading`], an [`index`] and last columns of text are passed over. Every other cell must be a finite
-//! number, and every row as long as the rest. Where a file can be read in two ways it is refused.
+//! The first rows show the table's [`heading`] and its [`columns`]. Every row below is a sample, with a finite number in
+//! each column that the model takes. Where a file can be read in two ways it is refused, and a note names whatever is left out.
 
 mod columns;
 mod heading;
-mod index;
 mod numbers;
 mod records;
+
+use std::ops::Range;
 
 use ringfold_ir::pass::Diagnostic;
 use ringfold_ir::{Error, Location, Result, Tensor};
 
-use self::heading::{Heading, columns_before_text, ramp_start};
-use self::numbers::{Notation, is_datum, is_number};
-use self::records::{Record, Sheet};
-use super::{Columns, MAX_SAMPLES, SampleFile, Samples, Source, past_limit, refusal};
+use self::columns::Choice;
+use self::heading::Heading;
+use self::numbers::{Notation, is_number, is_value, ramp_start};
+use self::records::{Record, Sheet, line_ends};
+use super::names::listed;
+use super::{Columns, MAX_SAMPLES, SampleFile, Samples, Source, past_limit, quoted, refusal};
 
-/// How many faults an error lists.
-const LISTED_FAULTS: usize = 10;
+/// How many faults an error lists, and how many runs of lines a note.
+const LISTED: usize = 10;
 
 /// The samples of `text`, each with its line. Each has `width` values, if that is given.
 pub(super) fn rows(
@@ -27,134 +30,183 @@ pub(super) fn rows(
     columns: &Columns,
     source: &Source<'_>,
 ) -> Result<SampleFile> {
-    if text.contains('\0') {
-        return Err(refusal(
-            "the file has NUL bytes: it is binary, or UTF-16 with no byte-order mark",
-        )
-        .note("save it as CSV in UTF-8"));
+    let sheet = Sheet::new(text);
+    let is_one_column = width == Some(1) && splits_decimals(sheet)?;
+    let sheet = if is_one_column { Sheet { delimiter: b'\t', ..sheet } } else { sheet };
+    let top = sheet.top();
+    let heading = Heading::of(&top, sheet.delimiter, width, columns, source)?;
+    let below = &top[heading.end..];
+    let firsts = below.iter().filter(|row| heading.may_be_sample(row));
+    let valued: Vec<_> = firsts.clone().filter(|row| row.has_value()).collect();
+    let choice = Choice::of(&heading, &valued, width, columns, source)?;
+    let units = below.first().filter(|row| heading.header.is_some() && choice.are_units(row));
+    let end = heading.end + usize::from(units.is_some());
+    let first = top[end..].iter().find(|row| heading.may_be_sample(row)).ok_or_else(no_numbers)?;
+    if sheet.has_more_rows(usize::from(sheet.is_declared) + end + MAX_SAMPLES) {
+        return Err(past_limit(MAX_SAMPLES, "rows"));
     }
-    // Old programs end a file with Ctrl-Z, and joined files have a byte-order mark each.
-    let text = text.trim_end_matches('\u{1a}').replace('\u{feff}', "");
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let sheet = Sheet::new(&text);
-    let notes = Vec::from_iter(columns.note_on_absent(sheet));
-    rows_of(sheet, width, columns, source, notes.clone())
-        .map_err(|fault| notes.into_iter().fold(fault, ringfold_ir::Error::note))
+    let absent = Vec::from_iter(columns.ignored.iter().filter(|own| !choice.names.contains(own)));
+    let absent =
+        (!absent.is_empty()).then(|| format!("there is no column {} to ignore", listed(&absent)));
+    let name = |&at: &usize| choice.names.get(at).cloned();
+    let column_names: Vec<_> = choice.kept.iter().filter_map(name).collect();
+    let is_unchecked = columns.wanted.is_empty() && !columns.may_rename && width.is_some();
+    let unchecked = (is_unchecked && column_names.len() > 1 && !heading.is_numbered)
+        .then(|| "the model's columns have no names, so these are taken in their order".into());
+
+    let table = Table { sheet, heading: &heading, choice: &choice, first, source };
+    let survey = table.survey()?;
+    let samples =
+        table.samples(&survey, width).map_err(|own| absent.iter().fold(own, Error::note))?;
+    let skipped =
+        [survey.text.note("titles, units, comments or headers"), survey.empty.note("empty")];
+    let notes = [absent, unchecked, choice.note()].into_iter().chain(skipped).flatten();
+    let notes = notes.map(|note| Diagnostic::note(&source.whole(), note)).collect();
+    Ok(SampleFile { samples: Samples::Rows(samples), column_names, notes })
 }
 
-fn rows_of(
-    sheet: Sheet<'_>,
-    width: Option<usize>,
-    columns: &Columns,
-    source: &Source<'_>,
-    mut notes: Vec<String>,
-) -> Result<SampleFile> {
-    let chosen = columns.choose(sheet, source)?;
-    let mut sheet = sheet;
-    sheet.chosen = chosen.as_ref();
-    if let Some(chosen) = chosen.as_ref().filter(|chosen| !chosen.left_out.is_empty()) {
-        notes.push(format!(
-            "these columns are left out: {}",
-            super::names::listed(&chosen.left_out)
-        ));
-    }
-    if let Some(kept) = columns_before_text(sheet)
-        && width.is_some_and(|width| width <= kept)
-    {
-        sheet.kept = kept;
-        notes.push(format!("what follows column {kept} is text, and is left out"));
-    }
-    let mut heading = Heading::of(sheet, width, source)?;
-    if width == Some(1) && splits_decimals(sheet, &heading) {
-        let firsts = heading.body(sheet).map(|row| row.cells.get(0).unwrap_or("").to_owned());
-        // Only a header shows that there is one column, and R has no name in it for its row numbers.
-        if heading.names.is_none() || ramp_start(firsts).is_some_and(|start| start <= 1) {
-            return Err(wrong_width(sheet, 2, 1).at(&source.at(heading.first_line, 0)));
-        }
-        sheet = sheet.with_delimiter(b'\t');
-        heading = Heading::of(sheet, width, source)?;
-    }
-    let index = index::index_columns(sheet, &heading, width, source)?;
-    let samples = samples(sheet, &heading, index, source)?;
-    let Some((first, _)) = samples.first() else {
-        return Err(refusal("there is no row of numbers in the file"));
-    };
-    if let Some(width) = width.filter(|width| *width != heading.columns - index) {
-        return Err(wrong_width(sheet, heading.columns - index, width).at(first));
-    }
-    if index > 0 {
-        let columns = if index == 1 { "column is" } else { "columns are" };
-        notes.push(format!("the first {columns} taken as an index, and left out"));
-    }
-    let names = heading.whole_names().into_iter().flat_map(|names| names.cells.iter().skip(index));
-    let column_names: Vec<_> = names.map(String::from).collect();
-    columns.check_order(&column_names)?;
-    Ok(SampleFile {
-        samples: Samples::Rows(samples),
-        column_names,
-        notes: notes.into_iter().map(|note| Diagnostic::note(&source.whole(), note)).collect(),
-    })
+/// A sheet whose form is known.
+struct Table<'a> {
+    sheet: Sheet<'a>,
+    heading: &'a Heading<'a>,
+    choice: &'a Choice,
+    /// The first sample.
+    first: &'a Record,
+    source: &'a Source<'a>,
 }
 
-/// The rows below `heading`, without their `index` columns.
-fn samples(
-    sheet: Sheet<'_>,
-    heading: &Heading,
-    index: usize,
-    source: &Source<'_>,
-) -> Result<Vec<(Location, Tensor)>> {
-    let (mut notation, mut usual_line) = (Notation::new(sheet.delimiter), None);
-    for row in heading.body(sheet) {
-        row.cells.iter().skip(index).for_each(|cell| notation.observe(cell));
-        usual_line = usual_line.or((row.cells.len() == heading.columns).then_some(row.line));
+/// What only the whole of a table shows.
+struct Survey {
+    notation: Notation,
+    /// The line of the last sample.
+    last: usize,
+    empty: Lines,
+    text: Lines,
+}
+
+impl Table<'_> {
+    fn rows(&self) -> impl Iterator<Item = Record> {
+        self.sheet.records().filter(|row| self.heading.usual.written == 1 || !row.cells.is_empty())
     }
-    let read = |row: &Record| {
-        let in_file =
-            |at| 1 + sheet.chosen.and_then(|own| own.positions.get(at).copied()).unwrap_or(at);
-        let cells = (0..).map(in_file).zip(&row.cells).skip(index);
-        let values = cells.map(|(column, cell)| notation.value(cell, column));
-        let values = values.collect::<Result<ndarray::Array1<f64>>>()?;
-        match (row.cells.len(), heading.columns) {
-            (0, _) => Err(refusal("column 1 is empty")),
-            (found, usual) if found != usual => Err(refusal(format!(
-                "the row's length is {found}, but line {} has {usual} values",
-                usual_line.unwrap_or_default()
-            ))),
-            _ => Ok(values.into_dyn().into_shared()),
-        }
-    };
-    let may_be_header = |row: &Record| {
-        let is_name = |cell: &str| cell.starts_with(char::is_alphabetic) && !is_datum(cell);
-        heading.whole_names().is_none() && row.cells.iter().any(is_name)
-    };
-    let (mut samples, mut faults) = (Vec::new(), Vec::new());
-    for row in heading.body(sheet) {
-        if samples.len() == MAX_SAMPLES {
-            return Err(past_limit(MAX_SAMPLES, "samples"));
-        }
-        let place = source.at(row.line, 0);
-        match read(&row) {
-            Ok(sample) => samples.push((place, sample)),
-            Err(fault) if samples.is_empty() && faults.is_empty() && may_be_header(&row) => {
-                faults.push(fault.at(&place).note("a header is known by having no number in it"))
+
+    fn is_sample(&self, row: &Record) -> bool {
+        row.lines.start >= self.first.lines.start && self.heading.may_be_sample(row)
+    }
+
+    fn survey(&self) -> Result<Survey> {
+        let Self { sheet, heading, .. } = *self;
+        let mut notation = Notation::new(sheet.delimiter, heading.usual.written == 1);
+        let (mut empty, mut text, mut last) = (Lines::default(), Lines::default(), 0);
+        let mut next = 1 + usize::from(sheet.is_declared);
+        for row in self.rows() {
+            if swallows_rows(&row, heading.usual.cells.len(), sheet.delimiter) {
+                let fault = refusal("a quote that opens in this row takes in the rows below it");
+                return Err(fault.at(&self.source.at(row.lines.start, 0)));
             }
-            Err(fault) => faults.push(fault.at(&place)),
+            empty.add(std::mem::replace(&mut next, row.lines.end)..row.lines.start);
+            if self.is_sample(&row) {
+                self.choice.kept.iter().for_each(|&at| notation.observe(row.cell(at)));
+                last = row.lines.start;
+            } else if heading.header.is_none_or(|header| header.lines != row.lines) {
+                text.add(row.lines);
+            }
         }
-        if faults.len() == LISTED_FAULTS {
-            break;
-        }
+        let is_open = !sheet.text.ends_with(['\n', '\r']);
+        empty.add(next..1 + line_ends(sheet.text) + usize::from(is_open));
+        Ok(Survey { notation, last, empty, text })
     }
-    Error::all(faults).map(|()| samples)
+
+    fn sample(&self, row: &Record, survey: &Survey) -> Result<Tensor> {
+        let Self { heading, choice, first, .. } = *self;
+        let length = choice.kept.len() + choice.left_out.len();
+        if row.cells.len() > length || row.written < choice.needed {
+            let (found, line) = (row.written, heading.header.unwrap_or(heading.usual).lines.start);
+            let text = format!("the row's length is {found}, but line {line} has {length} cells");
+            return Err(refusal(text).note(format!("it starts with {}", quoted(row.cell(0)))));
+        }
+        choice.check_label(row, first, row.lines.start == survey.last)?;
+        let values = choice.kept.iter().map(|&at| survey.notation.value(row.cell(at), at + 1));
+        Ok(values.collect::<Result<ndarray::Array1<f64>>>()?.into_dyn().into_shared())
+    }
+
+    fn samples(&self, survey: &Survey, width: Option<usize>) -> Result<Vec<(Location, Tensor)>> {
+        let (mut samples, mut faults) = (Vec::new(), Vec::new());
+        let is_name = |cell: &str| cell.starts_with(char::is_alphabetic) && !is_value(cell);
+        let may_be_header = self.heading.header.is_none() && self.first.cells.iter().any(is_name);
+        for row in self.rows().filter(|row| self.is_sample(row)) {
+            let place = self.source.at(row.lines.start, 0);
+            match (self.sample(&row, survey), width) {
+                (Ok(sample), Some(width)) if sample.len() != width => {
+                    faults.push(wrong_width(self.sheet, sample.len(), width).at(&place));
+                    break;
+                }
+                (Ok(sample), _) => samples.push((place, sample)),
+                (Err(fault), _) if may_be_header && row.lines == self.first.lines => {
+                    faults.push(fault.at(&place).note("a header has no number in it"))
+                }
+                (Err(fault), _) => faults.push(fault.at(&place)),
+            }
+            if faults.len() == LISTED {
+                break;
+            }
+        }
+        Error::all(faults).map(|()| samples)
+    }
 }
 
-/// Whether `sheet` may be one column, whose decimal commas were taken for delimiters.
-fn splits_decimals(sheet: Sheet<'_>, heading: &Heading) -> bool {
-    let rejoined = |row: Record| row.cells.iter().collect::<Vec<_>>().join(",");
-    sheet.delimiter == b','
-        && !sheet.is_declared
-        && heading.names.as_ref().is_none_or(|names| names.cells.len() == 1)
-        && heading.body(sheet).map(rejoined).all(|line| is_number(&line))
-        && heading.body(sheet).any(|row| row.cells.len() == 2)
+/// Lines that are skipped, in runs.
+#[derive(Default)]
+struct Lines(Vec<Range<usize>>);
+
+impl Lines {
+    fn add(&mut self, lines: Range<usize>) {
+        match self.0.last_mut() {
+            _ if lines.is_empty() => {}
+            Some(last) if last.end == lines.start => last.end = lines.end,
+            _ => self.0.push(lines),
+        }
+    }
+
+    fn note(&self, cause: &str) -> Option<String> {
+        let mut runs = Vec::from_iter(self.0.iter().take(LISTED).map(|run| match run.len() {
+            1 => run.start.to_string(),
+            _ => format!("{}-{}", run.start, run.end - 1),
+        }));
+        let rest: usize = self.0.iter().skip(LISTED).map(Range::len).sum();
+        runs.extend((rest > 0).then(|| format!("and {rest} more")));
+        (!runs.is_empty())
+            .then(|| format!("these lines are skipped as {cause}: {}", runs.join(", ")))
+    }
+}
+
+/// Whether a quote that was left open has drawn a row of `length` cells into `row`.
+fn swallows_rows(row: &Record, length: usize, delimiter: u8) -> bool {
+    let is_row = |line: &str| {
+        let cells = line.split(char::from(delimiter));
+        cells.clone().count() >= length && cells.map(str::trim).any(is_number)
+    };
+    let mut lines = row.cells.iter().flat_map(|cell| cell.split(['\n', '\r']).skip(1));
+    row.lines.len() > 1 && lines.any(is_row)
+}
+
+/// Whether `sheet` is one named column, whose decimal commas were taken for delimiters.
+fn splits_decimals(sheet: Sheet<'_>) -> Result<bool> {
+    let top = Sheet { delimiter: b'\t', ..sheet }.top();
+    let lines = top.iter().filter(|row| !row.is_marked()).map(|row| row.cell(0));
+    let (rows, names): (Vec<_>, Vec<_>) = lines.partition(|line| is_number(line));
+    let splits = (sheet.delimiter, sheet.is_declared) == (b',', false)
+        && names.last().is_none_or(|header| !header.contains(','))
+        && rows.iter().any(|row| row.contains(','));
+    // Only a header shows that there is one column, and R has no name in it for its row numbers.
+    let firsts = rows.iter().map(|row| row.split_once(',').map_or("", |parts| parts.0));
+    match splits && (names.is_empty() || matches!(ramp_start(firsts), Some(0 | 1))) {
+        true => Err(wrong_width(sheet, 2, 1)),
+        false => Ok(splits),
+    }
+}
+
+fn no_numbers() -> Error {
+    refusal("there is no row of numbers in the file")
 }
 
 fn wrong_width(sheet: Sheet<'_>, found: usize, width: usize) -> Error {

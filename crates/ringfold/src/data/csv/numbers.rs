@@ -9,7 +9,7 @@ use crate::data::{quoted, refusal};
 /// What separates thousands under either decimal mark.
 const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '\u{2019}'];
 /// What programs write where a value is missing.
-const MISSING: [&str; 7] = ["na", "n/a", "#n/a", "<na>", "null", "none", "missing"];
+const MISSING: [&str; 8] = ["na", "n.a.", "n/a", "#n/a", "<na>", "null", "none", "missing"];
 
 /// A cell's value if the decimal mark is a point, and if it is a comma.
 fn readings(cell: &str) -> [Option<f64>; 2] {
@@ -58,9 +58,29 @@ pub(super) fn is_datum(cell: &str) -> bool {
         || MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
+/// Whether `cell` is a datum, or digits with signs or a unit, as `$5`, `50%`, `31y` and dates are. `1x2` and `1/s` are not.
+pub(super) fn is_value(cell: &str) -> bool {
+    let rest = cell.trim_start_matches(|c: char| !c.is_alphanumeric());
+    let unit = rest.trim_start_matches(|c: char| !c.is_alphabetic());
+    rest.starts_with(char::is_numeric)
+        && !unit.contains(|c: char| c.is_numeric() || c.is_whitespace())
+        && rest.strip_suffix(unit) != Some("1/")
+        || is_datum(cell)
+}
+
+/// The first of `cells`, if they are bare integers that count up by one.
+pub(super) fn ramp_start<'a>(cells: impl Iterator<Item = &'a str>) -> Option<u64> {
+    let mut numbers = cells.map(|cell| cell.parse::<u32>().ok().map(u64::from));
+    let start = numbers.next()??;
+    numbers.zip(start + 1..).all(|(number, next)| number == Some(next)).then_some(start)
+}
+
 /// What the cells of one file show of how it writes numbers.
 pub(super) struct Notation {
     delimiter: u8,
+    is_single_column: bool,
+    /// Whether some cell has no mark at all.
+    has_integers: bool,
     /// How many cells need a decimal point, and how many a decimal comma.
     votes: [usize; 2],
     /// Whether some cell, such as `1,234.5`, can only have thousands separators.
@@ -69,13 +89,14 @@ pub(super) struct Notation {
 
 impl Notation {
     /// The notation of a file with no cells yet.
-    pub fn new(delimiter: u8) -> Self {
-        Self { delimiter, votes: [0; 2], has_groups: false }
+    pub fn new(delimiter: u8, is_single_column: bool) -> Self {
+        Self { delimiter, is_single_column, has_integers: false, votes: [0; 2], has_groups: false }
     }
 
     /// Takes note of `cell`.
     pub fn observe(&mut self, cell: &str) {
         let marks = cell.matches(['.', ',']).count();
+        self.has_integers |= marks == 0;
         if marks > 0
             && let [point, comma] = readings(cell)
             && point.is_some() != comma.is_some()
@@ -110,8 +131,9 @@ impl Notation {
     fn is_settled(&self, is_comma: bool, has_comma_mark: bool) -> bool {
         let is_proved = self.votes != [0, 0];
         match is_comma == has_comma_mark {
-            // Semicolons come from the places where a point separates thousands.
-            true => is_proved || self.delimiter != b';',
+            // Where a point separates thousands, spreadsheets write semicolons or tabs, or a lone column of 900 and 52.000.
+            true if self.is_single_column && self.has_integers => is_proved,
+            true => is_proved || b", ".contains(&self.delimiter),
             // Between commas, only a spreadsheet's quotes can have put a comma in a number.
             false => self.has_groups || is_proved && is_comma && self.delimiter == b',',
         }

@@ -1,123 +1,127 @@
 //! Splitting text into rows of cells, and finding the delimiter that does it.
 
-use super::columns::Choice;
-use super::numbers::is_number;
+use std::ops::Range;
+
+use super::numbers::{is_number, is_value};
 
 /// In the order of preference: a comma or a space may also stand inside a number.
 const DELIMITERS: [u8; 5] = *b";\t|, ";
-/// How many rows are looked at to find the delimiter.
-pub(super) const PROBED_ROWS: usize = 200;
+/// How many rows show a table's form, and how many comments may stand among them.
+const TOP_ROWS: usize = 200;
+const TOP_COMMENTS: usize = 10_000;
 
-/// A row that is not blank and not a comment.
+/// A row that is not empty, or a lone `""`, which is how a missing value is written in a single column.
 pub(super) struct Record {
-    pub line: usize,
-    /// The cells up to the last that is not empty. A lone `""` has none.
+    pub lines: Range<usize>,
+    /// The cells up to the last that is not empty.
     pub cells: csv::StringRecord,
     /// How many cells the file has there, with the empty ones.
     pub written: usize,
 }
 
 impl Record {
-    /// How many cells lead the row that are not numbers, if numbers and nothing else follow them.
-    pub fn labels(&self) -> Option<usize> {
-        let labels = self.cells.iter().position(is_number)?;
-        self.cells.iter().skip(labels).all(is_number).then_some(labels)
+    pub fn cell(&self, at: usize) -> &str {
+        self.cells.get(at).unwrap_or_default()
+    }
+
+    pub fn has_value(&self) -> bool {
+        self.cells.iter().any(is_value)
+    }
+
+    /// Whether the row opens as a comment does. A lone `#` before other cells names an index.
+    pub fn is_marked(&self) -> bool {
+        self.cell(0).starts_with("# ") || self.cells.iter().eq(["#"])
     }
 }
 
-/// Text whose lines end in `\n`, with its delimiter.
+/// Text with its delimiter.
 #[derive(Clone, Copy)]
 pub(super) struct Sheet<'a> {
-    text: &'a str,
+    pub text: &'a str,
     pub delimiter: u8,
     /// Whether the first line is Excel's `sep=`.
     pub is_declared: bool,
-    /// The cells of a row past this many are left out.
-    pub kept: usize,
-    /// The columns that were chosen by name.
-    pub chosen: Option<&'a Choice>,
 }
 
 impl<'a> Sheet<'a> {
-    /// `text` with the delimiter that it declares, or else the one that finds most rows of numbers, then most numbers.
+    /// `text` with the delimiter that it declares, or else the one that finds most numbers, first in rows of nothing else.
     pub fn new(text: &'a str) -> Self {
-        let first = text.lines().next().unwrap_or_default().trim_start_matches('"');
-        if let Some((word, &[delimiter, ..])) = first.as_bytes().split_at_checked(4)
+        if let Some((word, &[delimiter, ..])) =
+            text.trim_start_matches('"').as_bytes().split_at_checked(4)
             && word.eq_ignore_ascii_case(b"sep=")
             && delimiter.is_ascii()
         {
-            return Self { text, delimiter, is_declared: true, kept: usize::MAX, chosen: None };
+            return Self { text, delimiter, is_declared: true };
         }
-        let score = |sheet: &Self| {
-            sheet.records().take(PROBED_ROWS).fold((0, 0), |(rows, numbers), row| {
-                // `1;2,5` is no label `1;2` before a 5.
-                let hides_cells = |label: &str| label.contains([';', '\t', '|']);
-                let is_clean = row.labels().is_some_and(|labels| {
-                    !row.cells.iter().take(labels).any(hides_cells)
-                        && (labels == 0 || sheet.delimiter != b' ' || row.cells.len() > 2 * labels)
-                });
-                let found = row.cells.iter().filter(|cell| is_number(cell)).count();
-                (rows + usize::from(is_clean), numbers + found)
-            })
-        };
-        let sheet = |delimiter| Self {
-            text,
-            delimiter,
-            is_declared: false,
-            kept: usize::MAX,
-            chosen: None,
+        let scored = |delimiter| {
+            let (mut alone, mut all, mut splits) = (0, 0, delimiter == b',');
+            for row in (Self { text, delimiter, is_declared: false }).top() {
+                let numbers = row.cells.iter().filter(|cell| is_number(cell)).count();
+                alone += if numbers == row.cells.len() { numbers } else { 0 };
+                (all, splits) = (all + numbers, splits || numbers > 0 && row.written > 1);
+            }
+            // Spaces also find the numbers in remarks and addresses.
+            splits.then_some(((alone, if delimiter == b' ' { 1 } else { all }), delimiter))
         };
         // Of equal scores the last is kept, hence the reversal.
-        let best = DELIMITERS.into_iter().rev().map(sheet).max_by_key(score).unwrap_or(sheet(b','));
-        if text.contains(char::from(best.delimiter)) { best } else { best.with_delimiter(b',') }
+        let best = DELIMITERS.into_iter().rev().filter_map(scored).max_by_key(|own| own.0);
+        Self { text, delimiter: best.map_or(b',', |own| own.1), is_declared: false }
     }
 
-    /// The same text, split elsewhere.
-    pub fn with_delimiter(self, delimiter: u8) -> Self {
-        Self { delimiter, ..self }
-    }
-
-    /// The rows.
-    pub fn records(self) -> impl Iterator<Item = Record> + 'a {
-        let Self { text, delimiter, is_declared, kept, chosen } = self;
-        let start = if is_declared { text.find('\n').unwrap_or(text.len()) } else { 0 };
-        let bytes = &text.as_bytes()[start..];
+    /// Reading cannot fail: the text is in memory and valid UTF-8, and rows may have any length.
+    fn reader(self) -> csv::Reader<&'a [u8]> {
         let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
-        // Reading cannot fail: the text is in memory and valid UTF-8, and rows may have any length.
-        builder.from_reader(bytes).into_records().flatten().filter_map(move |mut cells| {
-            // The reader's position is before the empty lines that it passed over.
-            let position = cells.position()?;
-            let rest = bytes.get(position.byte() as usize..)?;
-            let skipped = rest.iter().take_while(|&&byte| byte == b'\n').count();
-            let line = position.line() as usize + skipped;
-            let is_lone_quotes = cells.len() == 1 && rest[skipped..].starts_with(b"\"\"");
-            if delimiter == b' ' {
-                cells = cells.iter().filter(|cell| !cell.is_empty()).collect();
-            }
-            let (written, is_comment) = (cells.len(), is_comment(&cells, delimiter));
-            if let Some(chosen) = chosen.filter(|chosen| line >= chosen.line) {
-                let is_blank = cells.iter().all(str::is_empty);
-                cells = chosen.positions.iter().filter_map(|&at| cells.get(at)).collect();
-                // An empty cell under a chosen name is a missing value, even at the end.
-                if !is_blank && !is_comment {
-                    cells.truncate(kept);
-                    return Some(Record { line, cells, written });
+        builder.delimiter(self.delimiter).has_headers(false).flexible(true);
+        builder.from_reader(self.text.as_bytes())
+    }
+
+    /// Whether there are more than `count` rows. No cell is looked at.
+    pub fn has_more_rows(self, count: usize) -> bool {
+        let (mut reader, mut row) = (self.reader(), csv::ByteRecord::new());
+        self.text.len() > 2 * count
+            && (0..=count).all(|_| reader.read_byte_record(&mut row).unwrap_or(false))
+    }
+
+    /// The first rows, which show the table's form.
+    pub fn top(self) -> Vec<Record> {
+        let mut rows = 0;
+        let is_top = |row: &Record| {
+            rows += usize::from(!row.is_marked());
+            rows <= TOP_ROWS
+        };
+        self.records().take(TOP_ROWS + TOP_COMMENTS).take_while(is_top).collect()
+    }
+
+    pub fn records(self) -> impl Iterator<Item = Record> + 'a {
+        let (mut reader, mut raw) = (self.reader(), csv::StringRecord::new());
+        let (mut line, mut end) = (1, 0);
+        let rows = std::iter::from_fn(move || {
+            reader.read_record(&mut raw).ok().filter(|&is_read| is_read)?;
+            // The reader takes in line ends on both sides of a row.
+            let taken = self.text.get(end..reader.position().byte() as usize)?;
+            let taken = taken.trim_end_matches(['\r', '\n']);
+            let own = taken.trim_start_matches(['\r', '\n']);
+            let first = line + line_ends(&taken[..taken.len() - own.len()]);
+            (line, end) = (first + line_ends(own), end + taken.len());
+            let mut cells: Vec<_> = raw.iter().map(str::trim).collect();
+            let marked;
+            if self.delimiter == b' ' {
+                cells.retain(|cell| !cell.is_empty());
+                if let ["#", next, ..] = cells[..] {
+                    marked = format!("# {next}");
+                    cells.splice(..2, [marked.as_str()]);
                 }
             }
-            cells.truncate(kept);
-            let trailing = cells.iter().rev().take_while(|cell| cell.is_empty()).count();
-            cells.truncate(cells.len() - trailing);
-            let is_row = if cells.is_empty() { is_lone_quotes } else { !is_comment };
-            is_row.then_some(Record { line, cells, written })
-        })
+            let length = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |at| at + 1);
+            let (written, cells) = (cells.len(), cells[..length].into());
+            let record = Record { lines: first..line + 1, cells, written };
+            Some((length > 0 || own == "\"\"").then_some(record))
+        });
+        rows.skip(self.is_declared.into()).flatten()
     }
 }
 
-/// Whether `cells` are a comment. A lone `#` before other cells names an index.
-fn is_comment(cells: &csv::StringRecord, delimiter: u8) -> bool {
-    match cells.get(0) {
-        Some("#") => delimiter == b' ' || cells.iter().skip(1).all(str::is_empty),
-        first => first.is_some_and(|first| first.starts_with("# ")),
-    }
+/// How many lines end in `text`, with LF, CR LF or CR.
+pub(super) fn line_ends(text: &str) -> usize {
+    text.matches('\n').count() + text.split('\r').skip(1).filter(|on| !on.starts_with('\n')).count()
 }
