@@ -46,7 +46,9 @@ impl Flooding {
         let norm = bounds.iter().fold(0.0, |norm: f64, &bound| norm.hypot(bound));
         let factor = (24.0 * self.decryptions as f64).sqrt()
             * (f64::from(self.statistical_bits) / 2.0).exp2();
-        FloodingPlan { asked: self, deviation: factor * norm }
+        // The client file states it, and its every digit would confirm a guess of the weights.
+        let step = (factor * norm / 8.0).log2().floor().exp2().clamp(f64::MIN_POSITIVE, f64::MAX);
+        FloodingPlan { asked: self, deviation: (factor * norm / step).ceil() * step }
     }
 }
 

@@ -87,6 +87,12 @@ impl Checks {
     /// The server adds a uniform number of up to this size to each part of each slot of the guard.
     pub const GUARD_MASK: f64 = 0.25;
 
+    /// The step to which a client rounds results: the largest power of two that is at most an eighth of `tolerance`.
+    pub fn grid(tolerance: f64) -> f64 {
+        let exponent_bits = f64::INFINITY.to_bits();
+        f64::from_bits((tolerance / 8.0).to_bits() & exponent_bits).max(f64::MIN_POSITIVE)
+    }
+
     /// The verdict on each of `calls`, which fill `lanes` in turn. `results` are the secret ones, the guard last.
     pub fn judge(
         &self,
@@ -152,6 +158,12 @@ mod tests {
     /// The verdicts on `calls` in four lanes.
     fn judge(result: Opened<'_>, guard: &[f64], calls: usize) -> Vec<Option<Refusal>> {
         GUARDED.judge(&[result, real(guard, 512.0)], (calls, 4), TOLERANCE)
+    }
+
+    #[test]
+    fn the_grid_is_a_power_of_two_within_an_eighth_of_the_tolerance() {
+        let grids = [1.0, 0.999, 1e-3, 100.0].map(Checks::grid);
+        assert_eq!(grids, [0.125, 0.0625, 1.0 / 8192.0, 8.0]);
     }
 
     #[test]
