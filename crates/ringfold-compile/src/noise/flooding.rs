@@ -7,6 +7,8 @@
 use ringfold_ckks::{ERROR_DEVIATION, Parameters};
 use ringfold_ir::{Error, ErrorKind, Result};
 
+use crate::coarse;
+
 /// Gaussian noise passes this many deviations less than once in 2^28 elements.
 const TAIL: f64 = 6.0;
 const STATISTICAL_BITS: std::ops::RangeInclusive<u32> = 1..=128;
@@ -47,8 +49,7 @@ impl Flooding {
         let factor = (24.0 * self.decryptions as f64).sqrt()
             * (f64::from(self.statistical_bits) / 2.0).exp2();
         // The client file states it, and its every digit would confirm a guess of the weights.
-        let step = (factor * norm / 8.0).log2().floor().exp2().clamp(f64::MIN_POSITIVE, f64::MAX);
-        FloodingPlan { asked: self, deviation: (factor * norm / step).ceil() * step }
+        FloodingPlan { asked: self, deviation: coarse::up(factor * norm) }
     }
 }
 

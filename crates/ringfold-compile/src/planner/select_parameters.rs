@@ -19,8 +19,10 @@ const CHEAP_RING: u32 = 13;
 /// They may make a run this many times as long, or else up to this long.
 const CHEAP_FACTOR: f64 = 1.15;
 const CHEAP_SECONDS: f64 = 0.025;
-/// Bits of headroom that measured ranges get beyond their needs, with one of scale, where that adds no prime and no digit.
+/// The bits of headroom, and the most bits of scale, that a plan gets beyond its needs where that adds no prime and no
+/// digit. Those of scale keep the noise under the client's grid.
 const SPARE_BITS: u32 = 2;
+const MOST_SPARE_SCALE: u32 = 10;
 
 const UNPIN: &str = "Remove parameters= to let the compiler choose.";
 
@@ -153,7 +155,7 @@ fn first_secure(sizing: &Sizing<'_>, log_n: u32, known: Option<Size>) -> Result<
 fn search(sizing: &Sizing<'_>, log_n: u32, planned: Option<Size>) -> Result<Choice> {
     let is_usable = |fit: &Fit| sizing.is_met(fit) && fit.parameters.security().is_some();
     // The size that was planned for usually does, so it is tried with its spare bits first, which saves an estimate.
-    let spared = planned.and_then(|size| roomier(sizing, log_n, size));
+    let spared = planned.and_then(|size| roomier(sizing, log_n, size, SPARE_BITS));
     let is_spared = spared.is_some();
     let fit = spared.map_or_else(|| first_secure(sizing, log_n, planned), Ok)?;
     if let Some(size) = planned.filter(|size| !is_usable(&fit) && size.taper != Taper::NONE) {
@@ -177,15 +179,16 @@ fn search(sizing: &Sizing<'_>, log_n: u32, planned: Option<Size>) -> Result<Choi
         let wider =
             may_be_cheap.then(|| first_secure(&proved, log_n, Some(fit.size)).ok()).flatten();
         if let Some(wider) = wider.filter(|wider| is_usable(wider) && is_cheap(wider)) {
-            return Ok((wider, Ranges::Proved, PROOF));
+            let spared = roomier(&proved, wider.parameters.log_n(), wider.size, 0);
+            return Ok((spared.unwrap_or(wider), Ranges::Proved, PROOF));
         }
     }
-    let spared = (!is_spared).then(|| roomier(sizing, log_n, fit.size)).flatten();
+    let spared = (!is_spared).then(|| roomier(sizing, log_n, fit.size, SPARE_BITS)).flatten();
     Ok((spared.unwrap_or(fit), Ranges::Measured, why))
 }
 
-/// The usable fit of `size` with spare bits, if there are any that add no prime and no digit.
-fn roomier(sizing: &Sizing<'_>, log_n: u32, size: Size) -> Option<Fit> {
+/// The usable fit of `size` with as many spare bits of scale, and up to `headroom` more, as add no prime and no digit.
+fn roomier(sizing: &Sizing<'_>, log_n: u32, size: Size, headroom: u32) -> Option<Fit> {
     let shape = |size: Size| {
         let parameters = sizing.parameters(log_n, size).ok()?;
         Some((
@@ -193,14 +196,12 @@ fn roomier(sizing: &Sizing<'_>, log_n: u32, size: Size) -> Option<Fit> {
             parameters,
         ))
     };
-    // Those of a circuit are never free, and a taper has its spare bit of scale already.
+    // Those of a circuit are never free.
     let least = shape(size).filter(|_| sizing.bootstrap_slots.is_none())?.0;
-    let (size, parameters) =
-        (0..=u32::from(size.taper == Taper::NONE)).rev().find_map(|spare| {
-            let size =
-                Size { scale: size.scale + spare, headroom: size.headroom + SPARE_BITS, ..size };
-            Some((size, shape(size).filter(|found| found.0 == least)?.1))
-        })?;
+    let free = |size: Size| Some((size, shape(size).filter(|found| found.0 == least)?.1));
+    let roomy = free(Size { headroom: size.headroom + headroom, ..size }).or_else(|| free(size))?;
+    let quieter = (1..=MOST_SPARE_SCALE).map_while(|bits| free(roomy.0.moved(bits.into())));
+    let (size, parameters) = quieter.last().unwrap_or_else(|| roomy.clone());
     sizing.measure(parameters, size).ok().filter(|fit| sizing.is_met(fit))
 }
 

@@ -19,7 +19,8 @@ use crate::passes::assign_ckks_state::{assign, deepest};
 use crate::probes::{Kind, Probe};
 use crate::recorded::PARAMETERS;
 use crate::{
-    Accuracy, Calibration, Cost, Figure, Flooding, FloodingPlan, Goal, Packing, Ranges, Simulation,
+    Accuracy, Calibration, Checks, Cost, Figure, Flooding, FloodingPlan, Goal, Packing, Ranges,
+    Simulation,
 };
 
 /// The largest scale that parameters may have. Only tiny values gain from one so far past the precision of `f64`.
@@ -192,10 +193,11 @@ impl<'a> Sizing<'a> {
             estimate.noise = bounds.into_iter().fold(estimate.noise, f64::max);
         }
         let flooded = flooding.map_or(0.0, |flooding| flooding.error(&parameters));
-        let approximation = self.accuracy.hardest_error.max(estimate.deviation);
+        let approximation = self.accuracy.hardest_error.max(estimate.deviation) + self.rounding();
         let strained = estimate.strain * (self.calibration.tolerance - approximation);
         estimate.noise = strained.max(estimate.noise + flooded);
-        let usual = self.accuracy.approximation_error.max(estimate.usual_deviation);
+        let usual =
+            self.accuracy.approximation_error.max(estimate.usual_deviation) + self.rounding();
         let (error, usual_error) =
             (approximation + estimate.noise, usual + estimate.usual_noise + flooded);
 
@@ -206,9 +208,15 @@ impl<'a> Sizing<'a> {
         Ok(Fit { parameters, size, estimate, shortfall, error, usual_error, room, flooding })
     }
 
-    /// What the approximations of `fit` leave of the tolerance.
+    /// The most that the client's rounding adds.
+    fn rounding(&self) -> f64 {
+        Checks::grid(self.calibration.tolerance) / 2.0
+    }
+
+    /// What that and the approximations of `fit` leave of the tolerance.
     fn noise_budget(&self, fit: &Fit) -> f64 {
-        self.calibration.tolerance - self.accuracy.hardest_error.max(fit.estimate.deviation)
+        let approximation = self.accuracy.hardest_error.max(fit.estimate.deviation);
+        self.calibration.tolerance - approximation - self.rounding()
     }
 
     /// The size of `fit`, which has one scale, with a scale for each depth after what its noise does.
@@ -423,7 +431,7 @@ impl<'a> Sizing<'a> {
         };
         let message = format!(
             "a tolerance of {tolerance} cannot be met: {cause}. The best that can be is {}",
-            Figure(best.error * 1.05)
+            Figure((best.error - self.rounding()) * 1.125)
         );
         let place = blamed.map_or(&self.deepest, |op| op.location());
         Error::new(ErrorKind::Tolerance, message).at(place).note(way_out)
