@@ -9,6 +9,7 @@ mod expand_arithmetic;
 mod expand_functions;
 mod expand_polynomials;
 mod fold_constants;
+mod fold_empty_tensors;
 mod fuse_linear_maps;
 mod fuse_regions;
 mod key_sharing;
@@ -39,6 +40,7 @@ pub use expand_arithmetic::expand_arithmetic;
 pub use expand_functions::expand_functions;
 pub use expand_polynomials::expand_polynomials;
 pub use fold_constants::fold_constants;
+pub use fold_empty_tensors::fold_empty_tensors;
 pub use fuse_linear_maps::fuse_linear_maps;
 pub use fuse_regions::{fuse_elementwise, fuse_rns};
 pub use lower_ckks_to_rns::lower_ckks_to_rns;
@@ -68,6 +70,7 @@ fn preparing() -> Vec<Arc<dyn Pass>> {
 fn approximating() -> Vec<Arc<dyn Pass>> {
     vec![
         calibrate(),
+        fold_empty_tensors(),
         expand_functions(),
         expand_arithmetic(),
         collect_polynomials(),
