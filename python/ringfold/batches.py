@@ -103,10 +103,13 @@ class Rows:
         has_axis = self._shape[:1] == shape[:1] == (1,) and self._shape != self._row_shape
         return _Join(shape if has_axis else (1, *shape))
 
-    def check_independent(self, evaluate: Callable[[Array], Sequence[Any]], batch: Array) -> None:
+    def check_independent(
+        self, evaluate: Callable[[Array], Sequence[Any]], batch: Array, epsilon: float = 0
+    ) -> None:
         """Refuses a source whose results for a batch are not those of its rows, joined.
 
         `evaluate` runs the source on any number of rows. This also finds the axis of each join.
+        `epsilon` is that of the least precise type that the source computes in.
         """
         batch = np.concatenate([batch[:_MOST_ROWS], _made_up(batch)])
         chosen = np.unique(np.linspace(0, len(batch) - 1, _COMPARED_ROWS).astype(int))
@@ -126,7 +129,7 @@ class Rows:
                 shapes = f"{parts[0].shape} for one row and {whole.shape} for {len(batch)}"
                 raise _mixed(f"result {index} has the shape {shapes}")
             pieces = np.split(whole, len(batch), join.axis)
-            allowed = _rounding(result) * np.abs(whole[np.isfinite(whole)]).max(initial=0)
+            allowed = _rounding(epsilon) * np.abs(whole[np.isfinite(whole)]).max(initial=0)
             for row, part in zip(chosen, parts, strict=True):
                 if not np.allclose(pieces[row].ravel(), part.ravel(), 0, allowed, equal_nan=True):
                     raise _mixed(f"result {index} of a row depends on the other rows")
@@ -136,7 +139,7 @@ class Rows:
 
 def _shape(stored: Any) -> Shape:
     shape = tuple(map(operator.index, stored))
-    if len(shape) > _MOST_AXES or any(extent < 1 for extent in shape):
+    if len(shape) > _MOST_AXES or any(extent < 0 for extent in shape):
         raise ValueError(f"{shape} is no shape")
     return shape
 
@@ -164,7 +167,6 @@ def _join_of(one: Shape, many: Shape, rows: int) -> _Join | None:
     return None
 
 
-def _rounding(result: Any) -> float:
-    """The share of its largest element by which the order of summation may move `result`."""
-    size = getattr(getattr(result, "dtype", None), "itemsize", 8)
-    return {2: 5e-2, 4: 1e-4}.get(size, 1e-5)
+def _rounding(epsilon: float) -> float:
+    """The share of its largest element by which the order of summation may move a result."""
+    return min(max(1000 * epsilon, 1e-5), 5e-2)

@@ -5,14 +5,19 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from ringfold import _core
 from ringfold.batches import Rows
 from ringfold.capture.arguments import Arguments, NameBinder, batch_array, calls_in, is_batch
 from ringfold.capture.declarations import Inputs, InputSpec, Shape, by_name
-from ringfold.capture.kept_calls import refuse_unhandled
-from ringfold.capture.result import CaptureResult, trace, unknown_shape
+from ringfold.capture.element_types import fits, is_integral
+from ringfold.capture.integer_ranges import check_integers
+from ringfold.capture.kept_calls import probing, refuse_unhandled
+from ringfold.capture.result import CaptureResult, examples_for, trace, unknown_shape
 from ringfold.capture.tape import capturing
 from ringfold.capture.values import Array, Structure
 from ringfold.columns import calls_of_cells, cells, in_order, is_frame, names_of
@@ -79,7 +84,8 @@ def compile(
             noise counts in the tolerance.
 
     Raises:
-        UnsupportedError: It lists every operation that cannot run on secrets, with its line.
+        UnsupportedError: It lists every operation that cannot run on secrets, with its line. Or
+            it names where the source and its Program part, or where an integer can wrap.
         ToleranceError: It names the costliest operation, and the best tolerance that can be met.
     """
     if callable(source):
@@ -87,7 +93,8 @@ def compile(
     elif isinstance(source, CaptureResult) and inputs is not None:
         raise InputError("this source is traced already; give inputs= to rf.trace")
     if isinstance(source, CaptureResult):
-        compilation, arguments, structure = source.compilation, source._arguments, source._structure
+        compilation, arguments = source.compilation, source._arguments
+        structure = source._recording.structure
     else:
         compilation, structure = _load(source, inputs, entry), None
         arguments = _arguments_of(compilation, inputs)
@@ -98,7 +105,7 @@ def compile(
             arguments = _arguments_of(compilation, inputs)
     workspace = _merged(compilation, workspace)
     if isinstance(source, CaptureResult) and pipeline is None:
-        refuse_unhandled(source._kept, workspace.get("torch_handlers", ()))
+        refuse_unhandled(source._recording.tape.kept, workspace.get("torch_handlers", ()))
 
     rows, calls, columns = None, [], names_of(examples)
     single = cells({name: arguments.specs[name].shape for name in arguments.names})
@@ -116,7 +123,9 @@ def compile(
         for name in arguments.names:
             if arguments.specs[name].shape is None:
                 raise unknown_shape(name, arguments.specs[name])
-    with progress("compiling"):
+    typed = _typed_as(source, examples) if isinstance(source, CaptureResult) else None
+    integer_types = {} if typed is None else typed._integer_types
+    with progress("compiling"), probing():
         compiled = _core.compile(
             compilation,
             calls,
@@ -131,11 +140,34 @@ def compile(
             entry=None if entry == "main" else entry,
             memory_limit=None if memory_limit is None else str(memory_limit),
             flooding=_flooding(flooding),
-            convention=stored_form(arguments, structure, rows, columns),
+            convention=stored_form(arguments, structure, rows, columns, integer_types),
         )
-    return Model(
-        compiled, compilation, Convention(arguments, structure, rows, None, columns, single)
-    )
+    if typed is not None:
+        check_integers(typed._recording.tape, compiled.inputs)
+    convention = Convention(arguments, structure, rows, None, columns, single, integer_types)
+    return Model(compiled, compilation, convention)
+
+
+def _typed_as(source: CaptureResult, examples: Any) -> CaptureResult:
+    """A capture for the element types of `examples`, if `source` computes the same."""
+    arguments = source._recording.arguments
+    if examples is None or (is_batch(examples) and len(arguments.names) != 1):
+        return source
+    kinds = [
+        [name if is_integral(name) else None for name in types]
+        for types in (source._given_types, examples_for(arguments, examples).types)
+    ]
+    if kinds[0] == kinds[1]:
+        return source
+    declared = {name: replace(spec, shape=None) for name, spec in source.inputs.items()}
+    again = trace(source.function, examples, inputs=declared)
+    if source._integer_types or again._integer_types:
+        traced, given = (", ".join(each._recording.tracer.types) for each in (source, again))
+        raise InputError(
+            f"the source was traced for {traced} and treats {given} differently; "
+            "give these examples to rf.trace too"
+        )
+    return again
 
 
 def _flooding(given: Any) -> tuple[int, int] | None:
@@ -237,7 +269,14 @@ def _rows(
         reference = _core.Reference(compilation, workspace=workspace)
         rows.check_independent(lambda part: reference.run([part]), batch)
     elif isinstance(source, CaptureResult) and shape == one_row:
-        tracer = source._tracer
+        tracer = source._recording.tracer
+        (element_type,) = tracer.types
+        is_whole = is_integral(element_type) and fits(batch, element_type)
+
+        def evaluate(part: Array) -> list[Any]:
+            given = np.round(part).astype(element_type) if is_whole else part
+            return Structure.flatten(tracer.call(tracer.convert([given])))
+
         with capturing():
-            rows.check_independent(lambda part: Structure.flatten(tracer.evaluate([part])), batch)
+            rows.check_independent(evaluate, batch, source._recording.tape.epsilon)
     return rows

@@ -20,6 +20,7 @@ from ringfold import _core
 from ringfold.batches import Rows
 from ringfold.capture.arguments import Arguments, Call, fingerprint, holds_torch, named_array
 from ringfold.capture.declarations import Shape
+from ringfold.capture.element_types import fits, limits
 from ringfold.capture.values import Array, Structure
 from ringfold.columns import by_either_names, calls_of_cells, cells, in_order, is_frame
 from ringfold.errors import InputError, RangeError
@@ -67,6 +68,7 @@ class Convention:
         optional_rows: Set where a batch is taken, or given back, in place of one call.
         columns: The names of the examples' columns, if they were a table.
         cell_shapes: The arguments, if each is one number, so that a table can give them all.
+        integer_types: The type of each argument in which the source treats fractions otherwise.
     """
 
     arguments: Arguments | StoredArguments
@@ -75,6 +77,7 @@ class Convention:
     optional_rows: Rows | None = None
     columns: Sequence[str] | None = None
     cell_shapes: Mapping[str, Shape] = field(default_factory=dict)
+    integer_types: Mapping[str, str] = field(default_factory=dict)
 
     def calls(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -87,6 +90,12 @@ class Convention:
             args = [in_order(each, self.columns) for each in args]
             kwargs = {name: in_order(each, self.columns) for name, each in kwargs.items()}
         call = self.arguments.call(args, kwargs)
+        for name, array in zip(self.arguments.names, call.arrays, strict=True):
+            if name in self.integer_types and not fits(array, self.integer_types[name]):
+                raise InputError(
+                    f"{name} was traced as {self.integer_types[name]}, and holds other numbers, "
+                    "which the source treats differently; compile with examples of their type"
+                )
         if self.rows is not None:
             return self.rows.split(*call.arrays), True, call.as_torch
         rows = self.optional_rows if len(call.arrays) == 1 else None
@@ -145,11 +154,14 @@ class Convention:
                 (name,) = arguments.names
                 sizes = [*map(math.prod, plan.output_shapes)]
                 rows = Rows.from_json(stored["rows"], name, shape, sizes)
+            integer_types = dict(stored.get("integer_types", {}))
+            for name in integer_types.values():
+                limits(name)
             if len(arguments.names) != len(names):
                 raise ValueError("it has other arguments than the model")
         except (KeyError, IndexError, TypeError, ValueError) as fault:
             raise InputError(f"the file's calling convention is malformed: {fault!r}") from None
-        return cls(arguments, structure, rows, None, columns, single)
+        return cls(arguments, structure, rows, None, columns, single, integer_types)
 
 
 def stored_form(
@@ -157,6 +169,7 @@ def stored_form(
     structure: Structure | None,
     rows: Rows | None,
     columns: Sequence[str] | None,
+    integer_types: Mapping[str, str],
 ) -> str:
     """The JSON that `Convention.of_plan` reads. It holds no static value, only their hashes."""
     return json.dumps(
@@ -167,4 +180,5 @@ def stored_form(
             "rows": None if rows is None else rows.to_json(),
         }
         | ({"columns": columns} if columns else {})
+        | ({"integer_types": integer_types} if integer_types else {})
     )

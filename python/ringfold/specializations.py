@@ -16,6 +16,7 @@ import numpy as np
 from ringfold import _core
 from ringfold.capture.arguments import Binder, fingerprint, holds_torch, named_array, signature_of
 from ringfold.capture.declarations import Inputs, InputSpec, Shape
+from ringfold.capture.element_types import element_type, is_integral
 from ringfold.capture.result import CaptureResult, capture
 from ringfold.capture.tape import is_capturing
 from ringfold.capture.values import Array, runnable
@@ -67,6 +68,17 @@ class Specialization:
         return self.model.compilation
 
 
+def _form(value: Any, array: Array) -> object:
+    """A key that is equal for inputs that trace alike."""
+    return array.shape, element_type(value)
+
+
+def _kept(value: Any, array: Array) -> Array:
+    """A copy of an input's numbers, which are still integers if they were."""
+    name = element_type(value)
+    return array.astype(name if is_integral(name) else array.dtype)
+
+
 class _Methods(dict["JitFunction", "JitFunction"]):
     """An object's own `@jit` methods. A copy or a pickle of the object starts without them."""
 
@@ -114,7 +126,7 @@ class JitFunction:
             if not np.isfinite(array).all():
                 raise RangeError(f"{name} holds a NaN or an infinity, which cannot be encrypted")
         key = holds_torch(inputs), tuple(
-            (name, arrays[name].shape if name in arrays else fingerprint(value))
+            (name, _form(value, arrays[name]) if name in arrays else fingerprint(value))
             for name, value in named.items()
         )  # fmt: skip
         tried: list[Specialization] = []
@@ -146,7 +158,7 @@ class JitFunction:
                 return found, False
             traced = tried[-1].capture if tried else capture(self.function, self._binder, named)
             examples = tried[-1]._examples[-_EARLIER_CALLS:] if tried else []
-            examples = [*examples, tuple(array.copy() for array in arrays.values())]
+            examples = [*examples, tuple(_kept(named[name], arrays[name]) for name in arrays)]
             model = compile(traced, examples, **self._options)
             bounds = {each.name: each.bounds for each in model.inputs}
             conditions = {n: Condition(spec, bounds.get(n)) for n, spec in traced.inputs.items()}
@@ -184,7 +196,8 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], JitFunction]: ...
 def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Makes a function, a method or a module run encrypted: `@rf.jit` or `@rf.jit(tolerance=...)`.
 
-    It compiles at the first call, and again for new shapes, new static values or a wider range.
+    It compiles at the first call, and again for new shapes, element types or static values, and for
+    a wider range.
     Constants are snapshots from the time of the trace. The options are those of `rf.compile`, and
     `backend`.
     """

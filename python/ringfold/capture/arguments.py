@@ -146,20 +146,14 @@ class Arguments:
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         """The arrays of a call, in the order of the Program's arguments."""
+        values = self.values(args, kwargs)
+        return Call([*map(named_array, self.names, values)], any(map(holds_torch, values)))
+
+    def values(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        """What a call gives for each of the Program's arguments."""
         if not kwargs and len(args) == len(self.names):
-            named = dict(zip(self.names, args, strict=True))
-        else:
-            named = self._complete.bind(args, kwargs)
-        return self.of_named(named)
-
-    def invoke(self, function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
-        """Calls `function` with a value for each input, and with the static values."""
-        return self.binder.invoke(
-            function, self.statics | dict(zip(self.names, inputs, strict=True))
-        )
-
-    def of_named(self, named: Mapping[str, Any]) -> Call:
-        """The arrays of a call whose arguments are bound already."""
+            return list(args)
+        named = self._complete.bind(args, kwargs)
         for name, value in named.items():
             if name not in self.specs:
                 raise InputError(f"{name} was not given when the source was traced; trace it again")
@@ -168,9 +162,13 @@ class Arguments:
                     f"{name} is static, and was traced as {self.statics[name]!r}, not {value!r}; "
                     "compile again, or use @rf.jit"
                 )
-        values = [named.get(name) for name in self.names]
-        arrays = [named_array(name, value) for name, value in zip(self.names, values, strict=True)]
-        return Call(arrays, any(map(holds_torch, values)))
+        return [named.get(name) for name in self.names]
+
+    def invoke(self, function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+        """Calls `function` with a value for each input, and with the static values."""
+        return self.binder.invoke(
+            function, self.statics | dict(zip(self.names, inputs, strict=True))
+        )
 
 
 def holds_torch(value: object) -> bool:

@@ -9,7 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ringfold.capture.traced import Traced, emit, numbered, reshaped, take
+from ringfold.capture.element_types import limits
+from ringfold.capture.traced import Traced, emit, numbered, reshaped, take, traced
+from ringfold.errors import LimitError
+
+# The compiler's limit for one linear operation.
+_MOST_PRODUCTS = 2**27
 
 # Functions of one number, by the name that both libraries use.
 UNARY: dict[str, Callable[..., Any]] = {
@@ -29,6 +34,20 @@ UNARY: dict[str, Callable[..., Any]] = {
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
 }
+# Functions of booleans, which are 0 or 1.
+LOGIC: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys("logical_not bitwise_not invert".split(), lambda x: 1 - x),
+    **dict.fromkeys("logical_and bitwise_and __and__ minimum fmin".split(), lambda x, y: x * y),
+    **dict.fromkeys(
+        "logical_or bitwise_or __or__ add maximum fmax".split(), lambda x, y: x + y - x * y
+    ),
+    **dict.fromkeys("logical_xor bitwise_xor __xor__".split(), lambda x, y: x + y - 2 * (x * y)),
+}
+
+
+def inverted(x: Traced, element_type: str) -> Any:
+    """`~x` for an integral type."""
+    return sum(limits(element_type)) - x
 
 
 def mapped(name: str, function: Callable[[Any], Any], x: Traced) -> Traced:
@@ -39,7 +58,7 @@ def mapped(name: str, function: Callable[[Any], Any], x: Traced) -> Traced:
             return function(points)
 
     x.tape.locate()
-    return Traced(x.tape, x.tape.builder.map(name, sample, x.value))
+    return Traced(x.tape, x.tape.map(name, sample, x.value))
 
 
 def reduce(op: str, x: Traced, axes: Any = None, keepdims: bool = False, **more: Any) -> Traced:
@@ -76,13 +95,15 @@ def product(x: Traced, axes: Any = None, keepdims: bool = False) -> Traced:
         return x.copy()
     chosen = range(x.ndim) if axes is None else [axis % x.ndim for axis in np.ravel(axes)]
     shape = [1 if axis in chosen else extent for axis, extent in enumerate(x.shape)]
+    kept = [extent for axis, extent in enumerate(shape) if keepdims or axis not in chosen]
+    if not x.size:
+        return traced(x.tape, np.ones(kept))
     order = np.moveaxis(numbered(x.shape), list(chosen), range(len(chosen)))
     rest = take(x, order.reshape(-1, math.prod(shape)))
     while len(rest) > 1:
         half = len(rest) // 2
         pairs = rest[:half] * rest[half : 2 * half]
         rest = emit("concatenate", pairs, rest[-1:]) if len(rest) % 2 else pairs
-    kept = [extent for axis, extent in enumerate(shape) if keepdims or axis not in chosen]
     return reshaped(rest, kept)
 
 
@@ -90,8 +111,15 @@ def cumulative_sum(x: Any, axis: int) -> Any:
     """The running sums along `axis`."""
     if x.ndim == 0:
         return x.copy()
-    last = np.moveaxis(x, axis, -1)
-    return np.moveaxis(last @ np.triu(np.ones((x.shape[axis],) * 2)), -1, axis)
+    length = x.shape[axis]
+    if x.size * length > _MOST_PRODUCTS:
+        if not x.is_secret:
+            return NotImplemented
+        raise LimitError(
+            f"{x.tape.locate()}: running sums of {length} elements take {x.size * length} products "
+            "here; the limit for one linear operation is 2^27. Sum them in shorter parts."
+        )
+    return np.moveaxis(np.moveaxis(x, axis, -1) @ np.tri(length, dtype=np.bool_).T, -1, axis)
 
 
 def blend(mask: Traced, x: Any, y: Any) -> Any:

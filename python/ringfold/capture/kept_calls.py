@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from ringfold.arrays import as_array
 from ringfold.capture.declarations import Shape
+from ringfold.capture.element_types import fits, is_integral
 from ringfold.capture.tape import KeptCall, Tape
 from ringfold.capture.traced import Traced, emit, find_traced
 from ringfold.capture.values import Array, is_torch_tensor, map_leaves
-from ringfold.errors import UnsupportedError
+from ringfold.errors import InputError, UnsupportedError
 
 # The keyword that tells the handler of public calls which of them it is asked for.
 _SITE = "ringfold.site"
+_IS_PROBING = ContextVar("ringfold_probing", default=False)
 
 
 def keep(
@@ -53,8 +57,13 @@ def keep(
         rest = iter(arrays)
 
         def filled(value: Any) -> Any:
-            array = next(rest) if is_operand(value) else None
-            return array if isinstance(value, Traced) else value
+            if not is_operand(value):
+                return value
+            array = next(rest)
+            if not isinstance(value, Traced):
+                return value
+            is_exact = is_integral(value.dtype.name) and fits(array, value.dtype.name)
+            return array.astype(value.dtype) if is_exact else array
 
         given, keywords = map_leaves(filled, (list(args), dict(kwargs)))
         results = function(*given, **keywords)
@@ -68,8 +77,18 @@ def keep(
         keywords.append(["result", describe(result)])
     if not is_secret:
         keywords.append([_SITE, describe(len(tape.kept))])
-    tape.kept.append(KeptCall(target, tape.locate(), is_secret, evaluate))
+    tape.kept.append(KeptCall(target, tape.locate(), is_secret, shape, evaluate))
     return emit("call", *operands, target=target, args=positional, kwargs=keywords, shape=[*shape])
+
+
+@contextmanager
+def probing() -> Iterator[None]:
+    """Lets a public call that fails give NaN, for the compiler, which makes up calls of its own."""
+    token = _IS_PROBING.set(True)
+    try:
+        yield
+    finally:
+        _IS_PROBING.reset(token)
 
 
 def public_handlers(tape: Tape) -> dict[str, Callable[..., Array]]:
@@ -79,7 +98,14 @@ def public_handlers(tape: Tape) -> dict[str, Callable[..., Array]]:
     def handler(operation: Any, operands: Sequence[Any], workspace: object) -> Array:
         arguments = json.loads(operation.attributes["fhelium.call.arguments"])
         site = dict(arguments["kwargs"]["entries"])[_SITE]["value"]
-        return as_array(kept[site].evaluate([as_array(operand) for operand in operands]))
+        call: KeptCall = kept[site]
+        try:
+            return as_array(call.evaluate([as_array(operand) for operand in operands]))
+        except (IndexError, RuntimeError, TypeError, ValueError) as fault:
+            if _IS_PROBING.get():
+                return np.full(call.shape, np.nan)
+            reason = str(fault).partition("\n")[0]
+            raise InputError(f"{call.place}: {call.target} fails on this call: {reason}") from fault
 
     secret = {call.target for call in kept if call.is_secret}
     return {call.target: handler for call in kept if call.target not in secret}

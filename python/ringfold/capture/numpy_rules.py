@@ -14,10 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from ringfold.arrays import as_array
 from ringfold.capture import formulas
+from ringfold.capture.element_types import is_integral
 from ringfold.capture.formulas import reduce
 from ringfold.capture.kept_calls import keep
-from ringfold.capture.tape import user_place
+from ringfold.capture.numpy_types import is_call_on_integers, sampled, typed
+from ringfold.capture.tape import check_size, user_place
 from ringfold.capture.traced import Traced, emit, find_traced, rearrange, reshaped, traced
 from ringfold.capture.values import map_leaves
 from ringfold.errors import UnsupportedError
@@ -58,48 +61,113 @@ def apply_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[
     for value in find_traced(args):
         if name in _COMPARISONS and value.is_secret:
             value.refuse_comparison()
-    (out, *_) = kwargs.pop("out", [None])
+    out, *others = kwargs.pop("out", [None])
     if method == "at" or not isinstance(out, Traced | None):
         raise UnsupportedError(
             f"{user_place()}: a plain array cannot take a traced value in place. "
             "Write a = a + x in place of a += x, or start from np.zeros_like(x)."
         )
-    kwargs = _without_float_dtype(kwargs)
+    if out is not None and "where" in kwargs or any(each is not None for each in others):
+        raise UnsupportedError(f"{user_place()}: numpy.{name} cannot write so; assign its result")
+    function = getattr(ufunc, method)
     if not find_traced(args):
-        result = getattr(ufunc, method)(*args, **kwargs)
-    elif method == "__call__" and not kwargs and name in _UFUNCS:
-        result = _UFUNCS[name](*args)
-    elif method == "__call__" and not kwargs and name in _FITTED:
-        result = formulas.mapped(name, ufunc, args[0])
-    elif method == "reduce" and name in _REDUCTIONS:
-        result = _REDUCTIONS[name](*args, **{"axis": 0, **kwargs})
-    elif method == "outer" and not kwargs:
-        lhs, rhs = args
-        result = ufunc(np.reshape(lhs, (*np.shape(lhs), *[1] * np.ndim(rhs))), rhs)
+        result = function(*args, **kwargs)
     else:
-        target = name if method == "__call__" else f"{name}.{method}"
-        result = _keep(f"numpy.{target}", getattr(ufunc, method), args, kwargs)
-    # What a reduction leaves is a scalar in NumPy, and `+=` binds a new one.
-    if out is None or out.ndim == 0:
+        is_logic = method == "__call__" and _is_logic(name, args, kwargs)
+        translate = partial(_translate_ufunc, ufunc, method, args, kwargs)
+        if is_logic:
+            operands = [x if isinstance(x, Traced) else as_array(x) for x in args]
+            translate = partial(formulas.LOGIC[name], *operands)
+        elif is_call_on_integers(args):
+            translate = partial(_keep_ufunc, ufunc, method, args, kwargs)
+        result = typed(translate, function, args, kwargs, can_wrap=not is_logic)
+    if out is None:
         return result
+    # What a reduction leaves is a scalar in NumPy, and `+=` binds a new one.
+    if out.ndim == 0 and not out.is_array:
+        return result
+    dtype = result.dtype if isinstance(result, Traced) else np.result_type(result)
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"numpy.{name} cannot write {dtype} into an array of {out.dtype}")
     out[...] = result
     return out
+
+
+def _is_logic(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether the source applies a function of booleans to booleans alone."""
+
+    def is_boolean(x: Any) -> bool:
+        if isinstance(x, Traced):
+            return x.dtype.kind == "b" and not x.tape.is_in_rule
+        return not find_traced(x) and np.asarray(x).dtype.kind == "b"
+
+    return name in formulas.LOGIC and not kwargs and all(map(is_boolean, args))
+
+
+def _translate_ufunc(
+    ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    name, options = ufunc.__name__, _without_dtype(kwargs)
+    is_plain = method == "__call__" and not options
+    if is_plain and name == "invert" and is_integral(args[0].dtype.name):
+        return formulas.inverted(args[0], args[0].dtype.name)
+    if is_plain and name in _UFUNCS:
+        return _UFUNCS[name](*args)
+    if is_plain and name in _FITTED:
+        return formulas.mapped(name, ufunc, args[0])
+    if method == "reduce" and name in _REDUCTIONS:
+        return _REDUCTIONS[name](*args, **{"axis": 0, **options})
+    if method == "outer" and not options:
+        lhs, rhs = args
+        return ufunc(np.reshape(lhs, (*np.shape(lhs), *[1] * np.ndim(rhs))), rhs)
+    return _keep_ufunc(ufunc, method, args, kwargs)
+
+
+def _keep_ufunc(
+    ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    target = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    return _keep(f"numpy.{target}", getattr(ufunc, method), args, kwargs)
 
 
 def apply_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The result of `function(*args, **kwargs)`."""
     target = f"{function.__module__}.{function.__name__}"
-    name, kwargs = target.removeprefix("numpy."), _without_float_dtype(kwargs)
-    result = NotImplemented
+    name = target.removeprefix("numpy.")
     if kwargs.get("out") is not None or name in _WRITERS:
         raise UnsupportedError(f"{user_place()}: {target} cannot write in place; assign its result")
+    if name in _QUESTIONS:
+        return sampled(function, args, kwargs)
+    if name in _SIZES:
+        shape = apply_rule(_SIZES[name], args, kwargs)
+        check_size(() if shape is NotImplemented else shape, user_place())
+    if name.startswith("atleast_") and len(args) > 1:
+        return tuple(map(function, args))
     if name in _MOVES and args and not find_traced((args[1:], kwargs)):
-        result = _move(lambda array: function(array, *args[1:], **kwargs), args[0])
-    elif name in _JOINS and args:
-        result = rearrange(lambda *parts: function(parts, *args[1:], **kwargs), list(args[0]))
-    elif name in _FUNCTIONS:
-        result = apply_rule(_FUNCTIONS[name], args, kwargs)
-    return _keep(target, function, args, kwargs) if result is NotImplemented else result
+        return _move(lambda array: function(array, *args[1:], **kwargs), args[0])
+    if name == "einsum" and _is_einsum_view(args, kwargs):
+        return _move(partial(function, args[0]), args[1])
+    if name == "astype":
+        return args[0].astype(*args[1:], **kwargs)
+
+    def translate() -> Any:
+        result, options = NotImplemented, _without_dtype(kwargs)
+        if name in _JOINS and args:
+            result = rearrange(lambda *parts: function(parts, *args[1:], **options), list(args[0]))
+        elif name in _FUNCTIONS:
+            result = apply_rule(_FUNCTIONS[name], args, options)
+        return _keep(target, function, args, kwargs) if result is NotImplemented else result
+
+    is_choice = name == "where" and isinstance(args[0], Traced)
+    return typed(translate, function, args, kwargs, can_wrap=not is_choice)
+
+
+def _is_einsum_view(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether `einsum` has one operand and sums nothing, so that it gives a view."""
+    if len(args) != 2 or not isinstance(args[0], str) or kwargs.keys() - {"optimize"}:
+        return False
+    places = args[1].places if isinstance(args[1], Traced) else None
+    return places is not None and np.may_share_memory(np.einsum(args[0], places), places)
 
 
 def apply_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -111,34 +179,41 @@ def apply_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     return rule(*args, **kwargs)
 
 
-def _without_float_dtype(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    is_real = "dtype" in kwargs and np.issubdtype(kwargs["dtype"] or float, np.floating)
-    return {name: value for name, value in kwargs.items() if not (is_real and name == "dtype")}
+def _without_dtype(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in kwargs.items() if name != "dtype"}
 
 
 def _keep(target: str, function: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Keeps a call. Its shapes are those that it gives on sample numbers."""
+    """Keeps a call. Its shapes and types are those that it gives on sample numbers."""
     random = np.random.default_rng(0)
 
     def sample(value: Any) -> Any:
-        return random.uniform(0.25, 0.75, value.shape) if isinstance(value, Traced) else value
+        if not isinstance(value, Traced):
+            return value
+        numbers = random.uniform(0.25, 0.75, value.shape) + is_integral(value.dtype.name)
+        return np.asarray(numbers).astype(value.dtype)
+
+    def kept(part: Any, index: int | None = None) -> Traced:
+        result = keep(target, function, args, kwargs, np.shape(part), index)
+        if np.asarray(part).dtype.kind in "biuf":
+            result.dtype = np.asarray(part).dtype
+        result.tape.note_type(result.value, result.dtype.name, user_place())
+        return result
 
     with np.errstate(all="ignore"):
         results = function(*map_leaves(sample, args), **map_leaves(sample, dict(kwargs)))
     if not isinstance(results, tuple | list):
-        return keep(target, function, args, kwargs, np.shape(results))
+        return kept(results)
     parts = iter(range(len(results)))
-    return map_leaves(
-        lambda part: keep(target, function, args, kwargs, np.shape(part), next(parts)), results
-    )
+    return map_leaves(lambda part: kept(part, next(parts)), results)
 
 
 def _move(move: Rule, x: Any) -> Any:
     """A function that moves the elements of `x`. Its results are views where NumPy's are."""
-    moved = rearrange(move, [x])
+    moved, places = rearrange(move, [x]), move(x.places)
     if isinstance(moved, Traced):
-        return x.viewed(moved, move(x.places))
-    return type(moved)(map(x.viewed, moved, move(x.places)))
+        return x.viewed(moved, places)
+    return type(moved)(map(x.viewed, moved, places))
 
 
 def _transpose(a: Traced, axes: Any = None) -> Traced:
@@ -221,7 +296,7 @@ def _dot(a: Any, b: Any) -> Any:
 def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     if not isinstance(subscripts, str) or "." in subscripts:
         return NotImplemented
-    np.einsum(subscripts, *(np.ones(np.shape(operand)) for operand in operands))
+    np.einsum_path(subscripts, *(np.broadcast_to(0, np.shape(x)) for x in operands), optimize=False)
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     labels = sorted(set(inputs) - {","})
     if not arrow:
@@ -264,12 +339,41 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return formulas.clamp(a, min if a_min is None else a_min, max if a_max is None else a_max)
 
 
-def _filled(a: Traced, fill_value: Any, *, shape: Any = None) -> Traced:
-    zeros = np.zeros(a.shape if shape is None else shape)
-    return traced(a.tape, zeros + fill_value).copy()
+def _filled(a: Traced, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Traced:
+    extents = a.shape if shape is None else shape
+    check_size(np.ravel(extents).tolist(), user_place())
+    result = traced(a.tape, np.zeros(extents) + fill_value).copy()
+    result.is_array = True
+    return result
+
+
+def _like(fill_value: int) -> Rule:
+    return lambda a, dtype=None, *, shape=None: _filled(a, fill_value, shape=shape)
+
+
+def _repeated(a: Any, repeats: Any, axis: int | None = None) -> list[int]:
+    along = np.size(a) if axis is None else np.shape(a)[axis]
+    return [np.size(a) // max(along, 1), int(np.broadcast_to(repeats, along).sum())]
+
+
+def _padded(array: Any, pad_width: Any, mode: Any = None, **options: Any) -> Any:
+    if isinstance(pad_width, dict):
+        return NotImplemented
+    return np.broadcast_to(pad_width, (np.ndim(array), 2)).sum(axis=1) + np.shape(array)
 
 
 _WRITERS = {"copyto", "put", "put_along_axis", "place", "putmask", "fill_diagonal"}
+# Functions that read no element.
+_QUESTIONS = set("can_cast common_type iscomplexobj isrealobj ndim result_type shape size".split())
+# Factors of the size of a result that may be far larger than its operand.
+_SIZES: dict[str, Rule] = {
+    "diag": lambda v, k=0: [np.size(v) + abs(k)] * 2 if np.ndim(v) == 1 else [],
+    "kron": lambda a, b: [np.size(a), np.size(b)],
+    "pad": _padded,
+    "repeat": _repeated,
+    "resize": lambda a, new_shape: np.ravel(new_shape),
+    "tile": lambda A, reps: [np.size(A), *np.ravel(reps)],
+}
 _MOVES = set(
     "array_split atleast_1d atleast_2d atleast_3d broadcast_to delete diag diagonal dsplit "
     "expand_dims flip fliplr flipud hsplit matrix_transpose moveaxis ravel repeat reshape resize "
@@ -307,13 +411,11 @@ _FUNCTIONS: dict[str, Rule] = {
     "concatenate": partial(_join, "concatenate"),
     "stack": partial(_join, "stack"),
     "append": lambda arr, values, axis=None: _join("concatenate", [arr, values], axis),
-    "zeros_like": partial(_filled, fill_value=0),
-    "empty_like": partial(_filled, fill_value=0),
-    "ones_like": partial(_filled, fill_value=1),
+    "zeros_like": _like(0),
+    "empty_like": _like(0),
+    "ones_like": _like(1),
     "full_like": _filled,
-    "copy": lambda a: a.copy(),
+    "copy": lambda a, order="K": a.copy(),
     "real": lambda val: val,
-    "shape": lambda a: a.shape,
-    "ndim": lambda a: a.ndim,
-    "size": lambda a, axis=None: np.size(a.places, axis),
+    "imag": lambda val: val.imag,
 }

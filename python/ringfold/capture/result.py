@@ -1,13 +1,13 @@
-"""`rf.trace`: chooses the tracer, runs it, and keeps what it found beside the Program."""
+"""`rf.trace`: captures a source, and keeps what it found beside the Program."""
 
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from ringfold import _core
 from ringfold.arrays import as_array
@@ -23,18 +23,18 @@ from ringfold.capture.arguments import (
     named_array,
     signature_of,
 )
+from ringfold.capture.attempts import first_capture
+from ringfold.capture.comparison import Comparison
 from ringfold.capture.declarations import NO_VALUE, Inputs, InputSpec, Shape, encrypted, static
+from ringfold.capture.element_types import is_integral
+from ringfold.capture.examples import Examples
 from ringfold.capture.kept_calls import public_handlers
-from ringfold.capture.numpy_tracer import NumpyTracer
 from ringfold.capture.open_shapes import PROBES, erase_shapes
-from ringfold.capture.tape import Tape, capturing, place_of_fault
-from ringfold.capture.traced import NeedsNumpy, NeedsTorch, Traced, traced
-from ringfold.capture.values import Structure, is_torch_module, runnable
+from ringfold.capture.recording import Recording
+from ringfold.capture.tape import capturing, place_of_fault
+from ringfold.capture.values import Structure, runnable
 from ringfold.errors import Error, InputError, UnsupportedError
 from ringfold.workspace import Workspace
-
-if TYPE_CHECKING:
-    from ringfold.capture.torch_tracer import TorchTracer
 
 
 class CaptureResult:
@@ -50,36 +50,30 @@ class CaptureResult:
     """
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Arguments, tracer: NumpyTracer | TorchTracer
+        self, function: Callable[..., Any], recording: Recording, examples: Examples
     ) -> None:
-        tape = Tape()
-        tape.locate()
-        inputs = [
-            Traced(tape, tape.builder.input(name, spec.role, spec.shape or ()))
-            for name, spec in arguments.specs.items()
-            if spec.role != "static"
-        ]
-        with capturing():
-            results, structure, graph_source = tracer.record(tape, inputs)
-        if not results:
-            raise InputError("the source returns no array")
-        values = [traced(tape, result).value for result in results]
-        tape.is_finished = True
+        arguments, tape = recording.arguments, recording.tape
+        comparison = Comparison(recording, recording.tracer)
+        comparison.check(examples)
 
         self.function = function
         self.signature: inspect.Signature = arguments.binder.signature
         self.inputs: dict[str, InputSpec] = dict(arguments.specs)
-        self.frontend = tracer.frontend
-        self.compilation: _core.Compilation = tape.builder.finish(values)
+        self.frontend: str = recording.tracer.frontend
+        self.compilation: _core.Compilation = recording.compilation
         self.compilation.workspace = Workspace(
             {
                 "materials": self.compilation.material_bindings,
                 "torch_handlers": public_handlers(tape),
             }
         )
-        self.graph_source: str = graph_source or self.program.to_text()
-        self._arguments, self._structure, self._kept = arguments, structure, tape.kept
-        self._tracer = tracer
+        self.graph_source: str = recording.graph_source or self.program.to_text()
+        self._arguments, self._recording, self._given_types = arguments, recording, examples.types
+        types = dict(zip(arguments.names, recording.tracer.types, strict=True))
+        self._integer_types = {name: each for name, each in types.items() if is_integral(each)}
+        # Integer examples may stand for real numbers, where the source treats both alike.
+        if self._integer_types and comparison.holds_for_fractions(examples):
+            self._integer_types = {}
 
     @property
     def program(self) -> _core.Program:
@@ -93,10 +87,11 @@ class CaptureResult:
 
     def reference(self, *args: Any, **kwargs: Any) -> Any:
         """Calls the source itself, in the clear, and gives its results in float64."""
-        call = self._arguments.call(args, kwargs)
+        values, tracer = self._arguments.values(args, kwargs), self._recording.tracer
         with capturing():
-            results = self._tracer.evaluate(call.arrays)
-        return Structure(results).rebuild(map(as_array, Structure.flatten(results)), call.as_torch)
+            results = tracer.call(tracer.convert(values))
+        arrays = map(as_array, Structure.flatten(results))
+        return Structure(results).rebuild(arrays, holds_torch(values))
 
     def __repr__(self) -> str:
         name = getattr(self.function, "__name__", type(self.function).__name__)
@@ -109,10 +104,12 @@ def trace(
 ) -> CaptureResult:
     """Captures a `torch.nn.Module` or a function as a Program. The source is not changed.
 
+    The source is then called on copies of the examples, and refused if the Program differs from it.
+
     Args:
         source: PyTorch traces a module, and a function that is given torch tensors or calls torch.
             Ringfold's own tracer takes any other function.
-        examples: As for `rf.compile`; only the shapes of the first call count. Without them,
+        examples: As for `rf.compile`. They give the shapes and the element types. Without them,
             `inputs` gives the shapes; a source that suits vectors of any length needs none.
         inputs: Declarations by argument name. Arguments without one are encrypted.
     """
@@ -127,11 +124,12 @@ def trace(
         for name, spec in binder.declared.items():
             if spec.value is not NO_VALUE and fingerprint(spec.value) != fingerprint(named[name]):
                 raise InputError(f"{name} is declared {spec!r}, but its example is {named[name]!r}")
-        return capture(source, binder, named)
+        arguments = Arguments(binder, _specs(binder, named))
+        return run_tracer(source, arguments, examples_for(arguments, examples))
     row = batch_array("the batch of examples", examples)[:1]
-    named = binder.bind([examples[:1] if holds_torch(examples) else row], {})
+    arguments = Arguments(binder, _specs(binder, binder.bind([row], {})))
     try:
-        return capture(source, binder, named)
+        return run_tracer(source, arguments, examples_for(arguments, examples))
     except UnsupportedError:
         raise
     except (InputError, IndexError, RuntimeError, ValueError) as fault:
@@ -144,46 +142,25 @@ def trace(
 def capture(source: Callable[..., Any], binder: Binder, named: Mapping[str, Any]) -> CaptureResult:
     """Traces `source` for the call `named`."""
     arguments = Arguments(binder, _specs(binder, named))
-    return _run_tracer(source, arguments, {name: named[name] for name in arguments.names})
+    values = [named[name] for name in arguments.names]
+    return run_tracer(source, arguments, Examples(arguments, [values]))
 
 
-def _run_tracer(
-    source: Callable[..., Any], arguments: Arguments, samples: Mapping[str, Any]
+def examples_for(arguments: Arguments, examples: Any) -> Examples:
+    """A user's `examples`, which are a batch or calls."""
+    if is_batch(examples):
+        return Examples.of_batch(arguments, examples, batch_array("the batch", examples))
+    return Examples.of_calls(arguments, calls_in(examples))
+
+
+def run_tracer(
+    source: Callable[..., Any], arguments: Arguments, examples: Examples
 ) -> CaptureResult:
-    """Starts with the tracer that the source and its samples suggest; the other may take over."""
+    """Traces `source`, and compares it with its Program on `examples`."""
     if not arguments.names:
         raise InputError("the source has no argument but static ones")
-
-    def by_torch() -> CaptureResult:
-        from ringfold.capture.torch_tracer import TorchTracer
-
-        return CaptureResult(source, arguments, TorchTracer(source, arguments, samples))
-
-    def by_numpy() -> CaptureResult:
-        return CaptureResult(source, arguments, NumpyTracer(source, arguments))
-
-    if is_torch_module(getattr(source, "__self__", source)) or holds_torch(samples):
-        try:
-            return by_torch()
-        except NeedsNumpy as fault:
-            with suppress(AttributeError, NeedsTorch, TypeError):
-                return by_numpy()
-            raise UnsupportedError(str(fault)) from None
-    try:
-        return by_numpy()
-    except NeedsTorch:
-        pass
-    except (AttributeError, TypeError) as fault:
-        # Methods such as x.square() and x.sum(dim=0) name no library.
-        if isinstance(fault, Error) or "torch" not in sys.modules:
-            raise
-        try:
-            return by_torch()
-        except UnsupportedError:
-            raise
-        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
-            raise fault from None
-    return by_torch()
+    finish = partial(CaptureResult, source, examples=examples)
+    return first_capture(source, arguments, examples, finish)
 
 
 def _specs(binder: Binder, named: Mapping[str, Any]) -> dict[str, InputSpec]:
@@ -223,7 +200,8 @@ def _from_declarations(source: Callable[..., Any], binder: Binder) -> CaptureRes
 
     def at(shape: Shape) -> CaptureResult:
         filled = {name: replace(specs[name], shape=shape) for name in lacking}
-        return _run_tracer(source, Arguments(binder, specs | filled), {})
+        arguments = Arguments(binder, specs | filled)
+        return run_tracer(source, arguments, Examples(arguments))
 
     if not lacking or len(shapes) == 1:
         return at(min(shapes, default=()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,10 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ringfold import _core
+from ringfold.capture.declarations import Shape
+from ringfold.capture.element_types import epsilon, is_integral
 from ringfold.capture.values import Array
+from ringfold.errors import LimitError
 
 _LIBRARIES = frozenset({"ringfold", "torch", "numpy", *sys.stdlib_module_names})
 _HELD: ContextVar[list[object] | None] = ContextVar("ringfold_capture", default=None)
+MOST_ELEMENTS = 2**28
+# The operations that only move elements.
+MOVES = set("broadcast concatenate gather pad permute reshape roll slice stack".split())
 
 
 class Place(NamedTuple):
@@ -31,7 +38,7 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}" + (f" ({self.label})" if self.label else "")
 
 
-def _is_users(frame: FrameType) -> bool:
+def is_users(frame: FrameType) -> bool:
     """Whether `frame` runs the user's code, and not a library's."""
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     is_generated = frame.f_code.co_filename == "<string>" and package != "__main__"
@@ -41,7 +48,7 @@ def _is_users(frame: FrameType) -> bool:
 def user_place() -> Place:
     """The innermost line of the user's code on the stack."""
     frame = sys._getframe()
-    while frame.f_back is not None and not _is_users(frame):
+    while frame.f_back is not None and not is_users(frame):
         frame = frame.f_back
     return Place(frame.f_code.co_filename, frame.f_lineno)
 
@@ -49,13 +56,19 @@ def user_place() -> Place:
 def place_of_fault(fault: BaseException) -> Place:
     """The innermost line of the user's code that `fault` came through."""
     frames = traceback.walk_tb(fault.__traceback__)
-    places = [Place(frame.f_code.co_filename, line) for frame, line in frames if _is_users(frame)]
+    places = [Place(frame.f_code.co_filename, line) for frame, line in frames if is_users(frame)]
     return places[-1] if places else user_place()
 
 
 def is_users_fault(fault: BaseException) -> bool:
     """Whether the user's own code raised `fault`."""
-    return _is_users([frame for frame, _ in traceback.walk_tb(fault.__traceback__)][-1])
+    return is_users([frame for frame, _ in traceback.walk_tb(fault.__traceback__)][-1])
+
+
+def check_size(shape: Sequence[int], place: Place) -> None:
+    """Refuses a tensor that no Program may hold, before memory is spent on it."""
+    if (count := math.prod(map(int, shape))) > MOST_ELEMENTS:
+        raise LimitError(f"{place}: this takes a tensor of {count} elements; the limit is 2^28")
 
 
 def is_capturing() -> bool:
@@ -86,17 +99,51 @@ class KeptCall:
     target: str
     place: Place
     is_secret: bool
+    shape: Shape
     evaluate: Callable[[Sequence[Array]], Any]
 
 
+class Step(NamedTuple):
+    """What gives one value.
+
+    `detail` is the array of a "constant", the function of a "map", the `KeptCall` of a "call",
+    and the attributes of any other operation.
+    """
+
+    op: str
+    operands: Sequence[_core.TensorValue]
+    shape: Shape
+    detail: Any
+
+
+class Integer(NamedTuple):
+    """A value that the source holds in an integral type. Unless it `can_wrap`, it fits that."""
+
+    value: _core.TensorValue
+    type: str
+    place: Place
+    can_wrap: bool
+
+
 class Tape:
-    """Adds operations at the user's current line, or at `place` where a graph gives one."""
+    """Adds operations at the user's current line, or at `place` where a graph gives one.
+
+    Attributes:
+        steps: What gives each value, in order.
+        epsilon: That of the least precise type that the source computes in.
+        is_in_rule: Whether a rule is at work, whose own arithmetic is on real numbers.
+    """
 
     def __init__(self) -> None:
         self.builder = _core.TensorBuilder()
         self.place: Place | None = None
         self.kept: list[KeptCall] = []
+        self.steps: dict[_core.TensorValue, Step] = {}
+        self.integers: list[Integer] = []
+        self.epsilon = epsilon("float64")
+        self.is_in_rule = False
         self.is_finished = False
+        self._after_calls: set[_core.TensorValue] = set()
         self._names: dict[int, str] = {}
         # An entry holds its array, so that the id is not used again.
         self._constants: dict[int, tuple[object, Array, _core.TensorValue]] = {}
@@ -111,20 +158,57 @@ class Tape:
         """Suggests the symbol for the material of `array`, which the caller keeps alive."""
         self._names.setdefault(id(array), name)
 
+    def note_type(
+        self, value: _core.TensorValue, name: str, place: Place, can_wrap: bool = True
+    ) -> None:
+        """Notes that the source holds `value` in the element type `name`."""
+        self.epsilon = max(self.epsilon, epsilon(name))
+        if is_integral(name):
+            is_computed = can_wrap and self.steps[value].op != "call"
+            self.integers.append(Integer(value, name, place, is_computed))
+
+    def follows_call(self, value: _core.TensorValue) -> bool:
+        """Whether `value` depends on a kept call."""
+        return value in self._after_calls
+
+    def _add(
+        self, value: _core.TensorValue, op: str, operands: Sequence[_core.TensorValue], detail: Any
+    ) -> _core.TensorValue:
+        self.steps.setdefault(value, Step(op, operands, self.builder.shape(value), detail))
+        if op == "call" or not self._after_calls.isdisjoint(operands):
+            self._after_calls.add(value)
+        return value
+
+    def input(self, name: str, role: str, shape: Shape) -> _core.TensorValue:
+        """Adds an argument."""
+        return self._add(self.builder.input(name, role, shape), "input", (), None)
+
     def constant(self, source: object, array: Array) -> _core.TensorValue:
         """A snapshot of `array`, which holds the numbers of `source`; one for all its uses."""
         if array.ndim == 0:
-            return self.builder.number(float(array))
+            return self._add(self.builder.number(float(array)), "constant", (), float(array))
         known = self._constants.get(id(source))
         if known is None or not np.array_equal(known[1], array):
-            value = self.builder.constant(self._names.get(id(source), "constant"), array)
-            known = self._constants[id(source)] = source, array.copy(), value
+            copy = array.copy()
+            value = self.table(self._names.get(id(source), "constant"), copy)
+            known = self._constants[id(source)] = source, copy, value
         return known[2]
+
+    def table(self, name: str, array: Any) -> _core.TensorValue:
+        """Adds `array`, which nothing may change afterwards."""
+        return self._add(self.builder.constant(name, array), "constant", (), array)
+
+    def map(
+        self, name: str, function: Callable[[Array], Any], operand: _core.TensorValue
+    ) -> _core.TensorValue:
+        """Adds `function` of each element."""
+        return self._add(self.builder.map(name, function, operand), "map", [operand], function)
 
     def apply(
         self, op: str, operands: Sequence[_core.TensorValue], attributes: Mapping[str, Any]
     ) -> _core.TensorValue:
-        """Adds a tensor operation."""
+        """Adds a tensor operation. A "call" is the latest of `kept`."""
         if op != "call":
             attributes = {name: np.asarray(value).tolist() for name, value in attributes.items()}
-        return self.builder.apply({"op": op, **attributes}, operands)
+        value = self.builder.apply({"op": op, **attributes}, operands)
+        return self._add(value, op, operands, self.kept[-1] if op == "call" else attributes)

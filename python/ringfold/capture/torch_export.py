@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
+import operator
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.export import ExportedProgram
@@ -19,7 +21,6 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
-from ringfold.capture.declarations import InputSpec
 from ringfold.capture.tape import Place, is_users_fault, place_of_fault, user_place
 from ringfold.capture.torch_constants import Constants
 from ringfold.capture.traced import NeedsNumpy
@@ -30,39 +31,85 @@ EVAL_HINT = "Call model.eval() first."
 # Tracing in torch uses state of the whole process.
 LOCK = threading.RLock()
 _READS = set("__array__ __bool__ __float__ __index__ __int__ item numpy tolist".split())
+# The shapes that these give depend on values.
+_READS |= {"argwhere", "nonzero", "unique"}
 _IN_PLACE = {"__setitem__", *(f"__i{op}__" for op in ("add", "sub", "mul", "truediv", "pow"))}
 
 
 class _Watch(TorchFunctionMode):
     """Sees each torch call of the source. torch itself keeps only lines inside a `forward`."""
 
-    def __init__(self, constants: Constants) -> None:
-        self._constants = constants
+    def __init__(self, constants: Constants, calls: list[tuple[Place, str]]) -> None:
+        self._constants, self._calls = constants, calls
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        kwargs, place, name = kwargs or {}, user_place(), getattr(func, "__name__", "")
+        place, name = user_place(), getattr(func, "__name__", "")
+        result, index = self._run(func, name, args, kwargs or {}, place), None
+        if isinstance(result, torch.Tensor):
+            index = len(self._calls)
+            self._calls.append((place, name))
+        mode: Any = get_proxy_mode()
+        for node in reversed(mode.tracer.graph.nodes if mode else []):
+            if "ringfold" in node.meta.get("custom", {}):
+                break
+            node.meta["custom"] = {"ringfold": (place.file, place.line, index, str(node.target))}
+        return result
+
+    def _run(self, func: Any, name: str, args: Sequence[Any], kwargs: Any, place: Place) -> Any:
         written = _written(name, args, kwargs, place)
-        if name in _READS and self._constants.covers(args):
+        is_read = name in _READS or (name == "where" and len(args) + len(kwargs) == 1)
+        if is_read and self._constants.covers(args):
             value = self._constants.evaluate(func, args, kwargs)
             if value is not NotImplemented:
                 return value
         if name in ("numpy", "__array__"):
             raise NeedsNumpy(f"{place}: torch cannot trace a tensor through NumPy; use one of them")
-        if getattr(func, "__self__", None) is torch.Tensor.data and name == "__get__":
+        if getattr(func, "__self__", None) is torch.Tensor.data:
+            if name != "__get__":
+                raise UnsupportedError(
+                    f"{place}: torch cannot trace an assignment to .data; assign to the variable"
+                )
             func = torch.Tensor.detach
+        if name == "masked_select" and len(args) == 2 and args[0].shape == args[1].shape:
+            func, name = torch.Tensor.__getitem__, "__getitem__"
+        if name in ("__getitem__", "__setitem__"):
+            args = (args[0], self._without_masks(args[1]), *args[2:])
         result = func(*args, **kwargs)
         if written:
             self._constants.forget()
         else:
             self._constants.note(func, args, kwargs, result)
-        mode: Any = get_proxy_mode()
-        for node in reversed(mode.tracer.graph.nodes if mode else []):
-            if "ringfold" in node.meta.get("custom", {}):
-                break
-            node.meta["custom"] = {"ringfold": (place.file, place.line, str(node.target))}
         return result
+
+    def _without_masks(self, key: Any) -> Any:
+        """An index with positions for each constant mask, since torch cannot count its ones."""
+
+        def positions(part: Any) -> Any:
+            is_tensor = isinstance(part, torch.Tensor)
+            if (
+                is_tensor
+                and part.dtype == torch.bool
+                and part.ndim
+                and self._constants.covers(part)
+            ):
+                mask = self._constants.evaluate(torch.Tensor.numpy, [part], {})
+            elif isinstance(part, np.ndarray) or (isinstance(part, list) and _is_flags(part)):
+                mask = np.asarray(part)
+            else:
+                return [part]
+            if mask is NotImplemented or mask.dtype != bool or not mask.ndim:
+                return [part]
+            return [torch.tensor(axis.tolist(), dtype=torch.int64) for axis in mask.nonzero()]
+
+        parts = key if isinstance(key, tuple) else (key,)
+        found = [each for part in parts for each in positions(part)]
+        return key if all(map(operator.is_, found, parts)) else tuple(found)
+
+
+def _is_flags(items: list[Any]) -> bool:
+    return bool(items) and all(isinstance(item, bool) for item in items)
 
 
 def _written(
@@ -102,8 +149,7 @@ class _Source(torch.nn.Module):
         return {**dict(named), **dict(self.named_buffers(remove_duplicate=False))}
 
     def forward(self, *tensors: torch.Tensor) -> Any:
-        with _Watch(self.constants()):
-            return self.run(*tensors)
+        return self.run(self.constants(), *tensors)
 
 
 def owner_of(function: Callable[..., Any]) -> torch.nn.Module | None:
@@ -112,49 +158,38 @@ def owner_of(function: Callable[..., Any]) -> torch.nn.Module | None:
     return owner if isinstance(owner, torch.nn.Module) else None
 
 
-def stand_ins(
-    function: Callable[..., Any], specs: Mapping[str, InputSpec], samples: Mapping[str, Any]
-) -> list[torch.Tensor]:
-    """A tensor for each input, of a type that the source can compute with."""
-    owner = owner_of(function)
-    weights = [*owner.parameters(), *owner.buffers()] if owner is not None else []
-    tensors = [value for value in [*weights, *samples.values()] if isinstance(value, torch.Tensor)]
-    real = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.zeros(()))
-
-    def stand_in(name: str, spec: InputSpec) -> torch.Tensor:
-        sample = samples.get(name)
-        # Public whole numbers may be indices or masks.
-        is_exact = isinstance(sample, torch.Tensor) and not sample.is_floating_point()
-        like = sample if is_exact and spec.role != "encrypted" else real
-        return torch.zeros(spec.shape or (), dtype=getattr(like, "dtype", None), device=real.device)
-
-    return [stand_in(name, spec) for name, spec in specs.items() if spec.role != "static"]
-
-
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """Keeps torch's notes on its own internals, and its dumps of partial graphs, off the screen."""
-    logger = logging.getLogger("torch.fx.experimental.symbolic_shapes")
-    was_disabled, logger.disabled = logger.disabled, True
+    names = ["torch.fx.experimental.symbolic_shapes", "torch._subclasses.fake_tensor"]
+    were_disabled = {logger: logger.disabled for logger in map(logging.getLogger, names)}
+    for logger in were_disabled:
+        logger.disabled = True
     try:
         with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()) as printed:
             warnings.simplefilter("ignore")
             yield
         print(printed.getvalue(), end="", file=sys.stderr)
     finally:
-        logger.disabled = was_disabled
+        for logger, was_disabled in were_disabled.items():
+            logger.disabled = was_disabled
 
 
 def export(
     function: Callable[..., Any], run: Callable[..., Any], tensors: Sequence[torch.Tensor]
-) -> tuple[ExportedProgram, Structure]:
-    """The graph of `run(*tensors)`, which calls `function`, and the nesting of its results."""
+) -> tuple[ExportedProgram, Structure, list[tuple[Place, str]]]:
+    """The graph of `run(*tensors)`, which calls `function`, and the nesting of its results.
+
+    The list has the place and the name of each torch call that gave a tensor.
+    """
     owner, structures = owner_of(function), []
+    calls: list[tuple[Place, str]] = []
     if owner is not None and any(isinstance(m, torch.jit.ScriptModule) for m in owner.modules()):
         raise UnsupportedError("torch.export cannot read TorchScript; pass the original module")
 
-    def flat(*given: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results = run(*given)
+    def flat(constants: Constants, *given: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        with _Watch(constants, calls):
+            results = run(*given)
         structures.append(Structure(results))
         return tuple(
             result if isinstance(result, torch.Tensor) else _as_tensor(result)
@@ -176,7 +211,7 @@ def export(
             raise
         reason = str(fault).partition("\n")[0]
         raise InputError(f"{place_of_fault(fault)}: torch cannot trace this: {reason}") from fault
-    return exported, structures[-1]
+    return exported, structures[-1], calls
 
 
 def _as_tensor(result: Any) -> Any:
@@ -196,6 +231,12 @@ def place_of(node: Node) -> Place:
     file, line, *_ = node.meta.get("custom", {}).get("ringfold") or user_place()
     paths = [short_name(path) for path, _ in node.meta.get("nn_module_stack", {}).values()]
     return Place(file, line, paths[-1] or None if paths else None)
+
+
+def call_of(node: Node) -> int | None:
+    """The position, in the list that `export` gives, of the call that made `node`."""
+    index: int | None = node.meta.get("custom", {}).get("ringfold", [None] * 3)[2]
+    return index
 
 
 def origin_of(node: Node) -> str:

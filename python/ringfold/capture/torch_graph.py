@@ -20,19 +20,28 @@ from torch.fx.node import map_arg
 
 from ringfold.arrays import as_array
 from ringfold.capture import formulas
+from ringfold.capture.element_types import name_of
 from ringfold.capture.kept_calls import keep, refuse_unhandled
 from ringfold.capture.numpy_rules import apply_rule
-from ringfold.capture.tape import Tape
+from ringfold.capture.tape import Tape, check_size
 from ringfold.capture.torch_elementwise import FUNCTIONS
-from ringfold.capture.torch_export import EVAL_HINT, origin_of, place_of, quietly, short_name
+from ringfold.capture.torch_export import (
+    EVAL_HINT,
+    call_of,
+    origin_of,
+    place_of,
+    quietly,
+    short_name,
+)
 from ringfold.capture.torch_rules import BROADCASTS, FITTED, MOVES, RESHAPES, RULES, SHAPE_ONLY
+from ringfold.capture.torch_types import can_wrap, is_exact, is_logic
 from ringfold.capture.traced import Traced, emit, find_traced, rearrange, reshaped
 from ringfold.capture.values import leaves, map_leaves
 from ringfold.errors import UnsupportedError
 
 # Keywords that say how a real result is stored.
 _STORAGE = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
-_KNOWN = {*RULES, *RESHAPES, *BROADCASTS, *SHAPE_ONLY, *MOVES, *FITTED}
+_KNOWN = {*RULES, *RESHAPES, *BROADCASTS, *SHAPE_ONLY, *MOVES, *FITTED, *formulas.LOGIC}
 _KNOWN |= {"getitem", "ringfold.elementwise"}
 _INTERPOLATIONS = ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"]
 # The value of a node that could not be read, and of all that follows from it.
@@ -41,8 +50,12 @@ _LOST = object()
 _TOKEN = object()
 
 
-def read(exported: ExportedProgram, tape: Tape, inputs: Sequence[Traced]) -> list[Any]:
-    """Translates `exported`, and returns its results."""
+def read(
+    exported: ExportedProgram, tape: Tape, inputs: Sequence[Traced]
+) -> tuple[list[Any], dict[int | None, Any]]:
+    """Translates `exported`. It returns its results, and that of each of the source's calls."""
+    # The graph has the element types, so rules need not follow them.
+    tape.is_in_rule = True
     refuse_unhandled([], (), [*_random_draws(exported.graph)])
     exported = _normalized(exported)
     reader, rest = _Reader(tape), iter(inputs)
@@ -73,7 +86,8 @@ def read(exported: ExportedProgram, tape: Tape, inputs: Sequence[Traced]) -> lis
             )
     if reader.faults:
         refuse_unhandled(tape.kept, (), reader.faults)
-    return [value for output, value in outputs if output.kind is OutputKind.USER_OUTPUT]
+    results = [value for output, value in outputs if output.kind is OutputKind.USER_OUTPUT]
+    return results, reader.of_calls
 
 
 def _name(target: Any) -> str:
@@ -133,6 +147,18 @@ def _unknown(exported: ExportedProgram) -> list[Node]:
     return [node for node in calls if _name(node.target) not in _KNOWN]
 
 
+def _copy_unchanged_axes(graph: Graph) -> None:
+    """Sets a scale to 1 where it keeps an extent: torch's kernels copy there, and its parts do not."""
+    for node, target in _operators(graph):
+        if _name(target) in _INTERPOLATIONS and target._overloadname == "vec" and node.args[3]:
+            scales: Any = node.args[3]
+            extents = zip(_example(node.args[0]).shape[2:], _example(node).shape[2:], strict=True)
+            kept = [old == new for old, new in extents]
+            node.update_arg(3, [1.0 if same else s for same, s in zip(kept, scales, strict=True)])
+    if graph.owning_module is not None:
+        graph.owning_module.recompile()
+
+
 def _normalized(exported: ExportedProgram) -> ExportedProgram:
     """The graph without writes in place, and with unknown operators split into known ones.
 
@@ -144,6 +170,7 @@ def _normalized(exported: ExportedProgram) -> ExportedProgram:
     )
     if not writes and not _unknown(exported):
         return exported
+    _copy_unchanged_axes(exported.graph)
     with quietly():
         table = torch.export.default_decompositions().materialize()
         # torch.export leaves interpolation whole by default.
@@ -166,6 +193,7 @@ class _Reader:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
         self.faults: list[str] = []
+        self.of_calls: dict[int | None, Any] = {}
         self._values: dict[Node, Any] = {}
         # Both hold their tensor, so that its id is not used again.
         self._names: dict[int, tuple[torch.Tensor, str]] = {}
@@ -190,8 +218,24 @@ class _Reader:
                 self._values[node] = operator.attrgetter(str(node.target))(graph.owning_module)
             elif node.op == "call_function" and node.users:
                 self.tape.place = place_of(node)
-                self._values[node] = self._call(node)
+                self._values[node] = value = self._call(node)
+                if isinstance(value, Traced):
+                    self._note_type(node, value)
         return self._arguments(graph.output_node())[0][0]
+
+    def _note_type(self, node: Node, value: Traced) -> None:
+        example = _example(node)
+        if not isinstance(example, torch.Tensor):
+            return
+        # A write to a view ends with a node for the whole tensor, which the call does not give.
+        if "scatter" not in _name(node.target):
+            self.of_calls[call_of(node)] = value
+        # A GPU may multiply float32 with the 10 bits of TF32.
+        is_tf32 = example.dtype == torch.float32 and example.device.type != "cpu"
+        element_type = "float16" if is_tf32 else name_of(example.dtype)
+        self.tape.note_type(
+            value.value, element_type, place_of(node), can_wrap(node, _name(node.target))
+        )
 
     def _arguments(self, node: Node) -> tuple[list[Any], dict[str, Any]]:
         def plain(value: Any) -> Any:
@@ -232,7 +276,10 @@ class _Reader:
             what = f"the shape that {_public_name(target)} gives depends on the values in a tensor"
             self.faults.append(f"{self.tape.place}: {what}")
             return _LOST
-        result = self._translate(node, args, kwargs) if _is_exact(node) else NotImplemented
+        for part in examples:
+            check_size(part.shape, place_of(node))
+        is_real = is_exact(node, name, find_traced([args, kwargs]))
+        result = self._translate(node, args, kwargs) if is_real else NotImplemented
         if result is NotImplemented:
             return [None] * len(example) if isinstance(example, tuple | list) else self._keep(node)
         # A rule may drop its only traced operand, as an empty slice does.
@@ -260,6 +307,11 @@ class _Reader:
     def _translate(self, node: Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target: Any = node.target
         name = _name(target)
+        if name in RESHAPES and isinstance(args[0], list):
+            return [
+                reshaped(x, part.shape) if isinstance(x, Traced) else x.reshape(part.shape)
+                for x, part in zip(args[0], _example(node), strict=True)
+            ]
         if name in RESHAPES and str(target) != "aten.view.dtype":
             return reshaped(args[0], _example(node).shape)
         if name in BROADCASTS:
@@ -275,6 +327,13 @@ class _Reader:
             return formulas.mapped(
                 name, lambda x: target(torch.tensor(x), *args[1:], **kwargs), args[0]
             )
+        if is_logic(node, name):
+            operands = map_leaves(self._array, args)
+            return formulas.LOGIC[name](
+                *(x if isinstance(x, Traced) else x * 1.0 for x in operands)
+            )
+        if name == "bitwise_not":
+            return formulas.inverted(args[0], name_of(_example(node).dtype))
         if name not in RULES:
             return NotImplemented
         kwargs = {key: value for key, value in kwargs.items() if key not in _STORAGE}
@@ -309,18 +368,6 @@ class _Reader:
         formal = map_arg((node.args, node.kwargs), _example)
         shape = tuple(getattr(example, "shape", ()))
         return keep(_public_name(target), _on_arrays(target, formal), args, kwargs, shape, result)
-
-
-def _is_exact(node: Node) -> bool:
-    """Whether arithmetic on real numbers gives `node`: it neither rounds nor does logic."""
-    result = next(iter(leaves(node.meta.get("val"))), None)
-    if not isinstance(result, torch.Tensor):
-        return isinstance(result, torch.SymFloat)
-    if result.is_floating_point() or result.is_complex():
-        return result.is_floating_point()
-    operands = leaves([_example(operand) for operand in node.all_input_nodes])
-    is_cast = any(getattr(operand, "dtype", None) != result.dtype for operand in operands)
-    return not is_cast and (result.dtype != torch.bool or _name(node.target) not in RULES)
 
 
 def _example(node: Any) -> Any:

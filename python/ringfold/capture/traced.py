@@ -18,13 +18,14 @@ from numpy.typing import NDArray
 from ringfold import _core
 from ringfold.arrays import as_array
 from ringfold.capture.declarations import Shape
-from ringfold.capture.tape import Tape, user_place
-from ringfold.capture.values import leaves
+from ringfold.capture.element_types import is_integral
+from ringfold.capture.tape import Tape, check_size, is_users, user_place
+from ringfold.capture.values import leaves, map_leaves
 from ringfold.errors import InputError, UnsupportedError
 
 # Methods that are the NumPy function of the same name.
 _METHODS = frozenset(
-    "all any argmax argmin argsort clip conj cumprod cumsum diagonal dot max mean min nonzero prod "
+    "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod "
     "ravel repeat round squeeze std sum swapaxes take trace var".split()
 )
 
@@ -38,9 +39,16 @@ class NeedsNumpy(UnsupportedError):
 
 
 class Traced(NDArrayOperatorsMixin):
-    """An array whose shape is known and whose numbers are not."""
+    """An array whose shape and element type are known, and whose numbers are not.
 
-    dtype = np.dtype(np.float64)
+    Attributes:
+        is_number: Whether it stands for one of Python's numbers, whose type yields to an array's.
+        is_array: Whether it is an array even if it has no axes. A NumPy scalar takes no writes.
+    """
+
+    dtype: np.dtype[Any] = np.dtype(np.float64)
+    is_number = False
+    is_array = False
 
     def __init__(self, tape: Tape, value: _core.TensorValue) -> None:
         self.tape = tape
@@ -51,6 +59,12 @@ class Traced(NDArrayOperatorsMixin):
         self._root: Traced | None = None
         self._places: NDArray[np.int64] | None = None
         self._writes = 0
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` asks for, so that the user's code takes its branch for arrays."""
+        is_array = (self.shape or self.is_array) and is_users(sys._getframe(1))
+        return np.ndarray if is_array else Traced
 
     @property
     def value(self) -> _core.TensorValue:
@@ -73,7 +87,9 @@ class Traced(NDArrayOperatorsMixin):
 
     def viewed(self, result: Traced, places: Any) -> Traced:
         """`result`, which has the elements at `places`: a view, if `places` is one of ours."""
+        result.dtype = self.dtype
         if np.may_share_memory(places, self.places):
+            result.is_array = True
             result._root = self if self._root is None else self._root
             result._places, result._writes = places, result._root._writes
         return result
@@ -85,7 +101,7 @@ class Traced(NDArrayOperatorsMixin):
     def __setitem__(self, key: Any, item: Any) -> None:
         places = np.ravel(chosen := self.places[self._public_index(key)])
         root = self if self._root is None else self._root
-        item = traced(self.tape, item)
+        item = self._stored(item)
         # As in NumPy, the item may have spare leading axes of extent 1.
         spare = max(item.ndim - np.ndim(chosen), 0)
         sources = numbered(item.shape, root.size).reshape(item.shape[spare:])
@@ -94,9 +110,22 @@ class Traced(NDArrayOperatorsMixin):
         root._value = take_from([root, item], indices.reshape(root.shape)).value
         root._writes += 1
 
+    def _stored(self, item: Any) -> Traced:
+        """`item` as NumPy converts it on its way into this array."""
+        if isinstance(item, Traced):
+            return item.astype(self.dtype, copy=False)
+        if find_traced(item):
+            items = item.tolist() if isinstance(item, np.ndarray) else item
+            return traced(self.tape, map_leaves(self._stored, items))
+        is_real = self.dtype == np.float64
+        return traced(self.tape, item if is_real else np.asarray(item).astype(self.dtype))
+
     def _public_index(self, key: Any) -> Any:
         if any(isinstance(part, Traced) for part in leaves(key)):
             self._refuse("an index cannot depend on an argument", "Declare it with rf.static().")
+        if isinstance(key, tuple):
+            grids = [part for part in key if isinstance(part, np.ndarray) and part.dtype != bool]
+            check_size(np.broadcast_shapes(*(grid.shape for grid in grids)), user_place())
         return key
 
     def __len__(self) -> int:
@@ -180,24 +209,63 @@ class Traced(NDArrayOperatorsMixin):
         """The axes in reverse order."""
         return self.transpose()
 
+    @property
+    def mT(self) -> Any:
+        """The last two axes in reverse order."""
+        return np.swapaxes(self, -1, -2)
+
+    @property
+    def real(self) -> Traced:
+        """The array itself."""
+        return self
+
+    @property
+    def imag(self) -> Any:
+        """Zeros."""
+        return np.zeros_like(self)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
+
+    def conj(self) -> Traced:
+        """The array itself."""
+        return self
+
+    conjugate = conj
+
+    def fill(self, value: Any) -> None:
+        """As `numpy.ndarray.fill`."""
+        self[...] = value
+
     def flatten(self, order: Any = "C") -> Any:
         """As `numpy.ndarray.flatten`."""
         return np.ravel(self, order).copy()
 
-    def copy(self) -> Traced:
+    def copy(self, order: Any = "C") -> Traced:
         """The same elements, which later writes to this array do not reach."""
-        return Traced(self.tape, self.value)
+        result = Traced(self.tape, self.value)
+        result.dtype, result.is_array = self.dtype, self.is_array
+        return result
 
     __copy__ = copy
 
     def __deepcopy__(self, memo: object) -> Traced:
         return self.copy()
 
-    def astype(self, dtype: Any, **options: Any) -> Traced:
-        """A copy. All arithmetic is on real numbers, so `dtype` must be a floating-point type."""
-        if not np.issubdtype(dtype, np.floating):
-            self._refuse(f"a traced value cannot be rounded to {np.dtype(dtype)}", "Keep it real.")
-        return self.copy()
+    def astype(self, dtype: Any, *, copy: bool = True, **options: Any) -> Traced:
+        """As `numpy.ndarray.astype`. A real number cannot become an integer or a boolean."""
+        dtype = np.dtype(dtype)
+        if dtype == self.dtype and not self.is_number:
+            return self.copy() if copy else self
+        rounds = dtype.kind == "b" or not is_integral(self.dtype.name)
+        if dtype.kind != "f" and (rounds or not is_integral(dtype.name)):
+            self._refuse(f"a traced value cannot be rounded to {dtype}", "Keep it real.")
+        result = self.copy()
+        result.dtype = dtype
+        self.tape.note_type(result.value, dtype.name, user_place())
+        return result
 
 
 def numbered(shape: Shape, after: int = 0) -> NDArray[np.int64]:
@@ -248,16 +316,17 @@ def reshaped(x: Traced, shape: Sequence[int]) -> Traced:
 def take(x: Traced, indices: Any) -> Traced:
     """The elements of `x` at `indices`, which count from 1; 0 gives a zero."""
     indices = np.asarray(indices)
+    check_size(indices.shape, x.tape.locate())
     if np.array_equal(indices.ravel(), numbered((x.size,))):
         return reshaped(x, indices.shape)
     table = np.atleast_1d(indices - 1)
-    x.tape.locate()
-    gathered = emit("gather", x, Traced(x.tape, x.tape.builder.constant("indices", table)))
+    gathered = emit("gather", x, Traced(x.tape, x.tape.table("indices", table)))
     return reshaped(gathered, indices.shape)
 
 
 def take_from(pieces: Sequence[Traced], indices: Any) -> Traced:
     """As `take`, from `pieces` laid end to end. Those that give no element are left out."""
+    check_size(np.shape(indices), pieces[0].tape.locate())
     indices = np.asarray(indices).astype(np.int64)
     used, start = [], 0
     for piece in pieces:
