@@ -150,6 +150,28 @@ def test_random_numbers_and_state_are_refused():
             rf.trace(function, [X])
 
 
+@pytest.mark.parametrize("is_closed_over", [False, True])
+def test_a_module_may_fill_a_cache_on_its_first_call(is_closed_over):
+    class Positions(nn.Module):
+        table = None
+
+        def forward(self, x):
+            if self.table is None:
+                self.table = torch.arange(2.0)
+            return x * self.table + self.by_length.setdefault(len(x), torch.ones(2))
+
+    module, x = Positions(), torch.tensor(X)
+    module.by_length = {}
+    captured = rf.trace((lambda x: module(x)) if is_closed_over else module, [x])
+    np.testing.assert_array_equal(_core.Reference(captured.compilation).run([x])[0], module(x))
+
+
+def test_any_other_cache_must_be_filled_before_tracing():
+    table, x = functools.cache(lambda: torch.arange(2.0)), torch.tensor(X)
+    with pytest.raises(rf.InputError, match="call it once before tracing"):
+        rf.trace(lambda x: x * table(), [x])
+
+
 def deep_network(dtype):
     torch.manual_seed(0)
     layers = [[nn.Linear(32, 32), nn.LayerNorm(32), nn.GELU()] for _ in range(6)]

@@ -356,6 +356,10 @@ def _repeated(a: Any, repeats: Any, axis: int | None = None) -> list[int]:
     return [np.size(a) // max(along, 1), int(np.broadcast_to(repeats, along).sum())]
 
 
+def _diagonal_matrix(v: Any, k: int = 0) -> list[int]:
+    return [np.size(v) + abs(k)] * 2 if np.ndim(v) == 1 else []
+
+
 def _padded(array: Any, pad_width: Any, mode: Any = None, **options: Any) -> Any:
     if isinstance(pad_width, dict):
         return NotImplemented
@@ -367,7 +371,7 @@ _WRITERS = {"copyto", "put", "put_along_axis", "place", "putmask", "fill_diagona
 _QUESTIONS = set("can_cast common_type iscomplexobj isrealobj ndim result_type shape size".split())
 # Factors of the size of a result that may be far larger than its operand.
 _SIZES: dict[str, Rule] = {
-    "diag": lambda v, k=0: [np.size(v) + abs(k)] * 2 if np.ndim(v) == 1 else [],
+    "diag": _diagonal_matrix,
     "kron": lambda a, b: [np.size(a), np.size(b)],
     "pad": _padded,
     "repeat": _repeated,

@@ -23,6 +23,7 @@ from torch.overrides import TorchFunctionMode
 
 from ringfold.capture.tape import Place, is_users_fault, place_of_fault, user_place
 from ringfold.capture.torch_constants import Constants
+from ringfold.capture.torch_state import restoring_modules
 from ringfold.capture.traced import NeedsNumpy
 from ringfold.capture.values import Structure, leaves
 from ringfold.errors import Error, InputError, UnsupportedError
@@ -197,7 +198,7 @@ def export(
         )
 
     try:
-        with quietly(), torch.no_grad():
+        with quietly(), torch.no_grad(), restoring_modules(owner):
             source = _Source(owner, flat)
             exported = torch.export.export(source, tuple(tensors), strict=False)
     except GuardOnDataDependentSymNode as fault:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 
 from ringfold.capture.arguments import Arguments, named_array
@@ -100,7 +101,10 @@ class TorchTracer:
     def call(self, values: Sequence[Any], observe: Observer | None = None) -> Any:
         """The source's own results."""
         with LOCK, torch.no_grad(), _Observed(observe) if observe else nullcontext():
-            return self._invoke(*values)
+            results = self._invoke(*values)
+        if any(isinstance(result, FakeTensor) for result in Structure.flatten(results)):
+            raise RuntimeError("it has cached a tensor of the trace; call it once before tracing")
+        return results
 
     def _invoke(self, *tensors: torch.Tensor) -> Any:
         return self._arguments.invoke(self._function, tensors)
