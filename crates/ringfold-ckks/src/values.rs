@@ -1,9 +1,10 @@
 //! Plaintexts and ciphertexts. Both are immutable, and their clones share memory.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ringfold_ring::sample::Seed;
+use ringfold_sync::OnceLock;
 
 use crate::rns::{Basis, Polynomial};
 use crate::tracking::{Record, Slots};

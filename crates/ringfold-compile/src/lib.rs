@@ -41,7 +41,4 @@ pub use passes::{default_pipeline, pass_table};
 pub use planner::{Plan, Target};
 pub use recorded::{PARAMETERS, recorded_parameters};
 
-/// Locks `mutex`, even if a panic left it locked.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+use ringfold_sync::lock;

@@ -24,9 +24,8 @@ mod state;
 pub mod tensor;
 pub mod torch;
 
-use std::sync::LazyLock;
-
 use ringfold_ir::Registry;
+use ringfold_sync::LazyLock;
 
 pub use attribute::{AttrValue, Attribute};
 pub use builder::TensorBuilder;

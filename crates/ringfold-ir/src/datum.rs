@@ -3,7 +3,9 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
+
+use ringfold_sync::{Mutex, lock};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -122,22 +124,24 @@ impl From<Vec<f64>> for Datum {
 
 /// The cell that a symbol is bound to. Clones share it, so whoever linked to it sees an update in place.
 #[derive(Clone, Debug)]
-pub struct Binding(Arc<RwLock<Datum>>);
+pub struct Binding(Arc<Mutex<Datum>>);
 
 impl Binding {
     /// A new cell.
     pub fn new(datum: impl Into<Datum>) -> Self {
-        Self(Arc::new(RwLock::new(datum.into())))
+        Self(Arc::new(Mutex::new(datum.into())))
     }
 
     /// What the cell holds now.
     pub fn get(&self) -> Datum {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.0).clone()
     }
 
     /// Updates the cell in place.
     pub fn set(&self, datum: impl Into<Datum>) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = datum.into();
+        // The old datum may be the user's, so it is dropped once the lock is free.
+        let mut datum = datum.into();
+        std::mem::swap(&mut *lock(&self.0), &mut datum);
     }
 }
 

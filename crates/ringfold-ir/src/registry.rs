@@ -1,7 +1,8 @@
 //! Dialects, and the immutable registries that a Program looks them up in.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
+use ringfold_sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use crate::{Attr, Dict, Error, ErrorKind, Name, OperationSpec, Result, standard};

@@ -1,7 +1,5 @@
 //! The Compilation: a Program with its materials, its workspace and the reports of its passes.
 
-use std::sync::Mutex;
-
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use ringfold::compiler::recorded_parameters;
@@ -10,6 +8,7 @@ use ringfold::ir::{Bindings, value_role};
 use ringfold::runtime::prepare_material_bindings;
 use ringfold::{ir, onnx};
 use ringfold_compile::PARAMETERS;
+use ringfold_sync::Mutex;
 
 use crate::engine::{EvaluationKeys, Parameters};
 use crate::fault::{Fault, Outcome};

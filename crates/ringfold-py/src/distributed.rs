@@ -1,7 +1,7 @@
 //! Groups of ranks, whose transport is a Python object, and servers over them.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
@@ -9,6 +9,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyDict};
 use ringfold::distributed::{self, Arrival, Keys, Progress, Transport};
 use ringfold::{Error, ErrorKind};
+use ringfold_sync::Turn;
 
 use crate::compilation::Compilation;
 use crate::engine::EvaluationKeys;
@@ -17,7 +18,7 @@ use crate::ir::{Program, Shared};
 use crate::model::CompiledModel;
 use crate::roles::Encrypted;
 use crate::threads::{interrupted, poll, work};
-use crate::{files, from_package, lock};
+use crate::{files, from_package};
 
 /// What `ringfold.distributed.Transport` describes.
 struct Adapter {
@@ -180,6 +181,13 @@ pub fn call_or_exit<'py>(
     work.call0()
 }
 
+/// The name and the address of this host's network interfaces, once for each address.
+#[pyfunction]
+pub fn network_interfaces() -> Outcome<Vec<(String, String)>> {
+    let all = if_addrs::get_if_addrs().map_err(|cause| Error::wrap(ErrorKind::Io, cause))?;
+    Ok(all.iter().map(|own| (own.name.clone(), own.ip().to_string())).collect())
+}
+
 /// The group of `ringfold eval --distributed ENGINE`.
 pub fn connect(engine: &str, timeout: Option<Duration>) -> ringfold::Result<distributed::Group> {
     Python::attach(|py| {
@@ -210,7 +218,7 @@ pub fn partition(py: Python<'_>, model: &CompiledModel, ranks: i64) -> Outcome<V
 
 /// One rank's part of a server. Threads that share it take turns.
 #[pyclass(frozen, module = "ringfold._core")]
-pub struct DistributedServer(Arc<distributed::Server>, Arc<Mutex<()>>);
+pub struct DistributedServer(Arc<distributed::Server>, Arc<Turn>);
 
 #[pymethods]
 impl DistributedServer {
@@ -261,7 +269,7 @@ impl DistributedServer {
         let (server, turn) = (self.0.clone(), self.1.clone());
         let arguments = arguments.map(|own| own.0.clone());
         work(py, move || {
-            let _turn = lock(&turn);
+            let _turn = turn.take();
             Ok(server.run_polled(arguments.as_deref(), poll)?.map(|own| Encrypted(Arc::new(own))))
         })
     }
@@ -274,7 +282,7 @@ impl DistributedServer {
     ) -> Outcome<Option<Bound<'py, PyDict>>> {
         let (server, turn) = (self.0.clone(), self.1.clone());
         let done = work(py, move || {
-            let _turn = lock(&turn);
+            let _turn = turn.take();
             Ok(server.run_file(input, output, |_| poll())?)
         })?;
         Ok(done.map(|done| counts(py, done)).transpose()?)

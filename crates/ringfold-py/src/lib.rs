@@ -23,14 +23,8 @@ mod threads;
 mod values;
 mod workspace;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use pyo3::prelude::*;
-
-/// Locks `mutex`, even if a panic left it locked. No caller runs Python code while it holds the lock.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use ringfold_sync::lock;
 
 /// The object `name` of the package's Python `module`.
 fn from_package<'py>(py: Python<'py>, module: &str, name: &str) -> PyResult<Bound<'py, PyAny>> {
@@ -46,7 +40,7 @@ mod _core {
     use crate::{
         backend::{limit_device_memory, open_backend},
         compilation::{Argument, Compilation},
-        distributed::{DistributedServer, Group, call_or_exit, partition},
+        distributed::{DistributedServer, Group, call_or_exit, network_interfaces, partition},
         engine::{Ciphertext, Engine, EvaluationKeys, Parameters, Plaintext, PublicKey, SecretKey},
         explanation::Explanation,
         interp::{Frame, Profiler, interpret},

@@ -1,12 +1,13 @@
 //! Compiled models, in terms of calls: lists of arrays, one for each argument.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 use ringfold::{Backend, Batch, Error, ErrorKind, Flooding, Options, Security, Tensor};
+use ringfold_sync::Turn;
 
 use crate::compilation::Compilation;
 use crate::engine::{EvaluationKeys, Parameters};
@@ -137,7 +138,7 @@ impl Reference {
 
 /// A program that has been compiled for a tolerance. Any number of threads may use it at once.
 #[pyclass(frozen, module = "ringfold._core")]
-pub struct CompiledModel(pub Arc<ringfold::Model>, Arc<Mutex<bool>>, Backend);
+pub struct CompiledModel(pub Arc<ringfold::Model>, Arc<Turn<bool>>, Backend);
 
 impl CompiledModel {
     pub fn new(model: ringfold::Model) -> Self {

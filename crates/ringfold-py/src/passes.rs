@@ -84,7 +84,7 @@ fn run(py: Python<'_>, pipeline: Pipeline, source: &Compilation) -> Outcome<ring
         own.add_materials(source.material_bindings);
         // Passes read the numbers, so what is lazy is loaded first.
         source.material_bindings = own.resolve_materials(&source.program)?;
-        Ok(pipeline.run_observed(&source, |_, _| poll())?)
+        Ok(ringfold_sync::cancellable(poll, || pipeline.run(&source))?)
     })
 }
 

@@ -1,15 +1,15 @@
 //! The two sides of a split deployment: a model's plan and its clients, its servers, and what travels between them.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use ringfold::{Client, ClientPlan, Encryptor};
+use ringfold_sync::Turn;
 
 use crate::engine::{EvaluationKeys, Parameters, PublicKey, SecretKey};
 use crate::fault::{Outcome, invalid, keeps_secret, mismatch};
 use crate::files::{self, stored_methods};
-use crate::lock;
 use crate::model::{Call, Input, read_calls, write_calls};
 use crate::threads::{compute, poll, work};
 
@@ -213,7 +213,7 @@ impl CompiledClient {
 pub struct CompiledServer {
     pub server: ringfold::Server,
     /// Whether a run of the model has encoded its weights. Until then runs take turns, so that only one does.
-    pub is_warm: Arc<Mutex<bool>>,
+    pub is_warm: Arc<Turn<bool>>,
 }
 
 #[pymethods]
@@ -230,7 +230,7 @@ impl CompiledServer {
             (self.server.clone(), self.is_warm.clone(), arguments.0.clone());
         work(py, move || {
             // Each call has a pool of threads to itself, so the holder never waits for one that waits here.
-            let mut turn = Some(lock(&is_warm)).filter(|is_warm| !**is_warm);
+            let mut turn = Some(is_warm.take()).filter(|is_warm| !**is_warm);
             let results = server.run_polled(&arguments, poll)?;
             turn.iter_mut().for_each(|is_warm| **is_warm = true);
             Ok(Encrypted(Arc::new(results)))

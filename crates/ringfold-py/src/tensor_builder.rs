@@ -1,12 +1,12 @@
 //! The builder that the Python front ends record into.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyString, PyTuple};
 use ringfold::dialects::tensor::{Operation, UserFunction};
 use ringfold::{dialects, ir};
+use ringfold_sync::Mutex;
 use serde_json::Value as Json;
 
 use crate::compilation::Compilation;

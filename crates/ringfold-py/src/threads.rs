@@ -6,11 +6,12 @@
 use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use pyo3::prelude::*;
 use ringfold::{Error, ErrorKind};
+use ringfold_sync::Mutex;
 
 use crate::fault::{Fault, Outcome, invalid};
 use crate::ir::Seen;
@@ -23,7 +24,8 @@ const STACK_BYTES: usize = 16 << 20;
 
 /// Something for the calling thread to do. An error from it abandons the job.
 type Task = Box<dyn FnOnce(Python<'_>) -> PyResult<()> + Send>;
-type Inbox = Mutex<Receiver<Task>>;
+/// Only the waiting thread locks it, and no fork waits for that.
+type Inbox = std::sync::Mutex<Receiver<Task>>;
 type Slot = Arc<Mutex<Option<Arc<Line>>>>;
 
 /// A job's line to the thread that waits for it. It goes dead when that thread stops waiting.
@@ -38,7 +40,6 @@ thread_local! {
     static SLOT: OnceCell<Slot> = const { OnceCell::new() };
 }
 
-/// Locked only with the GIL held, and so never during a fork.
 static IDLE: Mutex<Vec<Pool>> = Mutex::new(Vec::new());
 
 struct Pool {
@@ -107,7 +108,7 @@ pub fn work<T: Send + 'static>(
 ) -> Outcome<T> {
     let pool = Pool::take(py)?;
     let (tasks, inbox) = channel();
-    let inbox = Arc::new(Mutex::new(inbox));
+    let inbox = Arc::new(Inbox::new(inbox));
     let line = Arc::new(Line { tasks, inbox: Arc::downgrade(&inbox), seen: Mutex::default() });
     *lock(&pool.slot) = Some(line.clone());
     let (answer, answered) = channel();
@@ -189,7 +190,8 @@ impl Line {
                 Err(TryRecvError::Disconnected) => return Err(interrupted().into()),
                 Err(TryRecvError::Empty) => py.check_signals()?,
             }
-            if let Ok(task) = py.detach(|| lock(&inbox).recv_timeout(SIGNAL_INTERVAL)) {
+            if let Some(task) = py.detach(|| inbox.lock().ok()?.recv_timeout(SIGNAL_INTERVAL).ok())
+            {
                 task(py)?;
             }
         }

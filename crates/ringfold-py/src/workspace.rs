@@ -1,12 +1,13 @@
 //! Reading a Python mapping as the runtime's workspace, afresh for each run, and running a Program against it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use ringfold::ir::{Binding, Bindings, Datum, OpRef, Type};
 use ringfold::{Workspace, ir};
 use ringfold_runtime::collectives::{is_group, link_and_run};
+use ringfold_sync::Mutex;
 
 use crate::engine::{Engine, EvaluationKeys, Keyring, PublicKey};
 use crate::fault::{Outcome, invalid, mismatch};

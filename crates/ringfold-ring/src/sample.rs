@@ -4,12 +4,13 @@
 //! holds no state that a fork could repeat. No sample steers a branch or an index, and samples and
 //! their random words are wiped on drop.
 
-use std::{fmt, ops::Deref, sync::LazyLock};
+use std::{fmt, ops::Deref};
 
 use rand_chacha::{
     ChaCha12Rng,
     rand_core::{RngCore, SeedableRng},
 };
+use ringfold_sync::LazyLock;
 use zeroize::Zeroizing;
 
 use crate::{Error, Modulus, Result};

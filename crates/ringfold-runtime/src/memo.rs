@@ -9,9 +9,10 @@
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard};
 
 use ringfold_ir::{Datum, Op, Program};
+use ringfold_sync::{Mutex, Turn, lock};
 use rustc_hash::FxHashMap;
 
 use crate::fault::Outcome;
@@ -60,7 +61,7 @@ impl Cache {
 pub(crate) struct Memos {
     slots: Mutex<FxHashMap<Op, Arc<Slot>>>,
     computed: Arc<AtomicUsize>,
-    first_run: Mutex<()>,
+    first_run: Turn,
     is_warm: AtomicBool,
 }
 
@@ -82,7 +83,7 @@ impl Memos {
 
     /// The memo of `op`. If it `has_one_source` in a run, a new source replaces the last.
     pub fn of(&self, op: Op, has_one_source: bool) -> Memo {
-        let (entries, turn, computed) = (Mutex::default(), Mutex::default(), self.computed.clone());
+        let (entries, turn, computed) = (Mutex::default(), Turn::default(), self.computed.clone());
         let new = || Slot { entries, turn, has_one_source, computed };
         Memo(Some(lock(&self.slots).entry(op).or_insert_with(|| Arc::new(new())).clone()))
     }
@@ -91,7 +92,7 @@ impl Memos {
 struct Slot {
     /// Never held while something is computed.
     entries: Mutex<VecDeque<Entry>>,
-    turn: Mutex<()>,
+    turn: Turn,
     has_one_source: bool,
     computed: Arc<AtomicUsize>,
 }
@@ -164,11 +165,6 @@ impl Memo {
     }
 }
 
-fn wait_outside_pools(mutex: &Mutex<()>) -> Option<MutexGuard<'_, ()>> {
-    rayon::current_thread_index().is_none().then(|| lock(mutex))
-}
-
-/// Every update under these locks leaves them whole, so one that a panic poisoned is still good.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+fn wait_outside_pools(turn: &Turn) -> Option<MutexGuard<'_, ()>> {
+    rayon::current_thread_index().is_none().then(|| turn.take())
 }

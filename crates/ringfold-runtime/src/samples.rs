@@ -3,12 +3,10 @@
 //! Each of a few workers takes the next sample when it has finished its last. A parallel iterator would let a thread
 //! that waits for a limb start yet another sample, and so would put no bound on the samples that hold memory.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ringfold_ir::Result;
-
-use crate::memo::lock;
+use ringfold_sync::{Mutex, lock};
 
 /// `work` of each of `items`, in their order, with at most `width` of them under way and no more than there are threads.
 ///

@@ -6,6 +6,7 @@ import contextlib
 import io
 import logging
 import operator
+import os
 import sys
 import threading
 import warnings
@@ -31,6 +32,10 @@ from ringfold.errors import Error, InputError, UnsupportedError
 EVAL_HINT = "Call model.eval() first."
 # Tracing in torch uses state of the whole process.
 LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
 _READS = set("__array__ __bool__ __float__ __index__ __int__ item numpy tolist".split())
 # The shapes that these give depend on values.
 _READS |= {"argwhere", "nonzero", "unique"}

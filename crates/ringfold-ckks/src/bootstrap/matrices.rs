@@ -1,7 +1,8 @@
 //! The encoded stages of the two transforms, kept by the engine and shared by all plans and threads.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ringfold_sync::{Mutex, MutexGuard, lock};
 
 use super::BootstrapPlan;
 use super::dft::{Direction, Stage};
@@ -16,7 +17,7 @@ pub(crate) struct Matrices(Mutex<BTreeMap<Stage, LinearTransform>>);
 
 impl Matrices {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<Stage, LinearTransform>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -4,11 +4,12 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use rayon::prelude::*;
 use ringfold_gpu::{Api, Gpu, GpuDevice};
 use ringfold_ring::{CpuDevice, Device, Ring};
+use ringfold_sync::{Mutex, lock};
 
 use super::{Engine, Tables};
 use crate::rns::both;
@@ -53,7 +54,7 @@ impl Backend {
         Ok(Some(Gpu::shared(api)?))
     }
 
-    /// Keeps all that this process holds on its GPU within `bytes`; `None` allows most of the GPU's memory. What does
+    /// Keeps all that this process holds on its GPU within `bytes`; `None` allows most of what is free. What does
     /// not fit waits on the host.
     pub fn set_memory_limit(self, bytes: Option<u64>) -> Result<()> {
         let no_gpu = || {
@@ -98,8 +99,7 @@ impl Engine {
 
     /// The [shared](Self::shared) engine on `backend`. It takes keys and values from any other engine of `parameters`.
     pub fn on(parameters: &Parameters, backend: Backend) -> Result<Self> {
-        let engines = || ENGINES.lock().unwrap_or_else(PoisonError::into_inner);
-        let live: Vec<_> = engines()
+        let live: Vec<_> = lock(&ENGINES)
             .iter()
             .filter(|own| own.0 == backend)
             .filter_map(|own| own.1.upgrade())
@@ -109,7 +109,7 @@ impl Engine {
             return Ok(engine);
         }
         let engine = Self::with_device(parameters, backend.device(parameters.ring())?)?;
-        let mut engines = engines();
+        let mut engines = lock(&ENGINES);
         engines.retain(|own| own.1.strong_count() > 0);
         engines.push((backend, Arc::downgrade(&engine.0)));
         Ok(engine)

@@ -9,9 +9,10 @@ mod polynomial;
 mod switching;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ringfold_ring::{CpuDevice, Device};
+use ringfold_sync::OnceLock;
 
 pub use self::automatic::Automatic;
 pub use self::backend::Backend;

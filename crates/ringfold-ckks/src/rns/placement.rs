@@ -3,9 +3,10 @@
 //! A stage takes operands from any device. One that it cannot read is copied over at its first use, and the copy lasts
 //! as long as the polynomial, so a key that was read on the host crosses to a GPU once.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ringfold_ring::{Buffer, Device};
+use ringfold_sync::OnceLock;
 
 use super::{Polynomial, Rns};
 use crate::Result;
@@ -39,7 +40,7 @@ impl Rns {
                     return Err(ringfold_ring::Error::ForeignBuffer.into());
                 }
                 let copy = self.device.fetch(buffer.primes(), &**device, buffer)?;
-                placed.copy.set(Box::new(Placed::new(copy, &self.device))).ok();
+                placed.copy.get_or_init(|| Box::new(Placed::new(copy, &self.device)));
             }
             placed = placed.copy.get().expect("this thread has set it, or another");
         }

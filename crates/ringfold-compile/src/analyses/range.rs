@@ -3,7 +3,7 @@
 //! A proof keeps an interval for each element. Every rule runs the operation's own clear meaning on ends of its
 //! operands' intervals, so no operation's arithmetic is written a second time.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ndarray::{IxDyn, Zip};
 use ringfold_dialects::tensor::Operation;
@@ -12,6 +12,7 @@ use ringfold_ir::interp::{AbstractInterpreter, Call, Flow, Lattice, MethodTable}
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::standard::arith;
 use ringfold_ir::{Block, Datum, OpRef, Program, Result, Tensor, Type, TypeKind, Value};
+use ringfold_sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::{ClearRun, Interval, lock};

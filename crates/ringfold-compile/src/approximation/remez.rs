@@ -52,6 +52,7 @@ pub(super) fn exchange(
     let mut best = (start.clone(), largest(&deviations));
     let mut series = start;
     for _ in 0..MAX_ROUNDS {
+        ringfold_sync::checkpoint();
         let Some(reference) = alternation(&deviations, terms, count) else { break };
         let (correction, bound) = level(&reference, degree, terms);
         series = &series + &correction;

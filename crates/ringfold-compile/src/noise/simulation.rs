@@ -2,7 +2,7 @@
 //!
 //! Depths and scales are read from the types, which `assign-ckks-state` has made exact.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ringfold_ckks::Parameters;
 use ringfold_dialects::ckks::{self, attr};
@@ -11,6 +11,7 @@ use ringfold_dialects::logical::attr::INTERVAL;
 use ringfold_ir::interp::{Call, Flow, Method, MethodTable};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Datum, Error, ErrorKind, Op, OpRef, Result, Tensor, Value};
+use ringfold_sync::{Mutex, Turn};
 use rustc_hash::FxHashMap;
 
 use super::imaginary;
@@ -64,7 +65,7 @@ pub struct Simulation {
     pub(super) ops: Vec<Op>,
     trial: Arc<Mutex<Trial>>,
     /// Held for a whole run, since all share one trial.
-    turn: Mutex<()>,
+    turn: Turn,
 }
 
 impl Simulation {
@@ -128,7 +129,7 @@ impl Simulation {
             arguments,
             ops,
             trial,
-            turn: Mutex::new(()),
+            turn: Turn::new(()),
         })
     }
 
@@ -165,7 +166,7 @@ impl Simulation {
         calls: &[impl AsRef<[Tensor]>],
         trial: Trial,
     ) -> Result<(Vec<Reading>, Trial)> {
-        let _turn = lock(&self.turn);
+        let _turn = self.turn.take();
         let is_complex = self.is_complex && !trial.noisy.is_empty();
         *lock(&self.trial) = trial;
         let mut readings = Vec::new();

@@ -3,12 +3,11 @@
 //! The rounding of a plaintext is the same in every run, and a short one has too few coefficients for it to average out.
 //! A run that stands for an encrypted one computes it. An estimate draws it, and so holds for inputs that it has not seen.
 
-use std::sync::Mutex;
-
 use ringfold_ckks::{BootstrapError, Parameters, encoding_errors};
 use ringfold_dialects::ckks::{self, Rounding, attr};
 use ringfold_dialects::clear;
 use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Tensor};
+use ringfold_sync::Mutex;
 
 use super::imaginary::fitted;
 use super::trial::{Trial, magnitude};

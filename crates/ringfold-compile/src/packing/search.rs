@@ -172,6 +172,7 @@ impl Search<'_> {
 
     /// The cheapest way to compute an edge between the chosen layouts of its ends.
     fn route(&mut self, index: usize, chosen: &[usize]) -> Rc<Route> {
+        ringfold_sync::checkpoint();
         let edge = &self.edges[index];
         let side = |class: usize, is_read: bool| {
             let (layout, class) = (&*self.layouts[chosen[class]], &self.classes[class]);

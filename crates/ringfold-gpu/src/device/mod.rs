@@ -9,13 +9,14 @@ mod regions;
 mod tables;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ringfold_ring::region::Region;
 use ringfold_ring::{
     Addends, Buffer, CpuDevice, Device, Digit, Domain, Error, Integers, Pointwise, Result, Ring,
     Secrecy, Sum, Tail,
 };
+use ringfold_sync::OnceLock;
 
 use self::conversion::{Rows, Weights};
 pub(crate) use self::formulas::Formula;

@@ -63,7 +63,8 @@ impl GpuDevice {
             Formula::ALL.iter().position(|&known| known == formula).expect("all are listed");
         let cell = &self.formulas[position];
         if cell.get().is_none() {
-            cell.set(self.plan(&formula.region())?).ok();
+            let plan = self.plan(&formula.region())?;
+            cell.get_or_init(|| plan);
         }
         Ok(cell.get().expect("it has been set"))
     }

@@ -1,9 +1,10 @@
 //! What a ring keeps on a GPU: its primes' constants, its twiddles and its kernels.
 
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::Arc;
 
 use ringfold_ring::{Domain, Result, Ring};
+use ringfold_sync::{Mutex, OnceLock, lock};
 use rustc_hash::FxHashMap;
 
 use crate::arithmetic::Field;
@@ -125,11 +126,10 @@ impl<K, V> Default for Known<K, V> {
 
 impl<K: Hash + Eq + Clone, V> Known<K, V> {
     pub fn get(&self, key: &K, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = lock().get(key) {
+        if let Some(known) = lock(&self.0).get(key) {
             return Ok(known.clone());
         }
         let made = Arc::new(make()?);
-        Ok(lock().entry(key.clone()).or_insert(made).clone())
+        Ok(lock(&self.0).entry(key.clone()).or_insert(made).clone())
     }
 }

@@ -7,10 +7,10 @@ use std::env::var_os;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use libloading::Library;
 use ringfold_ring::{Error, Result};
+use ringfold_sync::{Mutex, MutexGuard, lock};
 
 use crate::Source;
 
@@ -47,7 +47,7 @@ pub(super) struct Nvrtc {
 
 fn suggested() -> MutexGuard<'static, Vec<PathBuf>> {
     static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-    FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&FOLDERS)
 }
 
 /// Names more folders that may hold NVRTC, such as that of a Python package. `RINGFOLD_NVRTC` comes before them.

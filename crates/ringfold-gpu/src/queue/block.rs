@@ -1,7 +1,9 @@
 //! Words that are written once, by the host or by one task, and that have memory only from then on.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
+
+use ringfold_sync::{Mutex, MutexGuard, lock};
 
 /// The addresses of the blocks that have been dropped. It has its own lock, since the queue drops blocks too.
 #[derive(Clone, Default)]
@@ -9,7 +11,7 @@ pub(crate) struct Released(Arc<Mutex<Vec<u64>>>);
 
 impl Released {
     pub(super) fn lock(&self) -> MutexGuard<'_, Vec<u64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

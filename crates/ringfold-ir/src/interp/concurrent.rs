@@ -10,8 +10,9 @@
 //! - Deadlock: a worker never waits. It ends when nothing is ready, and whoever makes more ready goes on with it.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use ringfold_sync::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

@@ -3,8 +3,9 @@
 //! The function is run once on values that are either known or emitted. Scalar arith on known values is computed, and
 //! control flow follows it. Every other operation is copied to the end of the new block, in the order of the run.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use ringfold_sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::standard::arith::{Arithmetic, selected};

@@ -38,7 +38,7 @@ mod standard;
 mod table;
 mod walker;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use ringfold_sync::lock;
 
 pub use analysis::{
     AbstractInterpreter, Constant, Facts, Lattice, analyze_constants, secret_branches,
@@ -68,9 +68,4 @@ fn signature(function: OpRef<'_>) -> Option<&Type> {
 
 fn result_count(function: OpRef<'_>) -> usize {
     func::signature(function).map_or(0, |(_, results)| results.len())
-}
-
-/// Locks `mutex`, even if a method panicked while it was held.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

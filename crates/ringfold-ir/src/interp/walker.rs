@@ -213,6 +213,7 @@ impl<'w, V: Clone> Walker<'w, V> {
             return Err(limit(format!("the run passes the limit of {} steps", self.steps)));
         }
         self.steps += 1;
+        ringfold_sync::checkpoint();
         (self.poll)()
     }
 

@@ -89,6 +89,7 @@ impl Pipeline {
         let mut operations_before = current.program.walk().count();
         for (number, pass) in (1..).zip(&self.passes) {
             let named = || format!("the pass {} ({number} of {})", pass.name(), self.passes.len());
+            ringfold_sync::checkpoint();
             let start = Instant::now();
             let result =
                 pass.run(&mut current).map_err(|error| error.note(format!("in {}", named())))?;

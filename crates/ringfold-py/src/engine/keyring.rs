@@ -1,11 +1,12 @@
 //! The keys that an engine or a ciphertext evaluates with.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use rayon::prelude::*;
 use ringfold::Workspace;
 use ringfold::ckks::{self, KeyKind, KeyPlan, KeySource, SwitchingKey};
+use ringfold_sync::Mutex;
 
 use super::{Ciphertext, Packed, SecretKey};
 use crate::fault::{Outcome, invalid};

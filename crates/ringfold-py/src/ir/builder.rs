@@ -1,12 +1,11 @@
 //! Adding operations one after another.
 
-use std::sync::Mutex;
-
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use ringfold::dialects::{Role, State, core, semantic, tensor};
 use ringfold::ir::standard::func;
 use ringfold::ir::{self, NewOp, Position};
+use ringfold_sync::Mutex;
 
 use super::attributes::read_dict;
 use super::handles::operation_name;

@@ -12,9 +12,10 @@ mod program;
 
 use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ringfold::ir::{self, Op, OpRef};
+use ringfold_sync::Mutex;
 
 pub use self::analyses::{
     analyze_evaluation_key_requirements, analyze_requirements, analyze_value_states,

@@ -1,6 +1,8 @@
 //! The instruction sets that kernels are compiled for, and the choice among them.
 
-use std::{fmt, hint::black_box, str::FromStr, sync::OnceLock};
+use std::{fmt, hint::black_box, str::FromStr};
+
+use ringfold_sync::OnceLock;
 
 use super::{
     CpuDevice,

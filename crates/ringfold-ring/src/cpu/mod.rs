@@ -19,12 +19,10 @@ mod scalar;
 )]
 mod vector;
 
-use std::{
-    fmt,
-    sync::{Arc, OnceLock},
-};
+use std::{fmt, sync::Arc};
 
 use rayon::prelude::*;
+use ringfold_sync::OnceLock;
 
 pub use self::instructions::InstructionSet;
 use self::{

@@ -13,10 +13,11 @@ use std::{
     collections::HashMap,
     ops::{Deref, DerefMut},
     ptr::NonNull,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use memmap2::MmapMut;
+use ringfold_sync::{Mutex, MutexGuard, lock};
 
 use super::InstructionSet;
 use crate::{Error, Result, Ring, Secrecy, Storage};
@@ -131,7 +132,7 @@ impl Pool {
     }
 
     fn stock(&self) -> MutexGuard<'_, Stock> {
-        self.stock.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.stock)
     }
 
     /// `count` limbs of unspecified content.

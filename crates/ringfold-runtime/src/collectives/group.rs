@@ -9,9 +9,9 @@ use std::time::Duration;
 use ringfold_ir::{Datum, Error, ErrorKind, Object, Result};
 
 use super::fault::Verdict;
+use super::lock;
 use super::post::Post;
 use super::{Job, Transport};
-use crate::memo::lock;
 
 /// A longer limit, or none, is taken as this one, which every clock can add.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);

@@ -56,3 +56,8 @@ pub trait Transport: Send + Sync {
     /// Called once if a rank is lost, or this one leaves. Nothing more is sent, and the process must be able to exit without the others.
     fn abandon(&self) {}
 }
+
+/// Locks `mutex`, even if a panic left it locked. These locks are `std`'s, since no group outlives a fork.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -19,8 +19,8 @@ use ringfold_ir::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
 use super::fault::Verdict;
+use super::lock;
 use super::{MAX_FRAME_BYTES, Traffic, Transport};
-use crate::memo::lock;
 
 /// The last byte of a frame. A message is any number of pieces, then one with its label and that label's length.
 const PIECE: u8 = 0;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ringfold_ir::{Error, ErrorKind, Result};
 
+use super::lock;
 use super::{Arrival, Group, Transport};
-use crate::memo::lock;
 
 /// The frames for one rank, each with its sender. None says that the sender is gone.
 type Frames = VecDeque<(usize, Option<Vec<u8>>)>;

@@ -4,7 +4,7 @@
 //! which types may leave out, so the first run records them for the operands that it meets, and later runs replay that.
 //! A region that cannot be recorded runs operation by operation, which also names the one that is at fault.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ringfold_ckks::rns::{Basis, Form, Limbwise, Recorded, Recorder, Recording, Rns};
 use ringfold_ckks::{Domain, Engine, gpu};
@@ -12,12 +12,12 @@ use ringfold_dialects::{State, core, fusion, is_secret, rns};
 use ringfold_ir::interp::{Call, Flow, Method};
 use ringfold_ir::standard::builtin;
 use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Value};
+use ringfold_sync::Turn;
 use rustc_hash::FxHashMap;
 
 use super::limbwise::Stage;
 use super::{Context, batch};
 use crate::fault::{Fault, Outcome};
-use crate::memo::lock;
 use crate::values::{Bundle, Shape, shape_of};
 
 /// The recordings that are kept of a region which meets several kinds of operand, as in a loop.
@@ -63,7 +63,7 @@ pub(super) fn method(
         return Ok(None);
     }
     let Some(body) = Body::read(op) else { return Ok(None) };
-    let (kept, count) = (Mutex::default(), op.results().len());
+    let (kept, count) = (Turn::default(), op.results().len());
     Ok(Some(Method::new(move |call: &mut Call<'_, Datum>| {
         let run = |operands: &[Datum]| body.run(engine.rns(), &kept, operands);
         // A result that no batch went into must not become one.
@@ -153,7 +153,7 @@ impl Body {
     fn run(
         &self,
         rns: &Rns,
-        kept: &Mutex<Vec<Arc<Specialized>>>,
+        kept: &Turn<Vec<Arc<Specialized>>>,
         operands: &[Datum],
     ) -> Outcome<Vec<Datum>> {
         let bundles = operands.iter().map(Bundle::of).collect::<Result<Vec<_>>>()?;
@@ -163,7 +163,7 @@ impl Body {
         let outlines = bundles.iter().zip(operands).map(outline).collect::<Outcome<Vec<_>>>()?;
         let specialized = {
             // Recording runs no kernel, so whoever holds this lock waits for nobody.
-            let mut kept = lock(kept);
+            let mut kept = kept.take();
             match kept.iter().find(|known| known.operands == outlines) {
                 Some(known) => known.clone(),
                 None => {

@@ -2,16 +2,14 @@
 //!
 //! It decides where a value waits. Operations run on the workspace's engine, which fetches what it does not hold.
 
-use std::sync::Mutex;
-
 use ringfold_ckks::{Backend, Engine, Plaintext};
 use ringfold_dialects::memory;
 use ringfold_ir::{Datum, OpRef, Result};
+use ringfold_sync::{Mutex, lock};
 
 use super::{Context, Kernel, single};
 use crate::CkksDatum;
 use crate::fault::Outcome;
-use crate::memo::lock;
 use crate::values::{Bundle, held, shape_of};
 
 pub(super) fn kernel(_: &Context, op: OpRef<'_>) -> Result<Option<Kernel>> {

@@ -6,10 +6,9 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor};
 use safetensors::Dtype;
@@ -27,7 +26,7 @@ const PIECE: usize = 1 << 18;
 const QUOTED: usize = 300;
 
 enum Source<'a> {
-    File(Mutex<File>),
+    File(File),
     Bytes(&'a [u8]),
 }
 
@@ -76,7 +75,7 @@ impl Reader<'static> {
     pub fn from_file(file: File, name: &str) -> Result<Self> {
         let place = Location::file(name, 0, 0);
         let size = file.metadata().map_err(|cause| read_error(cause).at(&place))?.len();
-        Self::new(Source::File(Mutex::new(file)), size, place)
+        Self::new(Source::File(file), size, place)
     }
 }
 
@@ -374,15 +373,27 @@ impl Source<'_> {
         match self {
             Self::Bytes(all) => bytes.extend_from_slice(&all[start as usize..][..count as usize]),
             Self::File(file) => {
-                let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-                file.seek(SeekFrom::Start(start)).map_err(read_error)?;
-                (&*file).take(count).read_to_end(&mut bytes).map_err(read_error)?;
+                ReadFrom(file, start).take(count).read_to_end(&mut bytes).map_err(read_error)?;
             }
         }
         if bytes.len() as u64 != count {
             return Err(refusal("the file was cut short while it was being read"));
         }
         Ok(bytes)
+    }
+}
+
+/// Reads from a position of its own, since threads and forked processes share the file's.
+struct ReadFrom<'a>(&'a File, u64);
+
+impl Read for ReadFrom<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        #[cfg(unix)]
+        let count = std::os::unix::fs::FileExt::read_at(self.0, buffer, self.1)?;
+        #[cfg(windows)]
+        let count = std::os::windows::fs::FileExt::seek_read(self.0, buffer, self.1)?;
+        self.1 += count as u64;
+        Ok(count)
     }
 }
 

@@ -1,8 +1,7 @@
 //! Materials that are fetched when a run or a compilation first needs them.
 
-use std::sync::OnceLock;
-
 use ringfold_ir::{Datum, Object, Result};
+use ringfold_sync::OnceLock;
 
 /// A binding that stands for a material which is not loaded yet. Checking readiness and linking do not load it.
 pub struct LazyMaterial {

@@ -58,6 +58,8 @@ impl Allowance {
         count: u64,
         after: impl Fn(u64) -> Option<u64>,
     ) -> io::Result<bool> {
+        // A child would inherit the open file, and keep its lock.
+        let _delay = ringfold_sync::delay_forks();
         let mut file = File::options().read(true).append(true).create(true).open(path)?;
         file.lock()?;
         let (key, mut text) = (Hex::from(self.key).to_string(), String::new());

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ringfold_ckks::{
     Ciphertext, Engine, EvaluationKeys, KeyKind, KeySource, Plaintext, PublicKey, SecretKey,
@@ -12,6 +12,7 @@ use ringfold_compile::{Feed, Opened};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use ringfold_runtime::files::{KeyFile, Reader, WriteMode, Writer, engine_for, keys_writer};
 use ringfold_runtime::{ckks_error, side_by_side};
+use ringfold_sync::OnceLock;
 use zeroize::{Zeroize, Zeroizing};
 
 use super::allowance::Allowance;

@@ -20,6 +20,12 @@ pub fn compile(
     examples: &[Vec<Tensor>],
     options: &Options,
 ) -> Result<Model> {
+    let poll = options.poll.clone();
+    let poll = move || poll.as_ref().map_or(Ok(()), |poll| poll());
+    ringfold_sync::cancellable(poll, || build(source.into(), examples, options))
+}
+
+fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<Model> {
     let source = options.entered(source);
     // A user's own passes may lower what has no handler. Linking checks what they leave.
     if options.pipeline.is_none() {

@@ -20,7 +20,7 @@ mod server;
 mod source;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
 use ringfold_ckks::{Backend, Engine, EvaluationKeys, Parameters};
 use ringfold_compile::{Figure, Memory, Simulation};
@@ -28,6 +28,7 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Program, Result};
 use ringfold_runtime::files::{KeyFile, OnDevice};
 use ringfold_runtime::{Workspace, ckks_error, link};
+use ringfold_sync::{OnceLock, Turn};
 
 pub(crate) use self::allowance::decryptions_in;
 pub use self::client::{Client, Encryptor, load_client};
@@ -66,9 +67,9 @@ pub struct Model {
     workspace: Workspace,
     simulation: OnceLock<Result<Simulation>>,
     /// The client of [`Model::run`], on every back end.
-    own_client: Arc<Mutex<Option<Arc<Client>>>>,
+    own_client: Arc<Turn<Option<Arc<Client>>>>,
     /// That client, with its server here.
-    session: Mutex<Option<Arc<Session>>>,
+    session: Turn<Option<Arc<Session>>>,
     backend: Backend,
     /// The same model on each of [`Backend::ALL`] but its own.
     elsewhere: [OnceLock<Box<Self>>; Backend::ALL.len()],
@@ -97,7 +98,7 @@ impl Model {
             workspace,
             simulation: OnceLock::new(),
             own_client: Arc::default(),
-            session: Mutex::new(None),
+            session: Turn::new(None),
             backend: Backend::Cpu,
             elsewhere: Default::default(),
             shares: distributed::Shares::default(),
@@ -129,7 +130,7 @@ impl Model {
             workspace,
             simulation: OnceLock::new(),
             own_client: self.own_client.clone(),
-            session: Mutex::new(None),
+            session: Turn::new(None),
             backend,
             elsewhere: Default::default(),
             shares: distributed::Shares::default(),

@@ -97,7 +97,7 @@ impl Options {
         Self { entry: Some(name.into()), ..self }
     }
 
-    /// Asks `poll` after each pass. An error from it cancels the compilation.
+    /// Asks `poll` often, within passes too unless panics abort. An error from it cancels the compilation.
     pub fn with_poll(self, poll: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
         Self { poll: Some(Arc::new(poll)), ..self }
     }

@@ -1,6 +1,6 @@
 //! A model's own runs, in which one process is both client and server: clear, simulated and encrypted.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use ringfold_compile::{Figure, Simulation};
@@ -139,13 +139,13 @@ impl Model {
     }
 
     pub(super) fn session(&self) -> Result<Arc<Session>> {
-        let mut own = self.own_client.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut own = self.own_client.take();
         // Flooding allows only so many decryptions with one key, after which the next run gets new keys.
         let client = match own.clone().filter(|own| own.decryptions_left() != Some(0)) {
             Some(client) => client,
             None => own.insert(Arc::new(self.new_client()?)).clone(),
         };
-        let mut session = self.session.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut session = self.session.take();
         if let Some(session) = session.as_ref().filter(|known| Arc::ptr_eq(&known.0, &client)) {
             return Ok(session.clone());
         }

@@ -38,6 +38,8 @@ pub(super) fn transact<T>(
     access: Access,
     work: impl FnOnce(&Index<'_>) -> Result<T>,
 ) -> Result<T> {
+    // SQLite keeps its mutexes and its record of file locks for the whole process, and a child would inherit both.
+    let _delay = ringfold_sync::delay_forks();
     let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     flags.set(OpenFlags::SQLITE_OPEN_CREATE, access == Access::Create);
     let mut connection = Connection::open_with_flags(path, flags).map_err(fault)?;

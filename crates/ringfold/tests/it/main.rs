@@ -4,6 +4,7 @@ mod artifact_store;
 mod bench;
 mod binary_data;
 mod bootstrapping;
+mod cancelling;
 mod check_and_run;
 mod cli;
 mod command;

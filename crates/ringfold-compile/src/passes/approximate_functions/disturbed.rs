@@ -5,13 +5,14 @@
 //! will meet.
 
 use std::f64::consts::{PI, TAU};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rand_chacha::ChaCha8Rng;
 use ringfold_dialects::tensor::{self, UserFunction};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Datum, Error, ErrorKind, OpRef, Result, Tensor};
+use ringfold_sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::site::{Placement, Site};

@@ -4,10 +4,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+use ringfold_sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::interp::{Call, Method, MethodTable, lock};

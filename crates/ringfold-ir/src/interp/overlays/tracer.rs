@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use ringfold_sync::Mutex;
 
 use crate::interp::{Call, Flow, MethodTable, lock};
 use crate::{Location, Op, OpRef, Result};

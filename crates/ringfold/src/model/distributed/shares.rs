@@ -2,7 +2,7 @@
 //!
 //! A model keeps the shares that it has been given, with their encoded weights, for its next server.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use ringfold_ckks::{Backend, Engine, KeyPlan};
 use ringfold_compile::passes::{RANKS, fuse_elementwise, partition_model, share_of_rank};
@@ -15,6 +15,7 @@ use ringfold_runtime::files::{
     Hex, Kind, Reader, SavedBindings, Writer, add_compilation, read_compilation,
 };
 use ringfold_runtime::{Workspace, required_keys};
+use ringfold_sync::{Mutex, MutexGuard, lock};
 
 use crate::Model;
 
@@ -41,7 +42,7 @@ pub(in crate::model) struct Shares(Mutex<Vec<Arc<Share>>>);
 
 impl Shares {
     fn lock(&self) -> MutexGuard<'_, Vec<Arc<Share>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub(super) fn get(&self, job: &Job) -> Option<Arc<Share>> {
