@@ -11,7 +11,7 @@ BACKENDS = ("cpu", "cuda", "opencl")
 def limit_device_memory(backend: str, limit: int | str | None) -> None:
     """Keeps all that this process holds on a GPU within `limit`: bytes, or a size such as `"8GB"`.
 
-    What does not fit waits on the host. `None` allows most of the GPU's memory, as at the start.
+    What does not fit waits on the host. `None` allows most of the free memory, as at the start.
 
     Raises:
         DeviceError: The back end cannot be used.

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ import ringfold as rf
 
 BACKEND = os.environ.get("RINGFOLD_TEST_BACKEND")
 needs_device = pytest.mark.skipif(not BACKEND, reason="RINGFOLD_TEST_BACKEND is not set")
+needs_stand_in = pytest.mark.skipif(
+    "STAND_IN_FOLDER" not in os.environ, reason="it runs under scripts/emulate cuda"
+)
 RNG = np.random.default_rng(0)
 WEIGHTS, ROWS = RNG.uniform(-1, 1, (8, 4)), RNG.uniform(-1, 1, (20, 8))
 
@@ -127,3 +131,76 @@ for backend in ("cuda", "opencl"):
     assert found == [f"the backend {name} cannot be used" for name in ("cuda", "opencl")]
     with pytest.raises(rf.UnsupportedError, match="cpu, cuda, opencl"):
         rf.Engine(small(), backend="metal")
+
+
+def printed(code, **variables):
+    """What `code` prints in a process of its own, where `engine()` opens the device."""
+    start = f"""
+        import os, numpy as np, ringfold as rf
+        def engine():
+            return rf.Engine(rf.Parameters.insecure(log_n=10, levels=4, scale_bits=40), backend="{BACKEND}")
+    """
+    body = textwrap.indent(textwrap.dedent(code), "    ")
+    code = f"{textwrap.dedent(start)}try:{body}\nexcept rf.DeviceError as error: print(error)"
+    words = [sys.executable, "-c", code]
+    return subprocess.check_output(words, env=os.environ | variables, text=True).strip()
+
+
+@needs_device
+@pytest.mark.parametrize(
+    ("variables", "position"),
+    [
+        ({}, 0),
+        ({"LOCAL_RANK": "1"}, 1),
+        ({"LOCAL_RANK": "5"}, 2),
+        ({"LOCAL_RANK": "-1"}, 0),
+        ({"LOCAL_RANK": "2", "SLURM_LOCALID": "0"}, 2),
+        ({"OMPI_COMM_WORLD_LOCAL_RANK": "1"}, 1),
+        ({"MPI_LOCALRANKID": "2"}, 2),
+    ],
+)
+def test_a_rank_takes_the_device_of_its_local_rank(variables, position):
+    three = {"STAND_IN_DEVICES": "3", "POCL_DEVICES": "pthread pthread pthread"}
+    device = printed(" print(engine().device)", **three, **variables)
+    if "stand-in" not in device and "pthread" not in device:
+        pytest.skip("only PoCL and the stand-in can be told to have three devices")
+    assert device.endswith(f", device {position})")
+    assert BACKEND != "cuda" or f"stand-in {position}," in device
+
+
+@needs_device
+def test_a_local_rank_that_is_no_number_is_named():
+    assert 'LOCAL_RANK is "first"' in printed(" engine()", LOCAL_RANK="first")
+
+
+@needs_stand_in
+@pytest.mark.parametrize("is_taken_later", [False, True])
+def test_values_and_kernels_fit_into_what_other_programs_leave(is_taken_later):
+    code = """
+        e, x = engine(), np.linspace(-1, 1, 8)
+        os.environ["STAND_IN_FREE"] = "20000000"
+        a = e.encrypt(x)
+        sums = [e.add(a, x * k) for k in range(300)]
+        e.synchronize()
+        print(max(abs(e.decrypt(sums[k] * a) - (k + 1) * x * x).max() for k in (0, 150, 299)))
+    """
+    assert float(printed(code, **({} if is_taken_later else {"STAND_IN_FREE": "20000000"}))) < 1e-5
+
+
+@needs_stand_in
+def test_a_kernel_that_finds_no_memory_says_so_and_loads_once_there_is_some():
+    code = """
+        e, x = engine(), np.linspace(-1, 1, 8)
+        a = e.add(e.encrypt(x), x)
+        e.synchronize()
+        os.environ["STAND_IN_FREE"] = "1000"
+        try:
+            e.multiply(a, a)
+        except rf.DeviceError as error:
+            print(error)
+        del os.environ["STAND_IN_FREE"]
+        print(abs(e.decrypt(a * a) - 4 * x * x).max())
+    """
+    message, error = printed(code).splitlines()
+    assert "too little memory free to load the kernel" in message and "driver" not in message
+    assert float(error) < 1e-6

@@ -1,9 +1,11 @@
 //! The GPU of each API. A process opens it once, and all rings share its queue and its memory.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ringfold_ring::{Error, Result};
+use ringfold_sync::Turn;
 
 use crate::drivers::{Description, cuda::Cuda, opencl::OpenCl};
 use crate::queue::{Counts, Queue, Released};
@@ -37,14 +39,15 @@ impl Gpu {
     /// The process's GPU for `api`. It stays open until the process ends.
     #[doc(hidden)]
     pub fn shared(api: Api) -> Result<Arc<Self>> {
-        static OPEN: Mutex<Vec<Arc<Gpu>>> = Mutex::new(Vec::new());
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(gpu) = open.iter().find(|gpu| gpu.api == api) {
-            return gpu.check_process().map(|()| gpu.clone());
+        static OPEN: [Turn<Option<Arc<Gpu>>>; 2] = [const { Turn::new(None) }; 2];
+        /// The process that has opened each, or is opening it; 0 if none.
+        static OPENERS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+        let (mut open, opener) = (OPEN[api as usize].take(), &OPENERS[api as usize]);
+        if let Err(process) = opener.compare_exchange(0, std::process::id(), SeqCst, SeqCst) {
+            check_process(api, process)?;
         }
-        let gpu = Self::open(api)?;
-        open.push(gpu.clone());
-        Ok(gpu)
+        let gpu = open.clone().map_or_else(|| Self::open(api), Ok);
+        Ok(open.insert(gpu.inspect_err(|_| opener.store(0, SeqCst))?).clone())
     }
 
     /// The same hardware with a queue, a pool and a limit of its own.
@@ -56,7 +59,7 @@ impl Gpu {
         }
         .map_err(|cause| Error::NoDevice { backend: api.to_string(), cause })?;
         let released = Released::default();
-        let queue = Mutex::new(Queue::new(driver, description.memory, released.clone())?);
+        let queue = Mutex::new(Queue::new(driver, released.clone())?);
         Ok(Arc::new(Self { api, description, released, queue, process: std::process::id() }))
     }
 
@@ -65,11 +68,10 @@ impl Gpu {
         format!("{} ({})", self.api, self.description.name)
     }
 
-    /// Keeps the pool within `bytes`, or within the device's memory. Values that do not fit wait on the host.
+    /// Keeps the pool within `bytes`, and within what is free. Values that do not fit wait on the host.
     #[doc(hidden)]
     pub fn set_memory_limit(&self, bytes: Option<u64>) -> Result<()> {
-        let most = self.description.memory;
-        self.queue()?.set_limit(bytes.map_or(most, |bytes| bytes.min(most)))
+        self.queue()?.set_limit(bytes.unwrap_or(u64::MAX))
     }
 
     /// What it has done so far.
@@ -78,17 +80,17 @@ impl Gpu {
     }
 
     pub(crate) fn queue(&self) -> Result<MutexGuard<'_, Queue>> {
-        self.check_process()?;
+        check_process(self.api, self.process)?;
         self.queue.lock().map_err(|_| Error::Device("an earlier call panicked".into()))
     }
+}
 
-    fn check_process(&self) -> Result<()> {
-        if self.process == std::process::id() {
-            return Ok(());
-        }
-        let cause = "it was opened before this process was forked; start workers by spawning them";
-        Err(Error::NoDevice { backend: self.api.to_string(), cause: cause.into() })
+fn check_process(api: Api, opener: u32) -> Result<()> {
+    if opener == std::process::id() {
+        return Ok(());
     }
+    let cause = "it was opened before this process was forked; start workers by spawning them";
+    Err(Error::NoDevice { backend: api.to_string(), cause: cause.into() })
 }
 
 impl fmt::Debug for Gpu {

@@ -1,4 +1,4 @@
-//! The CUDA driver: one stream in the primary context of the first visible device.
+//! The CUDA driver: one stream in the primary context of this rank's device.
 //!
 //! Addresses lie in the table of jobs, and not in a launch's arguments. So a list of launches that comes again is
 //! made a graph, and from then on that graph serves whatever the table holds. It is built node by node: a stream's
@@ -11,6 +11,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use ringfold_ring::{Error, Result};
 use rustc_hash::FxHashMap;
 
+use super::local_rank::{numbered, own_device};
 use super::nvrtc::Nvrtc;
 use super::staging::Staging;
 use super::{Description, Driver, Launch, Opened};
@@ -21,6 +22,9 @@ use crate::cache::Entry;
 const REMEMBERED_LAUNCHES: usize = 1 << 18;
 /// A shorter list is launched faster than its graph.
 const LEAST_GRAPH: usize = 4;
+/// What a driver says of a cubin that it cannot read.
+const UNKNOWN_IMAGE: [CUresult; 2] =
+    [CUresult::CUDA_ERROR_INVALID_IMAGE, CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU];
 
 pub(crate) struct Cuda {
     context: sys::CUcontext,
@@ -83,7 +87,7 @@ impl Cuda {
 
     fn start() -> Result<(Self, Description)> {
         let (mut version, mut device, mut context, mut stream) = (0, 0, null_mut(), null_mut());
-        let (mut name, mut total) = ([0u8; 256], 0);
+        let (mut name, mut count) = ([0u8; 256], 0);
         // SAFETY: the library is loaded, and every pointer is to a live value of the type that the call writes. The
         // name's last byte stays zero.
         unsafe {
@@ -95,7 +99,9 @@ impl Cuda {
                     "the driver is for CUDA {found}; 12 or later is needed"
                 )));
             }
-            check("cuDeviceGet", sys::cuDeviceGet(&mut device, 0))?;
+            check("cuDeviceGetCount", sys::cuDeviceGetCount(&mut count))?;
+            let position = own_device(count as usize).map_err(Error::Device)?;
+            check("cuDeviceGet", sys::cuDeviceGet(&mut device, position as i32))?;
             check("cuDeviceGetName", sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
             let attribute = |attribute| {
                 let mut value = 0;
@@ -110,13 +116,11 @@ impl Cuda {
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?;
             check("cuDevicePrimaryCtxRetain", sys::cuDevicePrimaryCtxRetain(&mut context, device))?;
             let _current = Current::new(context)?;
-            check("cuDeviceTotalMem", sys::cuDeviceTotalMem_v2(&mut total, device))?;
             let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
             check("cuStreamCreate", sys::cuStreamCreate(&mut stream, flags))?;
+            let name = CStr::from_ptr(name.as_ptr().cast()).to_string_lossy();
             let description = Description {
-                name: CStr::from_ptr(name.as_ptr().cast()).to_string_lossy().into(),
-                // The rest is for kernels and graphs. What others hold now may be free later.
-                memory: total as u64 / 10 * 9,
+                name: numbered(&name, position, count as usize),
                 has_fast_doubles: slowdown <= 4,
             };
             let (staging, (allocations, kernels, graphs, remembered)) =
@@ -222,6 +226,14 @@ impl Cuda {
 }
 
 impl Driver for Cuda {
+    fn budget(&mut self, held: u64) -> Result<u64> {
+        let (_current, mut free, mut total) = (Current::new(self.context)?, 0, 0);
+        // SAFETY: the pointers are to live sizes.
+        check("cuMemGetInfo", unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) })?;
+        // The rest is for kernels and graphs.
+        Ok((held + free as u64) / 10 * 9)
+    }
+
     fn allocate(&mut self, bytes: u64) -> Result<Option<u64>> {
         let (_current, mut address) = (Current::new(self.context)?, 0);
         // SAFETY: the pointer is to a live address.
@@ -261,7 +273,7 @@ impl Driver for Cuda {
         check("cuMemcpyDtoHAsync", copy).and(self.synchronize())
     }
 
-    fn load(&mut self, source: &Source) -> Result<u32> {
+    fn load(&mut self, source: &Source) -> Result<Option<u32>> {
         let (_current, mut function) = (Current::new(self.context)?, null_mut());
         let compiler = format!("{} sm_{}", self.nvrtc.identity(), self.capability);
         let module = Entry::new(&compiler, &source.text).load(
@@ -270,18 +282,29 @@ impl Driver for Cuda {
                 let mut module = null_mut();
                 // SAFETY: the image is a whole cubin: NVRTC has just made it, or its checksum matched.
                 let result = unsafe { sys::cuModuleLoadData(&mut module, binary.as_ptr().cast()) };
-                check("cuModuleLoadData", result).map(|()| module).map_err(|fault| {
-                    Error::Device(format!("{fault}; is the driver older than {compiler}?"))
-                })
+                match check("cuModuleLoadData", result) {
+                    Err(_) if result == CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
+                    Err(Error::Device(fault)) if UNKNOWN_IMAGE.contains(&result) => {
+                        Err(Error::Device(format!("{fault}; is the driver older than {compiler}?")))
+                    }
+                    loaded => loaded.map(|()| Some(module)),
+                }
             },
         )?;
+        let Some(module) = module else { return Ok(None) };
         let name = CString::new(source.name).expect("a kernel's name has no zero byte");
         // SAFETY: the module is loaded, and the name ends in a zero byte.
-        check("cuModuleGetFunction", unsafe {
-            sys::cuModuleGetFunction(&mut function, module, name.as_ptr())
-        })?;
+        match unsafe { sys::cuModuleGetFunction(&mut function, module, name.as_ptr()) } {
+            // A driver that loads lazily takes the memory only now.
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                // SAFETY: nothing else has the module's handle.
+                return check("cuModuleUnload", unsafe { sys::cuModuleUnload(module) })
+                    .map(|()| None);
+            }
+            result => check("cuModuleGetFunction", result)?,
+        }
         self.kernels.push((module, function));
-        Ok(self.kernels.len() as u32 - 1)
+        Ok(Some(self.kernels.len() as u32 - 1))
     }
 
     fn launch(&mut self, table: u64, launches: &[Launch]) -> Result<bool> {

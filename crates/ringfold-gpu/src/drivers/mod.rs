@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "both libraries are called through their C interfaces")]
 
 pub(crate) mod cuda;
+mod local_rank;
 pub(crate) mod nvrtc;
 pub(crate) mod opencl;
 mod staging;
@@ -16,8 +17,6 @@ type Opened = Result<(Box<dyn Driver>, Description), String>;
 
 pub(crate) struct Description {
     pub name: String,
-    /// The bytes that a pool may take.
-    pub memory: u64,
     /// Whether doubles multiply faster than 64-bit integers.
     pub has_fast_doubles: bool,
 }
@@ -43,6 +42,9 @@ pub(crate) struct Launch {
 ///
 /// The caller keeps every address, those in jobs too, inside memory that [`allocate`](Self::allocate) gave.
 pub(crate) trait Driver: Send {
+    /// The bytes that a pool which has `held` bytes may take in all, beside what others hold now.
+    fn budget(&mut self, held: u64) -> Result<u64>;
+
     /// The address of new memory, a multiple of 32; `None` if the device has too little.
     fn allocate(&mut self, bytes: u64) -> Result<Option<u64>>;
 
@@ -55,8 +57,8 @@ pub(crate) trait Driver: Send {
     /// Waits for all work, and copies from the device.
     fn read(&mut self, address: u64, words: &mut [u64]) -> Result<()>;
 
-    /// Compiles a kernel, or takes it from the disk, and gives its number.
-    fn load(&mut self, source: &Source) -> Result<u32>;
+    /// Compiles a kernel, or takes it from the disk, and gives its number; `None` if the device has too little memory.
+    fn load(&mut self, source: &Source) -> Result<Option<u32>>;
 
     /// Queues `launches`. The table's address is the same in every call. Tells whether a graph was replayed.
     fn launch(&mut self, table: u64, launches: &[Launch]) -> Result<bool>;

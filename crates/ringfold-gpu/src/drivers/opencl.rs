@@ -9,7 +9,7 @@ use opencl3::context::Context;
 use opencl3::device::{
     CL_DEVICE_SVM_COARSE_GRAIN_BUFFER, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device,
 };
-use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
+use opencl3::error_codes::{CL_OUT_OF_RESOURCES, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::event::Event;
 use opencl3::kernel::{CL_KERNEL_EXEC_INFO_SVM_PTRS, Kernel};
 use opencl3::memory::CL_MEM_READ_WRITE;
@@ -18,6 +18,7 @@ use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use ringfold_ring::{Error, Result};
 
+use super::local_rank::{numbered, own_device};
 use super::{Description, Driver, Launch, Opened};
 use crate::Source;
 use crate::cache::Entry;
@@ -30,6 +31,8 @@ pub(crate) struct OpenCl {
     context: Context,
     queue: CommandQueue,
     compiler: String,
+    /// OpenCL does not say what is free, so this is a share of all memory.
+    budget: u64,
     allocations: Vec<u64>,
     kernels: Vec<Kernel>,
     /// The sources of the copies since the last wait.
@@ -43,8 +46,9 @@ fn failed<E: Into<ClError>>(call: &'static str) -> impl Fn(E) -> Error {
     move |code| Error::Device(format!("{call}: {}", code.into()))
 }
 
-/// The device that the user names, or else the first that is no processor, or else a processor.
-fn choose() -> Result<(Device, String), String> {
+/// The devices that a host's ranks share out: of those that the user names, if any, the first that is no processor
+/// or else a processor, and the others of its platform and kind.
+fn choose() -> Result<Vec<(Device, String)>, String> {
     let platforms = match get_platforms() {
         Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => return Err("libOpenCL is not installed".into()),
         found => found.unwrap_or_default(),
@@ -77,10 +81,13 @@ fn choose() -> Result<(Device, String), String> {
             && device.double_fp_config().is_ok_and(|config| config != 0)
             && device.address_bits() == Ok(64)
     };
-    let able = devices.into_iter().filter(is_able);
-    able.min_by_key(|(device, _)| is_processor(device)).ok_or_else(|| {
+    devices.retain(is_able);
+    let &(first, _) = devices.iter().min_by_key(|(device, _)| is_processor(device)).ok_or_else(|| {
         format!("the device must have doubles, 64-bit addresses and shared virtual memory; there is {all}")
-    })
+    })?;
+    let family = |device: &Device| (device.platform().ok(), is_processor(device));
+    devices.retain(|(device, _)| family(device) == family(&first));
+    Ok(devices)
 }
 
 fn is_processor(device: &Device) -> bool {
@@ -89,33 +96,41 @@ fn is_processor(device: &Device) -> bool {
 
 impl OpenCl {
     pub fn open() -> Opened {
-        let (device, name) = choose()?;
+        let devices = choose()?;
+        let position = own_device(devices.len())?;
+        let (device, name) = &devices[position];
+        // OpenCL does not say how fast doubles are, and on most GPUs they are slow.
+        let has_fast_doubles = is_processor(device);
         let start = || -> Result<_, ClError> {
-            let context = Context::from_device(&device)?;
+            let context = Context::from_device(device)?;
             let queue = CommandQueue::create_default_with_properties(&context, 0, 0)?;
             let compiler = format!("{name}, {}, {}", device.version()?, device.driver_version()?);
             let (allocations, kernels, unsent, unsent_words, commands) = Default::default();
-            let driver = Self {
+            // A processor shares its memory.
+            let budget = device.global_mem_size()? / 10 * if is_processor(device) { 5 } else { 8 };
+            Ok(Self {
                 context,
                 queue,
                 compiler,
+                budget,
                 allocations,
                 kernels,
                 unsent,
                 unsent_words,
                 commands,
-            };
-            Ok((driver, device.global_mem_size()?))
+            })
         };
-        let (driver, memory) = start().map_err(|code| format!("{name} did not start: {code}"))?;
-        // OpenCL does not say how fast doubles are, and on most GPUs they are slow. A processor shares its memory.
-        let has_fast_doubles = is_processor(&device);
-        let memory = if has_fast_doubles { memory / 2 } else { memory / 10 * 8 };
-        Ok((Box::new(driver), Description { name, memory, has_fast_doubles }))
+        let driver = start().map_err(|code| format!("{name} did not start: {code}"))?;
+        let name = numbered(name, position, devices.len());
+        Ok((Box::new(driver), Description { name, has_fast_doubles }))
     }
 }
 
 impl Driver for OpenCl {
+    fn budget(&mut self, _: u64) -> Result<u64> {
+        Ok(self.budget)
+    }
+
     fn allocate(&mut self, bytes: u64) -> Result<Option<u64>> {
         // SAFETY: the context is live. The default alignment is that of the widest type, 128 bytes.
         let memory = unsafe {
@@ -161,7 +176,7 @@ impl Driver for OpenCl {
         self.synchronize()
     }
 
-    fn load(&mut self, source: &Source) -> Result<u32> {
+    fn load(&mut self, source: &Source) -> Result<Option<u32>> {
         let compile = || {
             let program = Program::create_and_build_from_source(&self.context, &source.text, "-w");
             let program = program
@@ -170,11 +185,14 @@ impl Driver for OpenCl {
         };
         let kernel = Entry::new(&self.compiler, &source.text).load(compile, |binary| {
             let program = Program::create_and_build_from_binary(&self.context, &[binary], "");
-            let program = program.map_err(failed("clCreateProgramWithBinary"))?;
-            Kernel::create(&program, source.name).map_err(failed("clCreateKernel"))
+            match program.and_then(|program| Kernel::create(&program, source.name)) {
+                Err(ClError(CL_OUT_OF_RESOURCES)) => Ok(None),
+                kernel => kernel.map(Some).map_err(failed("loading a kernel")),
+            }
         })?;
+        let Some(kernel) = kernel else { return Ok(None) };
         self.kernels.push(kernel);
-        Ok(self.kernels.len() as u32 - 1)
+        Ok(Some(self.kernels.len() as u32 - 1))
     }
 
     fn launch(&mut self, table: u64, launches: &[Launch]) -> Result<bool> {

@@ -20,8 +20,8 @@ pub(super) struct Batch {
 
 impl Batch {
     pub fn new(driver: &mut dyn Driver) -> Result<Self> {
-        let bytes = 8 * TABLE_WORDS;
-        let address = driver.allocate(bytes as u64)?.ok_or(Error::OutOfMemory { bytes })?;
+        let (needed, available) = (8 * TABLE_WORDS as u64, driver.budget(0)?);
+        let address = driver.allocate(needed)?.ok_or(Error::DeviceMemory { needed, available })?;
         Ok(Self { address, table: Vec::new(), launches: Vec::new() })
     }
 

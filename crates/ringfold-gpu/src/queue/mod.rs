@@ -72,11 +72,11 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub fn new(mut driver: Box<dyn Driver>, limit: u64, released: Released) -> Result<Self> {
+    pub fn new(mut driver: Box<dyn Driver>, released: Released) -> Result<Self> {
         Ok(Self {
             batch: Batch::new(&mut *driver)?,
+            pool: Pool::new(&mut *driver, released)?,
             driver,
-            pool: Pool::new(limit, released),
             kernels: FxHashMap::default(),
             waiting: Vec::new(),
             waiting_bytes: 0,
@@ -104,7 +104,7 @@ impl Queue {
         for (kernel, source) in routine.iter_mut().zip(sources) {
             let number = match self.kernels.get(&source.text) {
                 Some(&number) => number,
-                None => self.driver.load(source)?,
+                None => self.load(source)?,
             };
             self.kernels.insert(source.text.clone(), number);
             *kernel = Some(Kernel { number, threads: source.threads, blocks: source.blocks });

@@ -16,6 +16,9 @@ use crate::drivers::Driver;
 const SLAB_BYTES: [u64; 2] = [16 << 20, 2 << 30];
 
 pub(super) struct Pool {
+    /// The user's limit.
+    pub cap: u64,
+    /// That or the driver's budget, whichever was less at the last [`update_limit`](Self::update_limit).
     pub limit: u64,
     /// The bytes of all slabs.
     pub reserved: u64,
@@ -26,8 +29,15 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(limit: u64, released: Released) -> Self {
-        Self { limit, reserved: 0, slabs: Vec::new(), residents: FxHashMap::default(), released }
+    pub fn new(driver: &mut dyn Driver, released: Released) -> Result<Self> {
+        let (reserved, slabs, residents) = Default::default();
+        Ok(Self { cap: u64::MAX, limit: driver.budget(0)?, reserved, slabs, residents, released })
+    }
+
+    /// Follows what other programs have taken or given back.
+    pub fn update_limit(&mut self, driver: &mut dyn Driver) -> Result<()> {
+        self.limit = self.cap.min(driver.budget(self.reserved)?);
+        Ok(())
     }
 
     /// Gives `block` memory, if there is room.
@@ -52,6 +62,7 @@ impl Pool {
 
     /// Adds a slab of at least `bytes`, if the limit and the device allow it.
     pub fn grow(&mut self, driver: &mut dyn Driver, bytes: u64) -> Result<bool> {
+        self.update_limit(driver)?;
         let room = self.limit.saturating_sub(self.reserved) / 256 * 256;
         let mut size =
             (self.reserved / 512 * 256).clamp(SLAB_BYTES[0], SLAB_BYTES[1]).max(bytes).min(room);

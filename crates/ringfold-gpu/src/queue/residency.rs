@@ -7,22 +7,43 @@ use std::sync::Arc;
 use ringfold_ring::{Error, Result};
 
 use super::{Block, Queue, Task};
+use crate::Source;
 
 impl Queue {
     /// Sets the limit, and evicts until it holds.
-    pub fn set_limit(&mut self, limit: u64) -> Result<()> {
+    pub fn set_limit(&mut self, cap: u64) -> Result<()> {
         self.shrink()?;
-        self.pool.limit = limit;
-        self.guarded(|queue| if queue.pool.reserved > limit { queue.evict_all() } else { Ok(()) })
+        self.pool.cap = cap;
+        self.guarded(|queue| {
+            queue.pool.update_limit(&mut *queue.driver)?;
+            if queue.pool.reserved > queue.pool.limit { queue.evict_all() } else { Ok(()) }
+        })
+    }
+
+    /// Loads a kernel. If the device has no room for it, all values make way.
+    pub(super) fn load(&mut self, source: &Source) -> Result<u32> {
+        if let Some(number) = self.driver.load(source)? {
+            return Ok(number);
+        }
+        self.after_launch(Self::evict_all)?;
+        self.driver.load(source)?.ok_or_else(|| {
+            Error::Device(format!(
+                "it has too little memory free to load the kernel {}, even with all values moved to the host. \
+                 Free some of what other programs hold on it",
+                source.name
+            ))
+        })
     }
 
     /// Refuses a task whose blocks could not be on the device together.
-    pub(super) fn check_fits(&self, task: &Task) -> Result<()> {
-        let (limit, blocks) = (self.pool.limit, task.reads().iter().chain(task.writes()));
-        if blocks.map(|block| block.bytes()).sum::<u64>() <= limit || task.bytes() <= limit {
+    pub(super) fn check_fits(&mut self, task: &Task) -> Result<()> {
+        let blocks = task.reads().iter().chain(task.writes());
+        if blocks.map(|block| block.bytes()).sum::<u64>() <= self.pool.limit {
             return Ok(());
         }
-        Err(Error::DeviceMemory { needed: task.bytes(), available: limit })
+        self.pool.update_limit(&mut *self.driver)?;
+        let (needed, available) = (task.bytes(), self.pool.limit);
+        if needed <= available { Ok(()) } else { Err(Error::DeviceMemory { needed, available }) }
     }
 
     pub(super) fn lost(&self) -> Error {

@@ -3,6 +3,9 @@
 //
 // A stream's work runs only when something waits for it, so a buffer that is reused too early gives wrong results.
 // With STAND_IN_DRY set, kernels and copies to the device are skipped, and only the host's share of the work is left.
+//
+// STAND_IN_DEVICES is the number of devices. STAND_IN_FREE is the bytes that other programs leave, and is read at each use.
+// A module takes MODULE_BYTES of them.
 
 #include <cuda.h>
 #include <dlfcn.h>
@@ -32,6 +35,19 @@ static const bool IS_DRY = std::getenv("STAND_IN_DRY");
 static thread_local int pushed_here;
 static std::mutex one_at_a_time;
 static std::map<CUdeviceptr, size_t> allocations;
+static const size_t TOTAL_BYTES = size_t{80} << 30, MODULE_BYTES = 256 << 10;
+static size_t modules;
+
+static size_t setting(const char* name, size_t otherwise) {
+    const char* text = std::getenv(name);
+    return text ? std::stoull(text) : otherwise;
+}
+
+static size_t free_bytes() {
+    size_t left = setting("STAND_IN_FREE", TOTAL_BYTES), taken = modules * MODULE_BYTES;
+    for (const auto& allocation : allocations) taken += allocation.second;
+    return left > taken ? left - taken : 0;
+}
 
 struct CUstream_st {
     std::deque<std::function<void()>> waiting;
@@ -86,9 +102,11 @@ CUresult cuInit(unsigned flags) {
 }
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "an error of the stand-in", OK; }
 CUresult cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, OK; }
-CUresult cuDeviceGet(CUdevice* device, int) { return *device = 0, OK; }
-CUresult cuDeviceGetName(char* name, int room, CUdevice) { return std::snprintf(name, room, "stand-in"), OK; }
-CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return *bytes = size_t{80} << 30, OK; }
+CUresult cuDeviceGetCount(int* count) { return *count = setting("STAND_IN_DEVICES", 1), OK; }
+CUresult cuDeviceGet(CUdevice* device, int position) {
+    return *device = position, size_t(position) < setting("STAND_IN_DEVICES", 1) ? OK : CUDA_ERROR_INVALID_DEVICE;
+}
+CUresult cuDeviceGetName(char* name, int room, CUdevice device) { return std::snprintf(name, room, "stand-in %d", device), OK; }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
     switch (attribute) {
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = 9, OK;
@@ -148,9 +166,14 @@ CUresult cuMemFreeHost(void* memory) {
     IN_CONTEXT;
     return std::free(memory), OK;
 }
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+    IN_CONTEXT;
+    return *free = free_bytes(), *total = TOTAL_BYTES, OK;
+}
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
     IN_CONTEXT;
     REQUIRE(bytes > 0);
+    if (bytes > free_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
     void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
     // A device's new memory is not zero.
@@ -178,6 +201,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
 // The image is a kernel's text; see nvrtc.cpp. STAND_IN_FOLDER has the two headers, and keeps what is compiled.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     IN_CONTEXT;
+    if (free_bytes() < MODULE_BYTES) return CUDA_ERROR_OUT_OF_MEMORY;
     const std::string text = static_cast<const char*>(image), folder = std::getenv("STAND_IN_FOLDER");
     const std::string name = std::to_string(std::hash<std::string>{}(text)), library = folder + "/" + name + ".so";
     if (access(library.c_str(), R_OK) != 0) {
@@ -187,7 +211,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
                                     own + ".cpp -o " + own + ".so && mv " + own + ".so " + name + ".so";
         if (std::system(command.c_str()) != 0) return CUDA_ERROR_INVALID_IMAGE;
     }
-    return (*module = static_cast<CUmodule>(dlopen(library.c_str(), RTLD_NOW))) ? OK : CUDA_ERROR_INVALID_IMAGE;
+    return (*module = static_cast<CUmodule>(dlopen(library.c_str(), RTLD_NOW))) ? (modules++, OK) : CUDA_ERROR_INVALID_IMAGE;
 }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
     IN_CONTEXT;
@@ -196,7 +220,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 }
 CUresult cuModuleUnload(CUmodule module) {
     IN_CONTEXT;
-    return dlclose(module), OK;
+    return dlclose(module), modules--, OK;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
