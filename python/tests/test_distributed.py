@@ -330,3 +330,35 @@ def test_bad_arguments_are_named(job, monkeypatch):
             call()
     monkeypatch.setenv("RINGFOLD_TIMEOUT", "7.5")
     assert rf.distributed.threads(1)[0].timeout == 7.5
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("MASTER_PORT", None, "MASTER_PORT is not set"),
+        ("MASTER_PORT", "", "MASTER_PORT is not set"),
+        ("MASTER_PORT", "http", "MASTER_PORT is 'http'; .* from 1 to 65535"),
+        ("MASTER_PORT", "65536", "MASTER_PORT is '65536'"),
+        ("MASTER_PORT", "0", "MASTER_PORT is '0'"),
+        ("MASTER_ADDR", None, "MASTER_ADDR is not set"),
+        ("MASTER_ADDR", "localhost:29500", "MASTER_ADDR is 'localhost:29500'; .* no port"),
+        ("WORLD_SIZE", "2.0", "WORLD_SIZE is '2.0'"),
+        ("WORLD_SIZE", "0", "WORLD_SIZE is '0'"),
+        ("RANK", "2", "RANK is '2'; .* from 0 to 1"),
+        ("RANK", "-1", "RANK is '-1'"),
+    ],
+)
+def test_a_bad_variable_of_the_launcher_is_named(monkeypatch, name, value, cause):
+    good = {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
+    for own, text in (good | {name: value}).items():
+        monkeypatch.delenv(own, raising=False) if text is None else monkeypatch.setenv(own, text)
+    with pytest.raises(rf.InputError, match=cause):
+        rf.distributed.from_torch(timeout=1)
+
+
+def test_an_interface_that_the_host_lacks_is_named(monkeypatch):
+    alone = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    for name, text in (alone | {"GLOO_SOCKET_IFNAME": "absent0"}).items():
+        monkeypatch.setenv(name, text)
+    with pytest.raises(rf.InputError, match="GLOO_SOCKET_IFNAME is 'absent0', and this host has"):
+        rf.distributed.from_torch(timeout=5)

@@ -10,7 +10,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import math
-import os
 import queue
 import re
 import threading
@@ -23,6 +22,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ringfold.distributed.rendezvous import check_variables, choose_interface
 from ringfold.errors import InputError, RankLostError, UnsupportedError
 
 # It keeps these messages apart from the user's own in the same process group.
@@ -56,13 +56,12 @@ def _destroy() -> None:
 
 
 def _initialize(limit: timedelta) -> None:
-    unset = [name for name in ("RANK", "WORLD_SIZE", "MASTER_ADDR") if name not in os.environ]
-    if unset:
-        raise InputError(
-            f"there is no process group, and {unset[0]} is not set; start the job with torchrun"
-        )
+    check_variables()
     try:
-        dist.init_process_group("gloo", timeout=limit)
+        store, rank, size = next(dist.rendezvous("env://", timeout=limit))
+        choose_interface(store, rank, size)
+        store = dist.PrefixStore("default_pg", store)
+        dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=limit)
     except RuntimeError as error:
         raise RankLostError(f"the ranks have not all joined: {error}") from error
     atexit.register(_destroy)
@@ -89,6 +88,7 @@ def _over_gloo(group: Any, limit: timedelta) -> Any:
             'this subgroup cannot move bytes; make it with new_group(ranks, backend="gloo")'
         )
     try:
+        choose_interface(group.get_group_store(), group.rank(), group.size())
         return dist.new_group(timeout=limit, backend="gloo")
     except RuntimeError as error:
         raise RankLostError(f"not all ranks have called from_torch: {error}") from error
