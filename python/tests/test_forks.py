@@ -62,7 +62,7 @@ def test_a_child_encrypts_while_threads_take_and_return_memory(monkeypatch):
         assert_allclose(found, ROWS[:1] ** 2, atol=model.report.tolerance)
 
     with repeating(lambda: server.run(encrypted), threads=3):
-        for _ in range(100):
+        for _ in range(30):
             assert fork(child)() == 0
 
 

@@ -21,6 +21,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed.rendezvous import rendezvous
 
 from ringfold.distributed.rendezvous import check_variables, choose_interface
 from ringfold.errors import InputError, RankLostError, UnsupportedError
@@ -58,9 +59,9 @@ def _destroy() -> None:
 def _initialize(limit: timedelta) -> None:
     check_variables()
     try:
-        store, rank, size = next(dist.rendezvous("env://", timeout=limit))
+        store, rank, size = next(rendezvous("env://", timeout=limit))
         choose_interface(store, rank, size)
-        store = dist.PrefixStore("default_pg", store)
+        store = dist.PrefixStore("default_pg", store)  # type: ignore[attr-defined]
         dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=limit)
     except RuntimeError as error:
         raise RankLostError(f"the ranks have not all joined: {error}") from error
@@ -83,7 +84,7 @@ def _over_gloo(group: Any, limit: timedelta) -> Any:
     if "cpu:gloo" in dist.get_backend_config(group):
         return group
     # Torch names a twin that only some ranks make by a count of groups, in which they may differ.
-    if group is not dist.group.WORLD:
+    if group != dist.group.WORLD:
         raise UnsupportedError(
             'this subgroup cannot move bytes; make it with new_group(ranks, backend="gloo")'
         )
