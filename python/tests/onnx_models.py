@@ -3,7 +3,14 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-from sklearn import decomposition, linear_model, neural_network, preprocessing, svm
+from sklearn import (
+    cross_decomposition,
+    decomposition,
+    linear_model,
+    neural_network,
+    preprocessing,
+    svm,
+)
 from sklearn.compose import ColumnTransformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
@@ -147,6 +154,7 @@ def recent(x):
         x.masked_fill(torch.ones(3, 4).tril() == 0, 2.0),
         F.max_pool1d(x, 2, 1, dilation=2),
         F.max_pool1d(x, 3, 2, ceil_mode=True),
+        F.max_pool1d(x[..., :3], 2, 2, 1, ceil_mode=True),
         F.avg_pool1d(x, 3, 2, ceil_mode=True, count_include_pad=False),
     )
 
@@ -242,6 +250,8 @@ ESTIMATORS = {
     "named_classes": (linear_model.LogisticRegression, "names", "predict_proba"),
     "linear_svc": (svm.LinearSVC, "three classes", "decision_function"),
     "ridge_classifier": (linear_model.RidgeClassifier, "three classes", "decision_function"),
+    "binary_ridge": (linear_model.RidgeClassifier, "two classes", "decision_function"),
+    "partial_least_squares": (cross_decomposition.PLSRegression, "two numbers", "predict"),
     "discriminant": (LinearDiscriminantAnalysis, "three classes", "predict_proba"),
     "sgd": (lambda: linear_model.SGDClassifier("log_loss"), "two classes", "predict_proba"),
     "sgd_of_three": (

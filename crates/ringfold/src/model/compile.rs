@@ -8,6 +8,7 @@ use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
 use super::{ClientPlan, Model, Options, Reference, Report, Source, reference};
+use crate::onnx::Integers;
 
 /// A user's pipeline is held to the source on this many examples.
 const CHECKED_EXAMPLES: usize = 8;
@@ -53,6 +54,7 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
         let message = "the pipeline left no plan; a model needs at least calibrate, pack-tensors and select-parameters";
         return Err(Error::new(ErrorKind::NotReady, message));
     };
+    Integers::of(&source).map_or(Ok(()), |integers| integers.prove(&calibration.bounds))?;
     let reference = Reference::link(&source).or_else(|_| Reference::link(&calibrated))?;
     let unedited = || Simulation::new(scheduled.as_ref().unwrap_or(&lowered)).ok();
     if options.pipeline.is_some()

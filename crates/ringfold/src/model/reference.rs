@@ -1,17 +1,22 @@
 //! The source program, in the clear.
 
+use std::sync::Arc;
+
 use ringfold_compile::{ClearRun, Interval, passes};
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, Result, Tensor};
 use ringfold_runtime::source_readiness;
 
 use super::{Options, Source};
+use crate::onnx::Integers;
 
 /// A source program that is linked to its clear meanings. It needs no compilation, examples or keys.
 #[doc(hidden)]
 pub struct Reference {
     run: ClearRun,
     linked: Compilation,
+    /// What each call must keep in range. Compilation proves that for all calls within the bounds.
+    integers: Option<Arc<Integers>>,
 }
 
 impl Reference {
@@ -19,7 +24,7 @@ impl Reference {
     pub fn new(source: impl Into<Source>, options: &Options) -> Result<Self> {
         let source = options.entered(source);
         check(&source, options)?;
-        Self::link(&options.prepare(source)?)
+        Ok(Self { integers: Integers::of(&source), ..Self::link(&options.prepare(source)?)? })
     }
 
     pub(super) fn link(prepared: &Compilation) -> Result<Self> {
@@ -28,7 +33,7 @@ impl Reference {
 
     /// Links a source that has been through the reading passes.
     pub(super) fn of_read(read: &Compilation) -> Result<Self> {
-        Ok(Self { run: ClearRun::new(read)?, linked: read.clone() })
+        Ok(Self { run: ClearRun::new(read)?, linked: read.clone(), integers: None })
     }
 
     /// What was linked, with the user's handlers.
@@ -49,7 +54,9 @@ impl Reference {
 
     /// The results of one call.
     pub fn run(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.run.run(arguments)
+        let results = self.run.run(arguments)?;
+        self.integers.iter().try_for_each(|integers| integers.check(arguments))?;
+        Ok(results)
     }
 }
 

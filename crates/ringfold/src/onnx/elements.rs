@@ -1,5 +1,8 @@
 //! ONNX's element types, and the number that each pattern of bits stands for.
 
+use std::fmt;
+use std::ops::Range;
+
 use half::{bf16, f16};
 use ringfold_ir::Result;
 
@@ -8,15 +11,10 @@ use super::unsupported;
 /// The code of text, which models use for class labels.
 pub(super) const STRING: i64 = 8;
 
-/// What sort of number a tensor holds. All are kept as `f64`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Real,
-    Integer,
-    Boolean,
-}
+/// From this size on, an `f64` stands for more than one integer.
+pub(super) const INEXACT: f64 = (1_u64 << 53) as f64;
 
-/// An element type.
+/// An element type. Numbers of every type are kept as `f64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Element {
     Double,
@@ -45,6 +43,9 @@ pub(crate) enum Specials {
 }
 
 impl Element {
+    /// The type of shapes and indices.
+    pub const INT64: Self = Self::Signed(64);
+
     /// The type with ONNX's number `code`.
     pub fn of(code: i64) -> Result<Self> {
         Ok(match code {
@@ -79,12 +80,19 @@ impl Element {
         })
     }
 
-    pub fn kind(self) -> Kind {
+    /// The least number and the first past the greatest, unless the type is a float.
+    pub fn integers(self) -> Option<Range<f64>> {
+        let power = |exponent| (1_u128 << exponent) as f64;
         match self {
-            Self::Signed(_) | Self::Unsigned(_) => Kind::Integer,
-            Self::Boolean => Kind::Boolean,
-            _ => Kind::Real,
+            Self::Signed(width) => Some(-power(width - 1)..power(width - 1)),
+            Self::Unsigned(width) => Some(0.0..power(width)),
+            Self::Boolean => Some(0.0..2.0),
+            _ => None,
         }
+    }
+
+    pub fn is_float(self) -> bool {
+        self.integers().is_none()
     }
 
     /// The width in bits.
@@ -129,6 +137,18 @@ impl Element {
             Self::Signed(_) | Self::Unsigned(_) => self.number(number as i64 as u64),
             Self::Boolean => (number != 0.0).into(),
         })
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Boolean => write!(f, "bool"),
+            Self::Brain => write!(f, "bfloat16"),
+            Self::Signed(width) => write!(f, "int{width}"),
+            Self::Unsigned(width) => write!(f, "uint{width}"),
+            _ => write!(f, "float{}", self.width()),
+        }
     }
 }
 

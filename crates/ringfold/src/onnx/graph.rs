@@ -11,9 +11,9 @@ use ringfold_ir::{Error, Location, Result};
 
 use super::node::{self, Node, required};
 use super::operators::{self, Rule};
-use super::proto::{AttributeType, GraphProto, NodeProto, OperatorSetId};
+use super::proto::{AttributeType, GraphProto, ModelProto, NodeProto, OperatorSetId};
 use super::terms::{Form, Term, Terms};
-use super::{Interface, Options, inputs, invalid, printable, tensors, unsupported};
+use super::{Interface, Options, invalid, printable, signature, tensors, unsupported};
 
 /// The newest default operator set whose changes have been looked at.
 const NEWEST_OPSET: i64 = 29;
@@ -37,15 +37,15 @@ struct Walk<'m> {
     folder: Option<&'m Path>,
 }
 
-/// The Program of `graph`, which is in `file`.
+/// The Program of the main `graph` of `model`, which is in `file`.
 pub(super) fn import(
+    model: &ModelProto,
     graph: &GraphProto,
-    opsets: &[OperatorSetId],
     options: &Options,
     file: &Location,
     folder: Option<&Path>,
 ) -> Result<Compilation> {
-    let opset = default_version(opsets)?;
+    let opset = default_version(&model.opset_import)?;
     let terms = Terms::new(file.clone());
     let mut walk = Walk { terms, values: HashMap::new(), faults: Vec::new(), opset, file, folder };
     let mut interface = Interface::default();
@@ -54,22 +54,31 @@ pub(super) fn import(
     let stored: HashSet<_> = stored_names(graph).collect();
     let declared: Vec<_> =
         graph.input.iter().filter(|input| !stored.contains(input.name.as_str())).collect();
-    inputs::check_names(&declared, options)?;
-    for (info, input) in declared.iter().zip(inputs::resolve(&declared, options)) {
+    signature::check_names(&declared, options)?;
+    for (info, input) in declared.iter().zip(signature::resolve(&declared, options)) {
         if input.as_ref().is_ok_and(|input| input.batched) {
             interface.batched_inputs.push(info.name.clone());
         }
         walk.declare("input", &info.name, |terms| {
-            input.and_then(|input| terms.push(Form::Input(input.role), input.shape, input.kind))
+            input.and_then(|input| terms.push(Form::Input(input.role), input.shape, input.element))
         });
     }
 
+    let checks_shapes = !signature::may_misdeclare(model, opset.unwrap_or(NEWEST_OPSET));
     let mut results = Vec::new();
     for (output, term) in graph.output.iter().zip(walk.graph(graph)) {
         let Some(term) = term else { continue };
         if let Form::Label = walk.terms[term].form {
             interface.dropped_outputs.push(output.name.clone());
-        } else if let Err(fault) = walk.terms.check_tensor(term) {
+            continue;
+        }
+        let mut checked = walk.terms.check_tensor(term).and(walk.terms.check_exact(term));
+        if checks_shapes {
+            let is_batched = !interface.batched_inputs.is_empty();
+            checked =
+                checked.and(signature::check_output(output, &walk.terms[term].shape, is_batched));
+        }
+        if let Err(fault) = checked {
             walk.report(fault.at(&walk.place("output", &output.name)));
         } else {
             interface.outputs.push(output.name.clone());

@@ -161,7 +161,8 @@ pub(super) fn choose(
     }
     let line = |branch| cubic(terms, branch, x, DEPTH).filter(|line| line[2..] == [0.0, 0.0]);
     let (Some(upper), Some(lower)) = (line(above), line(below)) else { return Ok(None) };
-    if !close(upper[0] + upper[1] * edge, lower[0] + lower[1] * edge) {
+    let [left, right] = [lower, upper].map(|line| line[0] + line[1] * edge);
+    if left != right && !(terms[yes].element.is_float() && close(right, left)) {
         return Ok(None);
     }
     let excess = terms.shift(x, -edge)?;

@@ -2,6 +2,7 @@
 //!
 //! The graph is evaluated node by node into terms. Whatever does not depend on an input's elements, shape
 //! arithmetic included, is folded on the way, so the Program holds only the work that the outputs need.
+//! Folding is done in the types that the file declares.
 //! An attribute or a mode that is not implemented is an error, and all of a model's faults are reported together.
 //!
 //! ```no_run
@@ -15,10 +16,11 @@ pub(crate) mod elements;
 mod files;
 mod graph;
 mod idioms;
-mod inputs;
+mod integers;
 mod node;
 mod operators;
 mod proto;
+mod signature;
 mod tensors;
 mod terms;
 #[cfg(test)]
@@ -35,6 +37,7 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 
 pub(crate) use self::files::external_files;
+pub(crate) use self::integers::Integers;
 
 /// Reads the model at `path`, with every input encrypted and a dynamic batch axis set to 1.
 pub fn load(path: impl AsRef<Path>) -> Result<Compilation> {
@@ -95,7 +98,7 @@ impl Options {
         let model = proto::ModelProto::decode(bytes)
             .map_err(|why| not_onnx(&printable(&why.to_string())))?;
         let graph = model.graph.as_ref().ok_or_else(|| not_onnx("it holds no graph"))?;
-        graph::import(graph, &model.opset_import, self, file, folder)
+        graph::import(&model, graph, self, file, folder)
     }
 }
 

@@ -36,7 +36,7 @@ pub(super) fn dense(proto: &TensorProto, folder: Option<&Path>, terms: &mut Term
     } else {
         let numbers = typed(proto, element);
         expect(numbers.len(), count, "elements")?;
-        return terms.constant(&shape, element.kind(), numbers);
+        return terms.constant(&shape, element, numbers);
     };
     expect(bytes.len(), length, "bytes")?;
     // Elements follow one another as a stream of bits, the least significant first.
@@ -46,7 +46,7 @@ pub(super) fn dense(proto: &TensorProto, folder: Option<&Path>, terms: &mut Term
         let bits = spanned.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         element.number(bits >> (first % 8))
     };
-    terms.constant(&shape, element.kind(), (0..count).map(number))
+    terms.constant(&shape, element, (0..count).map(number))
 }
 
 /// The numbers in the field that holds one `element` in each entry.
@@ -85,7 +85,7 @@ pub(super) fn sparse(
         });
         elements[position.ok_or_else(misplaced)?] = number;
     }
-    terms.constant(&shape, terms[values].kind, elements)
+    terms.constant(&shape, terms[values].element, elements)
 }
 
 /// `dims` as a shape within the limits.

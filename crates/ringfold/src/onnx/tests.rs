@@ -72,7 +72,7 @@ fn model(axes: &str, node: Vec<NodeProto>, initializer: Vec<TensorProto>) -> Vec
     let output = outputs.map(|name| ValueInfo { name: name.clone(), r#type: None }).collect();
     let graph = Some(GraphProto { node, initializer, input, output, ..Default::default() });
     let opset_import = vec![OperatorSetId { domain: String::new(), version: 17 }];
-    ModelProto { graph, opset_import }.encode_to_vec()
+    ModelProto { graph, opset_import, ..Default::default() }.encode_to_vec()
 }
 
 fn read(bytes: &[u8]) -> Result<Compilation> {

@@ -5,7 +5,6 @@ use ringfold_ir::Result;
 
 use super::Rule::{Direct, One};
 use super::{MANY, Operator, Takes, operator};
-use crate::onnx::elements::Kind;
 use crate::onnx::node::Node;
 use crate::onnx::terms::{Term, Terms};
 use crate::onnx::{idioms, invalid, unsupported};
@@ -17,8 +16,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("Add", 2, &[], Direct(|_| Ok(Add))),
     operator("Sub", 2, &[], Direct(|_| Ok(Subtract))),
     operator("Mul", 2, &[], One(|n, t| idioms::multiply(t, n.input(0)?, n.input(1)?))),
-    operator("Div", 2, &[], One(divide)),
-    operator("Pow", 2, &[], One(power)),
+    operator("Div", 2, &[], One(|n, t| idioms::divide(t, n.input(0)?, n.input(1)?))),
+    operator("Pow", 2, &[], Direct(|_| Ok(Power))),
     operator("Neg", 1, &[], Direct(|_| Ok(Negate))),
     operator("Sum", MANY, &[], One(|n, t| join(n, t, Add))),
     operator("Mean", MANY, &[], One(mean)),
@@ -56,33 +55,6 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 fn alpha(node: &Node<'_>, default: f64) -> Result<f64> {
     Ok(node.float("alpha")?.unwrap_or(default))
-}
-
-/// `x` rounded towards zero if it is of integers, as ONNX has it after a division.
-pub(super) fn whole(terms: &mut Terms, x: Term) -> Result<Term> {
-    match terms[x].kind {
-        Kind::Real => Ok(x),
-        _ if terms.known(x).is_none() => {
-            Err(unsupported("its integer result would have to be rounded under encryption")
-                .note("use floating-point numbers"))
-        }
-        kind => terms.combine([x], kind, |[x]| x.trunc()),
-    }
-}
-
-fn divide(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let quotient = idioms::divide(terms, node.input(0)?, node.input(1)?)?;
-    whole(terms, quotient)
-}
-
-fn power(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let (base, exponent) = (node.input(0)?, node.input(1)?);
-    let power = terms.apply(Power, &[base, exponent])?;
-    let is_natural = |&x: &f64| x >= 0.0 && x.fract() == 0.0;
-    match terms.known(exponent) {
-        Some(exponents) if exponents.iter().all(is_natural) => Ok(power),
-        _ => whole(terms, power),
-    }
 }
 
 fn join(node: &Node<'_>, terms: &mut Terms, operation: Operation) -> Result<Term> {

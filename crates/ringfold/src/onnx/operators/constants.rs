@@ -5,7 +5,7 @@ use ringfold_ir::Result;
 
 use super::Rule::{Branch, One};
 use super::{Operator, Takes, operator};
-use crate::onnx::elements::{Element, Kind};
+use crate::onnx::elements::Element;
 use crate::onnx::node::{Node, required};
 use crate::onnx::proto::AttributeType;
 use crate::onnx::terms::{Form, Term, Terms};
@@ -37,7 +37,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("GreaterOrEqual", 2, &[], One(|n, t| compare(n, t, [0, 1], |[a, b]| a >= b))),
     operator("Less", 2, &[], One(|n, t| compare(n, t, [1, 0], |[a, b]| a > b))),
     operator("LessOrEqual", 2, &[], One(|n, t| compare(n, t, [1, 0], |[a, b]| a >= b))),
-    operator("Equal", 2, &[], One(|n, t| test(n, t, |[a, b]| a == b))),
+    operator("Equal", 2, &[], One(|n, t| t.compare(operands(n)?, |[a, b]| a == b))),
     operator("And", 2, &[], One(|n, t| test(n, t, |[a, b]| a != 0.0 && b != 0.0))),
     operator("Or", 2, &[], One(|n, t| test(n, t, |[a, b]| a != 0.0 || b != 0.0))),
     operator("Xor", 2, &[], One(|n, t| test(n, t, |[a, b]| (a != 0.0) != (b != 0.0)))),
@@ -66,13 +66,13 @@ fn constant(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     } else if let Some(found) = node.attribute("sparse_value", AttributeType::SparseTensor)? {
         tensors::sparse(required(found.sparse_tensor.as_ref(), "its tensor")?, node.folder, terms)
     } else if let Some(number) = node.float("value_float")? {
-        terms.number(number)
+        terms.constant(&[], Element::Float, [number])
     } else if let Some(numbers) = node.floats("value_floats")? {
-        terms.constant(&[numbers.len()], Kind::Real, numbers)
+        terms.constant(&[numbers.len()], Element::Float, numbers)
     } else if let Some(number) = node.int("value_int")? {
-        terms.constant(&[], Kind::Integer, [number as f64])
+        terms.constant(&[], Element::INT64, [number as f64])
     } else if let Some(numbers) = node.ints("value_ints")? {
-        terms.constant(&[numbers.len()], Kind::Integer, numbers.iter().map(|&x| x as f64))
+        terms.constant(&[numbers.len()], Element::INT64, numbers.iter().map(|&x| x as f64))
     } else {
         terms.opaque(Form::Label)
     }
@@ -80,9 +80,10 @@ fn constant(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 
 fn constant_of_shape(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let shape = tensors::extents(&node.required_list(0, "shape", terms)?)?;
-    let fill = stored_value(node, terms)?.map_or_else(|| terms.number(0.0), Ok)?;
+    let fill = stored_value(node, terms)?
+        .map_or_else(|| terms.constant(&[], Element::Float, [0.0]), Ok)?;
     let number = terms.scalar(fill).ok_or_else(|| invalid("its value must be one number"))?;
-    terms.tabulate(&shape, terms[fill].kind, |_| number)
+    terms.tabulate(&shape, terms[fill].element, |_| number)
 }
 
 fn shape(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -92,23 +93,25 @@ fn shape(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let (start, end) =
         (node.int("start")?.map_or(0, clamped), node.int("end")?.map_or(rank, clamped));
     let part = &shape[start.min(end) as usize..end as usize];
-    terms.constant(&[part.len()], Kind::Integer, part.iter().map(|&extent| extent as f64))
+    terms.constant(&[part.len()], Element::INT64, part.iter().map(|&extent| extent as f64))
 }
 
 fn size(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let count: usize = terms[node.input(0)?].shape.iter().product();
-    terms.constant(&[], Kind::Integer, [count as f64])
+    terms.constant(&[], Element::INT64, [count as f64])
 }
 
 fn range(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    node.all()?.into_iter().try_for_each(|x| terms.check_exact(x))?;
     let number = |index, name| required(node.scalar(index, terms)?, name);
     let (start, limit, delta) = (number(0, "start")?, number(1, "limit")?, number(2, "delta")?);
+    // ONNX's reference and ONNX Runtime both count the steps in double precision.
     let count = ((limit - start) / delta).ceil();
     if !count.is_finite() {
         return Err(invalid(format!("steps of {delta} do not lead from {start} to {limit}")));
     }
-    let kind = terms[node.input(0)?].kind;
-    terms.tabulate(&[count as usize], kind, |index| start + index as f64 * delta)
+    let element = terms[node.input(0)?].element;
+    terms.tabulate(&[count as usize], element, |index| start + index as f64 * delta)
 }
 
 fn cast(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -116,29 +119,37 @@ fn cast(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 }
 
 fn cast_like(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let element = match terms[node.input(1)?].kind {
-        Kind::Real => Element::Double,
-        Kind::Integer => Element::Signed(64),
-        Kind::Boolean => Element::Boolean,
-    };
-    convert(terms, node.input(0)?, element)
+    convert(terms, node.input(0)?, terms[node.input(1)?].element)
 }
 
-fn convert(terms: &mut Terms, x: Term, element: Element) -> Result<Term> {
-    if element.convert(0.0).is_none() {
+fn convert(terms: &mut Terms, x: Term, to: Element) -> Result<Term> {
+    let from = terms[x].element;
+    if from == to {
+        return Ok(x);
+    }
+    if to.convert(0.0).is_none() {
         return Err(unsupported("a cast to a float of 8 bits or fewer is not supported"));
     }
-    let kind = element.kind();
-    if terms.known(x).is_some() {
-        return terms.combine([x], kind, |[x]| element.convert(x).unwrap_or(x));
+    let Some(numbers) = terms.known(x) else {
+        return match to {
+            _ if to.is_float() || from == Element::Boolean => terms.with_element(x, to),
+            // skl2onnx asks whether a sum of probabilities is zero.
+            Element::Boolean if terms[x].positive => terms.tabulate(&terms.shape(x), to, |_| 1.0),
+            Element::Signed(_) | Element::Unsigned(_) if !from.is_float() => {
+                terms.with_element(x, to)
+            }
+            _ => Err(unsupported("it would have to round a value under encryption")),
+        };
+    };
+    // An integer wraps into a narrower type. ONNX does not say what a float does.
+    if let Some(range) = to.integers().filter(|_| to != Element::Boolean) {
+        if !from.is_float() {
+            terms.check_exact(x)?;
+        } else if let Some(stray) = numbers.iter().find(|x| !range.contains(&x.trunc())) {
+            return Err(invalid(format!("{stray} is outside the range of {to}")));
+        }
     }
-    match (terms[x].kind, kind) {
-        (_, Kind::Real) | (Kind::Boolean, _) => terms.with_kind(x, kind),
-        (Kind::Integer, Kind::Integer) if element.width() >= 32 => Ok(x),
-        // skl2onnx asks whether a sum of probabilities is zero.
-        (_, Kind::Boolean) if terms[x].positive => terms.tabulate(&terms.shape(x), kind, |_| 1.0),
-        _ => Err(unsupported("it would have to round a value under encryption")),
-    }
+    terms.combine([x], to, |[x]| to.convert(x).unwrap_or(x))
 }
 
 fn operands<const N: usize>(node: &Node<'_>) -> Result<[Term; N]> {
@@ -150,7 +161,9 @@ fn fold<const N: usize>(
     terms: &mut Terms,
     f: fn([f64; N]) -> f64,
 ) -> Result<Term> {
-    terms.combine(operands(node)?, terms[node.input(0)?].kind, f)
+    let operands = operands(node)?;
+    operands.iter().try_for_each(|&x| terms.check_exact(x))?;
+    terms.combine(operands, terms[node.input(0)?].element, f)
 }
 
 fn test<const N: usize>(
@@ -158,7 +171,7 @@ fn test<const N: usize>(
     terms: &mut Terms,
     f: fn([f64; N]) -> bool,
 ) -> Result<Term> {
-    terms.combine(operands(node)?, Kind::Boolean, |numbers| f(numbers).into())
+    terms.combine(operands(node)?, Element::Boolean, |numbers| f(numbers).into())
 }
 
 fn compare(
@@ -169,16 +182,16 @@ fn compare(
 ) -> Result<Term> {
     let pair = [node.input(order[0])?, node.input(order[1])?];
     if pair.iter().all(|&side| terms.known(side).is_some()) {
-        return terms.combine(pair, Kind::Boolean, |numbers| f(numbers).into());
+        return terms.compare(pair, f);
     }
-    terms.push(Form::Larger(pair[0], pair[1]), terms.joint_shape(&pair)?, Kind::Boolean)
+    terms.push(Form::Larger(pair[0], pair[1]), terms.joint_shape(&pair)?, Element::Boolean)
 }
 
 /// What is encrypted is never NaN.
 fn is_nan(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     match node.input(0)? {
         x if terms.known(x).is_some() => test(node, terms, |[x]| x.is_nan()),
-        x => terms.tabulate(&terms.shape(x), Kind::Boolean, |_| 0.0),
+        x => terms.tabulate(&terms.shape(x), Element::Boolean, |_| 0.0),
     }
 }
 
@@ -189,7 +202,7 @@ fn non_zero(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     terms.afford(&shape)?;
     let numbers = terms.numbers(x)?;
     let found: Vec<_> = (0..numbers.len()).filter(|&index| numbers[index] != 0.0).collect();
-    terms.tabulate(&[shape.len(), found.len()], Kind::Integer, |index| {
+    terms.tabulate(&[shape.len(), found.len()], Element::INT64, |index| {
         let (axis, flat) = (index / found.len(), found[index % found.len()]);
         (flat / shape[axis + 1..].iter().product::<usize>() % shape[axis]) as f64
     })
@@ -209,10 +222,11 @@ fn remainder(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 fn choose(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let all @ [condition, yes, no] = operands(node)?;
     terms.check_tensor(yes).and(terms.check_tensor(no))?;
-    let (shape, kind) = (terms.joint_shape(&all)?, terms[yes].kind);
+    let (shape, element) = (terms.joint_shape(&all)?, terms[yes].element);
     if let Form::Larger(larger, smaller) = terms[condition].form
         && let Some(continuous) = idioms::choose(terms, [larger, smaller], [yes, no])?
     {
+        let continuous = terms.with_element(continuous, element)?;
         return terms.broadcast(continuous, &shape);
     }
     terms.check_tensor(condition)?;
@@ -222,13 +236,16 @@ fn choose(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
             return terms.broadcast(branch, &shape);
         }
     }
+    if terms.known(yes).and(terms.known(no)).is_some() {
+        return terms.combine(all, element, |[flag, yes, no]| if flag != 0.0 { yes } else { no });
+    }
     // A constant is masked by choosing, since it may be infinite where it is not wanted.
     let mut masked = |branch, wanted: bool| {
         let keep = |[flag, x]: [f64; 2]| if (flag != 0.0) == wanted { x } else { 0.0 };
         if terms.known(branch).is_some() {
-            return terms.combine([condition, branch], kind, keep);
+            return terms.combine([condition, branch], element, keep);
         }
-        let mask = terms.combine([condition], kind, |[flag]| keep([flag, 1.0]))?;
+        let mask = terms.combine([condition], element, |[flag]| keep([flag, 1.0]))?;
         terms.apply(Multiply, &[branch, mask])
     };
     let halves = [masked(yes, true)?, masked(no, false)?];

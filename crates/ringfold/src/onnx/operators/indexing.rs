@@ -6,7 +6,7 @@ use ringfold_ir::Result;
 
 use super::Rule::One;
 use super::{Operator, Takes, operator};
-use crate::onnx::elements::Kind;
+use crate::onnx::elements::Element;
 use crate::onnx::node::Node;
 use crate::onnx::terms::{Term, Terms};
 use crate::onnx::{invalid, unsupported};
@@ -41,7 +41,7 @@ pub(super) fn take(
         return terms.reshape(run, &shape);
     }
     let (count, stride) = (positions.len(), inner.iter().product::<usize>());
-    let indices = terms.tabulate(&shape, Kind::Integer, |index| {
+    let indices = terms.tabulate(&shape, Element::INT64, |index| {
         let (plane, row) = (index / stride / count, positions[index / stride % count]);
         ((plane * extent + row) * stride + index % stride) as f64
     })?;
@@ -118,14 +118,14 @@ fn scatter_slices(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 
 fn triangle(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let (x, upper) = (node.input(0)?, node.flag("upper", true)?);
-    let (diagonal, kind) = (node.scalar(1, terms)?.unwrap_or(0.0), terms[x].kind);
+    let (diagonal, element) = (node.scalar(1, terms)?.unwrap_or(0.0), terms[x].element);
     let [.., rows, columns] = terms[x].shape[..] else { return Err(invalid("it needs a matrix")) };
-    let mask = terms.tabulate(&[rows, columns], kind, |index| {
+    let mask = terms.tabulate(&[rows, columns], element, |index| {
         let own = (index % columns) as f64 - (index / columns) as f64;
         (if upper { own >= diagonal } else { own <= diagonal }).into()
     })?;
     match terms.known(x) {
-        Some(_) => terms.combine([x, mask], kind, |[x, keep]| if keep == 0.0 { 0.0 } else { x }),
+        Some(_) => terms.combine([x, mask], element, |[x, keep]| if keep == 0.0 { 0.0 } else { x }),
         None => terms.apply(Multiply, &[x, mask]),
     }
 }

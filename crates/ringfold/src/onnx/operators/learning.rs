@@ -9,7 +9,7 @@ use super::layout::as_matrix;
 use super::normalization::divide_by_norm;
 use super::reductions::{Over, Reduction};
 use super::{MANY, Operator, Takes, operator};
-use crate::onnx::elements::Kind;
+use crate::onnx::elements::Element;
 use crate::onnx::node::{self, Node, required};
 use crate::onnx::proto::AttributeType;
 use crate::onnx::terms::{Form, Term, Terms};
@@ -37,13 +37,13 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("FeatureVectorizer", MANY, &["inputdimensions"], One(vectorizer)),
 ];
 
-/// `x` as a matrix of real numbers with a sample in each row.
+/// `x` as a matrix of floats with a sample in each row.
 fn samples(terms: &mut Terms, x: Term) -> Result<Term> {
     let rows = match terms.rank(x) {
         rank @ (1 | 2) => as_matrix(terms, x, rank - 1)?,
         _ => return Err(invalid(format!("it needs rows, not the shape {:?}", terms[x].shape))),
     };
-    terms.with_kind(rows, Kind::Real)
+    terms.with_element(rows, Element::Float)
 }
 
 /// The attribute `name` as a material.
@@ -59,7 +59,7 @@ fn weights(
     let count = numbers.len();
     terms.admit_weights(count)?;
     let shape = row.map_or(vec![count], |row| vec![count / row.max(1), row]);
-    let term = terms.constant(&shape, Kind::Real, numbers)?;
+    let term = terms.constant(&shape, Element::Float, numbers)?;
     terms.name(term, name);
     Ok(Some(term))
 }
@@ -101,7 +101,7 @@ fn classifier(node: &Node<'_>, terms: &mut Terms) -> Result<Vec<Term>> {
 }
 
 fn scaler(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let mut x = terms.with_kind(node.input(0)?, Kind::Real)?;
+    let mut x = terms.with_element(node.input(0)?, Element::Float)?;
     for (name, operation) in [("offset", Subtract), ("scale", Multiply)] {
         if let Some(numbers) = weights(node, terms, name, None)? {
             x = terms.apply(operation, &[x, numbers])?;
@@ -125,8 +125,8 @@ fn normalizer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let norms: [(_, (Reduction, _)); 3] =
         [("MAX", (Over::max, false)), ("L1", (Over::l1, true)), ("L2", (Over::l2, false))];
     let (norm, is_sum) = node.choice("norm", "MAX", &norms)?;
-    let x = terms.with_kind(node.input(0)?, Kind::Real)?;
-    if is_sum && idioms::is_distribution(terms, x) {
+    let x = terms.with_element(node.input(0)?, Element::Float)?;
+    if is_sum && idioms::is_distribution(terms, node.input(0)?) {
         return Ok(x);
     }
     divide_by_norm(terms, x, node::axis(-1, terms.rank(x))?, norm)

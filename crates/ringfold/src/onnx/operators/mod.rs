@@ -122,11 +122,14 @@ impl Operator {
         if self.takes != Takes::Anything {
             inputs().try_for_each(|input| terms.check_tensor(input))?;
         }
-        match self.rule {
-            Rule::One(rule) => Ok(vec![rule(node, terms)?]),
-            Rule::Several(rule) => rule(node, terms),
-            Rule::Direct(rule) => Ok(vec![terms.apply(rule(node)?, &node.all()?)?]),
-            Rule::Branch => Ok(Vec::new()),
-        }
+        let outputs = match self.rule {
+            Rule::One(rule) => vec![rule(node, terms)?],
+            Rule::Several(rule) => rule(node, terms)?,
+            Rule::Direct(rule) => vec![terms.apply(rule(node)?, &node.all()?)?],
+            Rule::Branch => Vec::new(),
+        };
+        let inputs: Vec<_> = inputs().collect();
+        outputs.iter().try_for_each(|&output| terms.settle(output, &inputs))?;
+        Ok(outputs)
     }
 }

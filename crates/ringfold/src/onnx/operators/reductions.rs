@@ -4,7 +4,6 @@ use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::Result;
 
 use super::Rule::One;
-use super::arithmetic::whole;
 use super::{Operator, operator};
 use crate::onnx::node::{self, Node, required};
 use crate::onnx::terms::{Form, Term, Terms};
@@ -68,8 +67,7 @@ impl Over {
     }
 
     pub fn mean(&self, terms: &mut Terms, x: Term) -> Result<Term> {
-        let mean = self.apply(terms, x, |axes, keepdims| Mean { axes, keepdims })?;
-        whole(terms, mean)
+        self.apply(terms, x, |axes, keepdims| Mean { axes, keepdims })
     }
 
     pub fn max(&self, terms: &mut Terms, x: Term) -> Result<Term> {
@@ -92,8 +90,7 @@ impl Over {
 
     pub fn l2(&self, terms: &mut Terms, x: Term) -> Result<Term> {
         let square = self.sum_of_squares(terms, x)?;
-        let root = terms.apply(Sqrt, &[square])?;
-        whole(terms, root)
+        terms.apply(Sqrt, &[square])
     }
 
     fn log_sum_exp(&self, terms: &mut Terms, x: Term) -> Result<Term> {
@@ -103,8 +100,7 @@ impl Over {
 
     fn log_sum(&self, terms: &mut Terms, x: Term) -> Result<Term> {
         let sum = self.sum(terms, x)?;
-        let logarithm = terms.apply(Log, &[sum])?;
-        whole(terms, logarithm)
+        terms.apply(Log, &[sum])
     }
 
     /// One half of an axis times the other, again and again, which takes the fewest levels.
@@ -112,7 +108,7 @@ impl Over {
         let reduced = self.sum(terms, x)?;
         let shape = terms.shape(reduced);
         if terms[x].shape.contains(&0) {
-            return terms.tabulate(&shape, terms[x].kind, |_| 1.0);
+            return terms.tabulate(&shape, terms[x].element, |_| 1.0);
         }
         for &axis in &self.axes {
             while let extent @ 2.. = terms[x].shape[axis] {
@@ -137,7 +133,7 @@ fn running_sum(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let axis = node::axis(required(node.scalar(1, terms)?, "axis")? as i64, rank)?;
     let (exclusive, reverse) = (node.flag("exclusive", false)?, node.flag("reverse", false)?);
     let extent = terms[x].shape[axis];
-    let triangle = terms.tabulate(&[extent, extent], terms[x].kind, |index| {
+    let triangle = terms.tabulate(&[extent, extent], terms[x].element, |index| {
         let (from, to) = (index / extent, index % extent);
         (if from == to { !exclusive } else { (from > to) == reverse }).into()
     })?;

@@ -4,7 +4,6 @@ use ringfold_dialects::tensor::Operation::{Add, Multiply};
 use ringfold_ir::Result;
 
 use super::Rule::One;
-use super::arithmetic::whole;
 use super::indexing::take;
 use super::{Operator, operator};
 use crate::onnx::node::{self, Node, required};
@@ -49,7 +48,7 @@ pub(super) fn weighted(
     }
     let mut shape = vec![1; terms.rank(x) - axis];
     shape[0] = size;
-    let weights = terms.constant(&shape, terms[x].kind, weights)?;
+    let weights = terms.constant(&shape, terms[x].element, weights)?;
     terms.apply(Multiply, &[taken, weights])
 }
 
@@ -69,23 +68,36 @@ struct Stretch {
     extent: f64,
     size: f64,
     stretched: f64,
+    /// The scale, where the file gives it. It is a 32-bit float, and so is what is computed from it.
+    scale: Option<f32>,
 }
 
 impl Stretch {
     /// The place in the source of the result's `index`, held to the source.
     fn source(&self, index: usize, coordinates: Coordinates) -> f64 {
-        let (Self { extent, size, stretched }, index) = (*self, index as f64);
-        let centred = (index + 0.5) * extent / stretched - 0.5;
+        let (Self { extent, size, stretched, scale }, index) = (*self, index as f64);
+        let unscaled = |x: f64| scale.map_or(x * extent / stretched, |by| (x as f32 / by).into());
+        let centred = unscaled(index + 0.5) - 0.5;
         let place = match coordinates {
             Coordinates::Pytorch | Coordinates::Corners if size == 1.0 => 0.0,
             Coordinates::HalfPixel | Coordinates::Pytorch => centred,
-            Coordinates::Symmetric => centred + extent / 2.0 * (1.0 - size / stretched),
+            Coordinates::Symmetric => match scale {
+                None => centred + extent / 2.0 * (1.0 - size / stretched),
+                // Here ONNX Runtime rounds the offset and the sum, but not the quotient.
+                Some(by) => {
+                    let offset = extent as f32 / 2.0 * (1.0 - size as f32 / stretched as f32);
+                    ((f64::from(offset) + (index + 0.5) / f64::from(by) - 0.5) as f32).into()
+                }
+            },
             Coordinates::Corners => index * (extent - 1.0) / (size - 1.0),
-            Coordinates::Asymmetric => index * extent / stretched,
+            Coordinates::Asymmetric => unscaled(index),
         };
         place.min(extent - 1.0).max(0.0)
     }
 }
+
+/// How far a place between two pixels may be from their middle and still be a tie, as in ONNX Runtime.
+const TIE: f64 = 1e-6;
 
 /// The axes that `node` resizes.
 fn stretches(node: &Node<'_>, terms: &Terms) -> Result<Vec<(usize, Stretch)>> {
@@ -118,15 +130,22 @@ fn stretches(node: &Node<'_>, terms: &Terms) -> Result<Vec<(usize, Stretch)>> {
     let common = policy.and_then(|choose| ratios.reduce(choose));
     let stretch = |(axis, number): (usize, f64)| {
         let extent = shape[axis] as f64;
-        let (stretched, size) = match common {
-            _ if !is_size => (number * extent, (number * extent).floor()),
-            Some(scale) => (scale * extent, (scale * extent).round()),
-            None => (number, number),
+        let scale = (!is_size).then_some(number as f32);
+        let (stretched, size) = match (scale, common) {
+            (Some(scale), _) => {
+                let stretched = f64::from(scale * extent as f32);
+                (stretched, stretched.floor())
+            }
+            (None, Some(ratio)) => (ratio * extent, (ratio * extent).round()),
+            (None, None) => (number, number),
         };
-        (axis, Stretch { extent, size, stretched })
+        (axis, Stretch { extent, size, stretched, scale })
     };
-    let all = axes.into_iter().zip(numbers).map(stretch);
-    Ok(all.filter(|(_, stretch)| stretch.stretched != stretch.extent).collect())
+    let mut all: Vec<_> = axes.into_iter().zip(numbers).map(stretch).collect();
+    // PyTorch and ONNX Runtime copy an image that keeps its shape, whatever the scales.
+    let is_copy = all.iter().all(|(_, stretch)| stretch.size == stretch.extent);
+    all.retain(|(_, stretch)| !is_copy && stretch.stretched != stretch.extent);
+    Ok(all)
 }
 
 fn resize(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -147,8 +166,8 @@ fn resize(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let coordinates = node.choice("coordinate_transformation_mode", usual_coordinates, &all)?;
     type Round = fn(f64) -> f64;
     let roundings: [(_, Round); 4] = [
-        ("round_prefer_floor", |x| (x - 0.5).ceil()),
-        ("round_prefer_ceil", |x| (x + 0.5).floor()),
+        ("round_prefer_floor", |x| (x - 0.5 - TIE).ceil()),
+        ("round_prefer_ceil", |x| (x + 0.5 + TIE).floor()),
         ("floor", f64::floor),
         ("ceil", f64::ceil),
     ];
@@ -173,7 +192,7 @@ fn resize(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
             weighted(terms, x, axis, size, |index| (round(source(index)) as usize, 1.0))?
         };
     }
-    if is_linear { whole(terms, x) } else { Ok(x) }
+    Ok(x)
 }
 
 /// Moves channels into square blocks of pixels if `spreads`, and otherwise back.

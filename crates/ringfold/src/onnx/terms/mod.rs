@@ -4,14 +4,16 @@
 //! needs are written. All folding draws on an allowance that grows with the weights in the file, so that a small
 //! file cannot ask for much memory or time.
 
+mod program;
+mod types;
+
 use std::ops::Index;
 
+use ringfold_dialects::Role;
 use ringfold_dialects::tensor::{MAX_ELEMENTS, Operation, broadcast_shapes, element_count};
-use ringfold_dialects::{Role, TensorBuilder};
-use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Name, Result, Tensor};
 
-use super::elements::Kind;
+use super::elements::Element;
 use super::{invalid, printable, unsupported};
 
 /// The elements that may be computed for a model without weights.
@@ -46,9 +48,15 @@ pub(super) enum Form {
 pub(super) struct Facts {
     pub form: Form,
     pub shape: Vec<usize>,
-    pub kind: Kind,
+    pub element: Element,
     /// Whether every element is proved to be above 0.
     pub positive: bool,
+    /// Whether every element is proved to be a whole number.
+    whole: bool,
+    /// Whether it has been brought to its type, as a node's output is. A step inside an operator is not.
+    settled: bool,
+    /// Whether it is an integer that depends on an input, and whose range must be checked.
+    may_wrap: bool,
     name: Option<Name>,
     location: Location,
 }
@@ -103,18 +111,22 @@ impl Terms {
     }
 
     /// Adds a term as it is.
-    pub fn push(&mut self, form: Form, shape: Vec<usize>, kind: Kind) -> Result<Term> {
+    pub fn push(&mut self, form: Form, shape: Vec<usize>, element: Element) -> Result<Term> {
         self.spend(TERM_COST)?;
         let positive = match &form {
             Form::Constant(tensor) => tensor.iter().all(|&x| x > 0.0),
             Form::Apply(operation, operands) => self.stays_positive(operation, operands),
             _ => false,
         };
+        let whole = self.is_whole(&form, element);
         self.all.push(Facts {
             form,
             shape,
-            kind,
+            element,
             positive,
+            whole,
+            settled: false,
+            may_wrap: false,
             name: None,
             location: self.location.clone(),
         });
@@ -134,36 +146,36 @@ impl Terms {
 
     /// Adds a term that is not a tensor of numbers.
     pub fn opaque(&mut self, form: Form) -> Result<Term> {
-        self.push(form, Vec::new(), Kind::Integer)
+        self.push(form, Vec::new(), Element::INT64)
     }
 
     /// Adds a constant whose elements are stored or paid for.
     pub fn constant(
         &mut self,
         shape: &[usize],
-        kind: Kind,
+        element: Element,
         elements: impl IntoIterator<Item = f64>,
     ) -> Result<Term> {
         let elements: Vec<_> = elements.into_iter().collect();
         let count = elements.len();
         let tensor = Tensor::from_shape_vec(shape, elements)
             .map_err(|_| invalid(format!("{count} numbers do not make the shape {shape:?}")))?;
-        self.push(Form::Constant(tensor), shape.to_vec(), kind)
+        self.push(Form::Constant(tensor), shape.to_vec(), element)
     }
 
-    /// Adds the constant that has `element(i)` at row-major position `i`.
+    /// Adds the constant that has `number(i)` at row-major position `i`.
     pub fn tabulate(
         &mut self,
         shape: &[usize],
-        kind: Kind,
-        element: impl FnMut(usize) -> f64,
+        element: Element,
+        number: impl FnMut(usize) -> f64,
     ) -> Result<Term> {
         let count = self.afford(shape)?;
-        self.constant(shape, kind, (0..count).map(element))
+        self.constant(shape, element, (0..count).map(number))
     }
 
     pub fn number(&mut self, number: f64) -> Result<Term> {
-        self.constant(&[], Kind::Real, [number])
+        self.constant(&[], Element::Double, [number])
     }
 
     /// Names `term`, unless it has a name. The name of a constant becomes its material's symbol.
@@ -171,14 +183,14 @@ impl Terms {
         self.all[term.0].name.get_or_insert_with(|| name.into());
     }
 
-    /// `term` as another kind of number, with the same elements.
-    pub fn with_kind(&mut self, term: Term, kind: Kind) -> Result<Term> {
-        if self[term].kind == kind {
+    /// `term` under another type, with the same elements.
+    pub fn with_element(&mut self, term: Term, element: Element) -> Result<Term> {
+        if self[term].element == element {
             return Ok(term);
         }
         let shape = self[term].shape.iter().map(|&extent| extent as i64).collect();
         let copy = self.apply(Operation::Reshape { shape }, &[term])?;
-        self.all[copy.0].kind = kind;
+        self.all[copy.0].element = element;
         Ok(copy)
     }
 
@@ -211,7 +223,7 @@ impl Terms {
         })
     }
 
-    /// The elements of a constant as integers. The largest and the least survive the trip through `f64`.
+    /// The elements of a constant as integers. One past 2^53 is rounded, which an end of a slice bears.
     pub fn integers(&self, term: Term) -> Result<Vec<i64>> {
         Ok(self.numbers(term)?.iter().map(|&x| x as i64).collect())
     }
@@ -227,22 +239,27 @@ impl Terms {
         Err(unsupported(format!("it takes {what}")).note(format!("from {}", self[term].location)))
     }
 
-    /// `operation` on `operands`, folded if all are constants. It has the kind of the first.
+    /// `operation` on `operands`, folded if all are constants. It has the type of the first.
     pub fn apply(&mut self, operation: Operation, operands: &[Term]) -> Result<Term> {
+        let result = self.fold_or_defer(operation.clone(), operands)?;
+        self.check_arithmetic(&operation, operands, result).map(|()| result)
+    }
+
+    fn fold_or_defer(&mut self, operation: Operation, operands: &[Term]) -> Result<Term> {
         operands.iter().try_for_each(|&operand| self.check_tensor(operand))?;
         let shapes: Vec<_> = operands.iter().map(|&x| self[x].shape.as_slice()).collect();
         let shape = operation.result_shape(&shapes)?;
-        let kind = self[operands[0]].kind;
+        let element = self[operands[0]].element;
         let constant = |&operand: &Term| match &self[operand].form {
             Form::Constant(tensor) => Some(tensor.clone()),
             _ => None,
         };
         let Some(tensors) = operands.iter().map(constant).collect::<Option<Vec<_>>>() else {
-            return self.push(Form::Apply(operation, operands.to_vec()), shape, kind);
+            return self.push(Form::Apply(operation, operands.to_vec()), shape, element);
         };
         let count = self.afford(&shape)?;
         self.spend(steps(&operation, &tensors, count) / STEPS_PER_ELEMENT)?;
-        let folded = self.push(Form::Constant(operation.apply(&tensors)?), shape, kind)?;
+        let folded = self.push(Form::Constant(operation.apply(&tensors)?), shape, element)?;
         // A transposed or scaled weight keeps the name that its author knows.
         let largest = operands.iter().zip(&tensors).max_by_key(|(_, tensor)| tensor.len());
         self.all[folded.0].name = largest.and_then(|(&operand, _)| self[operand].name.clone());
@@ -308,7 +325,7 @@ impl Terms {
     pub fn combine<const N: usize>(
         &mut self,
         operands: [Term; N],
-        kind: Kind,
+        element: Element,
         f: impl Fn([f64; N]) -> f64,
     ) -> Result<Term> {
         let shape = self.joint_shape(&operands)?;
@@ -319,47 +336,8 @@ impl Terms {
             let full = self.broadcast(operand, &shape)?;
             columns.push(self.numbers(full)?.to_vec());
         }
-        let element = |index: usize| f(std::array::from_fn(|operand| columns[operand][index]));
-        self.constant(&shape, kind, (0..count).map(element))
-    }
-
-    /// The Program of every input, and of the terms that `outputs` need.
-    pub fn finish(self, outputs: &[Term]) -> Result<Compilation> {
-        let mut needed = vec![false; self.all.len()];
-        outputs.iter().for_each(|output| needed[output.0] = true);
-        for (index, facts) in self.all.iter().enumerate().rev() {
-            if let (true, Form::Apply(_, operands)) = (needed[index], &facts.form) {
-                operands.iter().for_each(|operand| needed[operand.0] = true);
-            }
-        }
-        let mut builder = TensorBuilder::new();
-        let mut values = vec![None; self.all.len()];
-        let written = |values: &[_], terms: &[Term]| -> Vec<_> {
-            terms.iter().filter_map(|term| values[term.0]).collect()
-        };
-        for (index, facts) in self.all.iter().enumerate() {
-            let name = facts.name.as_deref().unwrap_or_default();
-            builder.set_location(facts.location.clone());
-            values[index] = match &facts.form {
-                Form::Input(role) => Some(builder.input(name, *role, &facts.shape)?),
-                Form::Constant(tensor) if needed[index] => {
-                    if let Some(number) = tensor.iter().find(|number| !number.is_finite()) {
-                        let message =
-                            format!("the constant \"{}\" holds {number}", printable(name));
-                        return Err(invalid(message)
-                            .note("only finite numbers can meet encrypted ones")
-                            .at(&facts.location));
-                    }
-                    Some(builder.constant(name, tensor)?)
-                }
-                Form::Apply(operation, operands) if needed[index] => {
-                    Some(builder.apply(operation, &written(&values, operands))?)
-                }
-                _ => None,
-            };
-        }
-        let (program, materials) = builder.finish(&written(&values, outputs))?;
-        Ok(Compilation::new(program).with_materials(materials))
+        let number = |index: usize| f(std::array::from_fn(|operand| columns[operand][index]));
+        self.constant(&shape, element, (0..count).map(number))
     }
 }
 

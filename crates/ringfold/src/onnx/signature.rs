@@ -1,4 +1,6 @@
-//! The model's inputs, with every dynamic axis given an extent: by the caller, by its name, or 1 for the batch.
+//! The declared types of a model's inputs and outputs.
+//!
+//! Every dynamic axis of an input is given an extent: by the caller, by its name, or 1 for the batch.
 
 use std::collections::HashMap;
 
@@ -6,13 +8,13 @@ use ringfold_dialects::Role;
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::{Error, Result};
 
-use super::elements::{Element, Kind};
-use super::proto::{Dimension, TensorType, ValueInfo};
+use super::elements::Element;
+use super::proto::{Attribute, Dimension, ModelProto, TensorType, ValueInfo};
 use super::{Options, invalid, printable, unsupported};
 
 pub(super) struct Input {
     pub role: Role,
-    pub kind: Kind,
+    pub element: Element,
     pub shape: Vec<usize>,
     /// Whether its first axis is dynamic.
     pub batched: bool,
@@ -42,6 +44,42 @@ pub(super) fn resolve(declared: &[&ValueInfo], options: &Options) -> Vec<Result<
     declared.iter().map(|input| resolve_one(input, &named, options)).collect()
 }
 
+/// Whether a sound `model` of operator set `opset` may declare wrong shapes for its outputs.
+///
+/// skl2onnx does, as for a RidgeClassifier of two classes. PyTorch declares what ONNX's shape inference finds. That
+/// misreads a negative axis before set 11, and counts a window that starts in the padding before set 22.
+pub(super) fn may_misdeclare(model: &ModelProto, opset: i64) -> bool {
+    let misleads = |attribute: &Attribute| match attribute.name.as_str() {
+        "axis" | "axes" => {
+            opset < 11 && attribute.ints.iter().chain([&attribute.i]).any(|&i| i < 0)
+        }
+        "ceil_mode" => opset < 22 && attribute.i != 0,
+        _ => false,
+    };
+    let nodes = model.graph.iter().flat_map(|graph| &graph.node);
+    model.producer_name == "skl2onnx" || nodes.flat_map(|node| &node.attribute).any(misleads)
+}
+
+/// Refuses a computed `shape` that is not the one that `output` declares.
+///
+/// Where an input `is_batched`, the first axis may still have the extent that it had in the export.
+pub(super) fn check_output(output: &ValueInfo, shape: &[usize], is_batched: bool) -> Result<()> {
+    // Some exporters write no axes for a shape that they do not know.
+    let Some(axes) = axes(output).filter(|axes| !axes.is_empty()) else { return Ok(()) };
+    let agrees = |(axis, &found)| fixed(axis).is_none_or(|extent| extent == found);
+    if axes.len() == shape.len() && axes.iter().zip(shape).skip(is_batched.into()).all(agrees) {
+        return Ok(());
+    }
+    let declared = shown(axes.iter().map(fixed));
+    Err(invalid(format!("the file declares the shape {declared}, but its nodes give {shape:?}"))
+        .note("if the nodes are right, correct the declared shape or clear it"))
+}
+
+fn shown(extents: impl Iterator<Item = Option<usize>>) -> String {
+    let extents: Vec<_> = extents.map(|n| n.map_or("?".into(), |n| n.to_string())).collect();
+    format!("[{}]", printable(&extents.join(", ")))
+}
+
 fn tensor_type(input: &ValueInfo) -> Option<&TensorType> {
     input.r#type.as_ref()?.tensor_type.as_ref()
 }
@@ -62,7 +100,7 @@ fn resolve_one(
 ) -> Result<Input> {
     const WAY_OUT: &str = "give the input's shape, or export the model with that size fixed";
     let ty = tensor_type(input).ok_or_else(|| unsupported("it is not a dense tensor"))?;
-    let kind = Element::of(ty.elem_type.into())?.kind();
+    let element = Element::of(ty.elem_type.into())?;
     let extent = |axis: &Dimension| fixed(axis).or(named.get(axis.dim_param.as_str()).copied());
     let shape = match (axes(input), options.shapes.get(&input.name)) {
         (None, None) => return Err(invalid("the file does not give its shape").note(WAY_OUT)),
@@ -70,9 +108,8 @@ fn resolve_one(
         (Some(axes), Some(given)) => {
             let agrees = |(axis, &given)| extent(axis).is_none_or(|extent| extent == given);
             if axes.len() != given.len() || !axes.iter().zip(given).all(agrees) {
-                let shown = |axis| extent(axis).map_or("?".into(), |extent| extent.to_string());
-                let shown = printable(&axes.iter().map(shown).collect::<Vec<_>>().join(", "));
-                return Err(invalid(format!("it has the shape [{shown}], not {given:?}")));
+                let shown = shown(axes.iter().map(extent));
+                return Err(invalid(format!("it has the shape {shown}, not {given:?}")));
             }
             given.clone()
         }
@@ -89,5 +126,5 @@ fn resolve_one(
     element_count(&shape)?;
     let role = options.roles.get(&input.name).copied().unwrap_or(Role::Encrypted);
     let batched = axes(input).and_then(<[_]>::first).is_some_and(|axis| fixed(axis).is_none());
-    Ok(Input { role, kind, shape, batched })
+    Ok(Input { role, element, shape, batched })
 }
