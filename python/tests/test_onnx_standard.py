@@ -1,58 +1,32 @@
 """The ONNX standard's own operator tests and element types: each gives its result, or is refused."""
 
-import json
-
 import numpy as np
 import onnx
+import onnx_suite
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from onnx.backend.test.case.node import collect_testcases
-from test_onnx import one_call, outputs, ringfold
+from test_onnx import one_call, outputs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 NOT_REAL = {"UNDEFINED", "STRING", "COMPLEX64", "COMPLEX128"}
 
 
-def is_plain(array):
-    """Whether JSON carries it, and 64-bit floats can be compared with it."""
-    return (
-        isinstance(array, np.ndarray | np.generic)
-        and array.dtype in (np.float32, np.float64, np.int32, np.int64, np.bool_)
-        and array.size > 0
-        and np.isfinite(array).all()
-    )
+@pytest.mark.parametrize(
+    ("stride", "least"), [(5, 185), pytest.param(1, 940, marks=pytest.mark.slow)]
+)
+def test_backend_cases(stride, least, tmp_path):
+    judged = [onnx_suite.judge(case, tmp_path) for case in [*onnx_suite.cases()][::stride]]
+    assert not onnx_suite.failures(run for _, runs in judged for run in runs)
+    assert sum(verdict == onnx_suite.RIGHT for verdict, _ in judged) >= least
 
 
-def standard_cases():
-    """Each case, with all inputs but the first stored in its model; that input; and its results."""
-    for case in collect_testcases(None):
-        inputs, expected = case.data_sets[0]
-        if not inputs or not all(map(is_plain, [inputs[0], *expected])):
-            continue
-        if not all(isinstance(array, np.ndarray | np.generic) for array in inputs):
-            continue
-        graph = case.model.graph
-        for info, array in zip(graph.input[1:], inputs[1:], strict=False):
-            graph.initializer.append(numpy_helper.from_array(np.asarray(array), info.name))
-        yield case, inputs[0], expected
-
-
-def test_operators(tmp_path):
-    path, data = tmp_path / "model.onnx", tmp_path / "x.json"
-    passed = 0
-    for case, x, expected in standard_cases():
-        name, model = case.name, case.model
-        onnx.save(model, path)
-        data.write_text(json.dumps({model.graph.input[0].name: x.astype(float).tolist()}))
-        done = ringfold(path, data)
-        assert done.returncode in (0, 1), f"{name}: {done.stderr}"
-        if done.returncode == 0:
-            for ours, theirs in zip(json.loads(done.stdout)["outputs"], expected, strict=True):
-                assert np.shape(ours) == theirs.shape, name
-                np.testing.assert_allclose(ours, theirs, rtol=case.rtol, atol=1e-5, err_msg=name)
-            passed += 1
-    assert passed >= 700
+def test_the_suite_notices_a_wrong_result(tmp_path):
+    x, y = (helper.make_tensor_value_info(n, TensorProto.INT32, [1]) for n in "xy")
+    model = helper.make_model(helper.make_graph([helper.make_node("Neg", "x", "y")], "g", [x], [y]))
+    for expected, verdict in ([-5000], "right"), ([-5001], "wrong"), ([[-5000]], "wrong"):
+        case = onnx_suite.Case("neg", model, [np.int32([5000])], [np.int32(expected)])
+        assert onnx_suite.judge(case, tmp_path)[0] == verdict
 
 
 @pytest.mark.parametrize("raw", [False, True])
