@@ -58,7 +58,7 @@ pub use parameters::{
 pub use polynomial::{Arithmetic, Chebyshev, PolynomialCost};
 pub use ringfold_ring::primes::VECTOR_BITS;
 pub use ringfold_ring::sample::Seed;
-pub use ringfold_ring::{Domain, Error as DeviceError};
+pub use ringfold_ring::{Domain, Error as DeviceError, SecretSlice};
 pub use rns::Rounding;
 pub use tracking::Spoilage;
 pub use values::{Ciphertext, Plaintext};

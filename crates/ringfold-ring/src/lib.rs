@@ -29,6 +29,7 @@ pub mod primes;
 pub mod region;
 mod ring;
 pub mod sample;
+mod secret_memory;
 
 pub use buffer::{Buffer, Domain, Secrecy, Storage};
 pub use cpu::{CpuDevice, InstructionSet};
@@ -36,3 +37,4 @@ pub use device::{Addends, Device, Digit, Integers, Pointwise, Sum, Tail, Term};
 pub use error::{Error, Result};
 pub use modulus::Modulus;
 pub use ring::Ring;
+pub use secret_memory::SecretSlice;

@@ -2,7 +2,7 @@
 //!
 //! Secret samples come straight from the system's generator, 64 bits for each, so this process
 //! holds no state that a fork could repeat. No sample steers a branch or an index, and samples and
-//! their random words are wiped on drop.
+//! their random words are wiped on drop and left out of core dumps.
 
 use std::{fmt, ops::Deref};
 
@@ -11,9 +11,8 @@ use rand_chacha::{
     rand_core::{RngCore, SeedableRng},
 };
 use ringfold_sync::LazyLock;
-use zeroize::Zeroizing;
 
-use crate::{Error, Modulus, Result};
+use crate::{Error, Modulus, Result, SecretSlice};
 
 /// The standard deviation of [`gaussian`].
 pub const SIGMA: f64 = 3.19;
@@ -25,7 +24,7 @@ pub const GAUSSIAN_BOUND: usize = 29;
 pub type Seed = [u8; 32];
 
 /// Small secret coefficients, wiped on drop and left out of `Debug`.
-pub struct Samples(Zeroizing<Vec<i8>>);
+pub struct Samples(SecretSlice<i8>);
 
 impl Deref for Samples {
     type Target = [i8];
@@ -85,8 +84,8 @@ pub fn gaussian(count: usize) -> Result<Samples> {
 }
 
 fn draw(count: usize, sample_of: impl Fn(u64) -> i8) -> Result<Samples> {
-    let mut samples = Zeroizing::new(vec![0; count]);
-    let mut words = Zeroizing::new([0u64; 1024]);
+    let mut samples = SecretSlice::new(count)?;
+    let mut words = SecretSlice::<u64>::new(1024)?;
     for chunk in samples.chunks_mut(words.len()) {
         system_bytes(bytemuck::cast_slice_mut(&mut words[..chunk.len()]))?;
         chunk.iter_mut().zip(words.iter()).for_each(|(sample, &word)| *sample = sample_of(word));

@@ -7,7 +7,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use zeroize::{Zeroize, Zeroizing};
+use ringfold_ring::SecretSlice;
+use zeroize::Zeroize;
 
 use super::BootstrapPlan;
 use super::range::SPARSE_WEIGHT;
@@ -86,7 +87,7 @@ impl Engine {
         let kind = KeyKind::Bootstrap(key);
         let (view, _) = self.key_engine(kind, depth)?;
         let dense = view.restore_secret_key(secret.id(), secret.expose_coefficients())?;
-        let sparse = || view.restore_secret_key(secret.id(), &sparse_secret(secret));
+        let sparse = || view.restore_secret_key(secret.id(), &sparse_secret(secret)?);
         let made = match key {
             BootstrapKey::ToSparse => view.generate_switch_key(&dense, &sparse()?, 0),
             BootstrapKey::FromSparse => view.generate_switch_key(&sparse()?, &dense, 0),
@@ -102,13 +103,13 @@ impl Engine {
 /// They come from a hash of the dense secret, so that the two keys which need them agree even when they
 /// are made apart. Each place is taken with the probability of the signs left over the places left, by
 /// arithmetic alone: nothing secret steers a branch or an index.
-fn sparse_secret(secret: &SecretKey) -> Zeroizing<Vec<i8>> {
+fn sparse_secret(secret: &SecretKey) -> Result<SecretSlice<i8>> {
     let dense = secret.expose_coefficients();
-    let bytes = Zeroizing::new(dense.iter().map(|&value| value as u8).collect::<Vec<_>>());
+    let bytes = SecretSlice::collect(dense.iter().map(|&value| value as u8))?;
     let mut hasher = blake3::Hasher::new_derive_key("ringfold sparse secret 1");
     let mut stream =
         hasher.update(&secret.parameters().id().to_bytes()).update(&bytes).finalize_xof();
-    let mut words = Zeroizing::new(vec![0; 8 * dense.len()]);
+    let mut words = SecretSlice::new(8 * dense.len())?;
     stream.fill(&mut words);
     hasher.zeroize();
     stream.zeroize();
@@ -120,7 +121,7 @@ fn sparse_secret(secret: &SecretKey) -> Zeroizing<Vec<i8>> {
         left -= is_taken;
         is_taken as i8 * (1 - 2 * (word & 1) as i8)
     };
-    Zeroizing::new(words.as_chunks().0.iter().zip((1..=dense.len()).rev()).map(draw).collect())
+    Ok(SecretSlice::collect(words.as_chunks().0.iter().zip((1..dense.len() + 1).rev()).map(draw))?)
 }
 
 /// The caller's bootstrapping keys, as ordinary keys of one part of the circuit.
@@ -178,9 +179,9 @@ mod tests {
         let (mut taken, mut sum) = ([0_i32; 128], 0_i32);
         for _ in 0..2000 {
             let secret = engine.generate_secret_key().unwrap();
-            let sparse = sparse_secret(&secret);
+            let sparse = sparse_secret(&secret).unwrap();
             assert_eq!(sparse.iter().map(|sign| sign.abs()).sum::<i8>(), 32);
-            assert_eq!(sparse, sparse_secret(&secret));
+            assert_eq!(*sparse, *sparse_secret(&secret).unwrap());
             for (count, &sign) in taken.iter_mut().zip(sparse.iter()) {
                 *count += i32::from(sign.abs());
                 sum += i32::from(sign);

@@ -50,16 +50,22 @@ impl Embedding {
 
     /// The n slots of the polynomial in Y with these 2n coefficients.
     pub(crate) fn slots(&self, coefficients: &[f64]) -> Vec<Complex64> {
-        let count = coefficients.len() / 2;
+        let mut slots = vec![Complex64::ZERO; coefficients.len() / 2];
+        self.write_slots(coefficients, &mut slots);
+        slots
+    }
+
+    /// As [`slots`](Self::slots), into the n `slots`.
+    pub(crate) fn write_slots(&self, coefficients: &[f64], slots: &mut [Complex64]) {
+        let count = slots.len();
         let fold = |index: usize| Complex64::new(coefficients[index], coefficients[index + count]);
-        let mut slots: Vec<_> = (0..count).map(|index| fold(reversed(index, count))).collect();
+        slots.iter_mut().enumerate().for_each(|(index, slot)| *slot = fold(reversed(index, count)));
         for half in halves(count) {
-            self.stage(&mut slots, half, |low, high, twiddle| {
+            self.stage(slots, half, |low, high, twiddle| {
                 let turned = high * twiddle;
                 (low + turned, low - turned)
             });
         }
-        slots
     }
 
     fn stage(

@@ -10,6 +10,7 @@ mod embedding;
 mod roots;
 
 use num_complex::Complex64;
+use ringfold_ring::SecretSlice;
 
 pub(crate) use self::embedding::{Embedding, GALOIS_GENERATOR};
 pub(crate) use self::roots::root_of_unity;
@@ -80,11 +81,8 @@ impl Engine {
         if count > self.parameters().slots() {
             return Err(Error::TooManyValues { count, slots: self.parameters().slots() });
         }
-        let mut slots = self.unembed(plaintext)?;
-        wipe(&mut slots[count..]);
-        slots.truncate(count);
-        self.check_decoded(plaintext, &slots).inspect_err(|_| wipe(&mut slots))?;
-        Ok(slots)
+        let slots = &self.decode_secretly(plaintext)?[..count];
+        self.check_decoded(plaintext, slots).map(|()| slots.to_vec())
     }
 
     /// The values of `plaintext`, for a record. One that does not have them, as after loading, is decoded once.
@@ -104,16 +102,20 @@ impl Engine {
         Ok(plaintext)
     }
 
-    fn unembed(&self, plaintext: &Plaintext) -> Result<Vec<Complex64>> {
-        let coefficients = self.rns().coefficients(plaintext.polynomial(), plaintext.scale())?;
-        if !self.parameters().has_real_slots() {
-            return Ok(self.embedding().slots(&coefficients));
+    /// Every slot, in memory for secrets, and with no check against a record.
+    #[doc(hidden)]
+    pub fn decode_secretly(&self, plaintext: &Plaintext) -> Result<SecretSlice<Complex64>> {
+        let parameters = self.parameters();
+        let mut coefficients = SecretSlice::new(2 * parameters.slots())?;
+        let (kept, mirrored) = coefficients.split_at_mut(parameters.degree());
+        self.rns().write_coefficients(plaintext.polynomial(), plaintext.scale(), kept)?;
+        // Only real slots leave a second half, whose first coefficient is 0.
+        mirrored.iter_mut().skip(1).zip(kept.iter().rev()).for_each(|(mirror, x)| *mirror = -x);
+        let mut slots = SecretSlice::new(parameters.slots())?;
+        self.embedding().write_slots(&coefficients, &mut slots);
+        if parameters.has_real_slots() {
+            slots.iter_mut().for_each(|slot| slot.im = 0.0);
         }
-        let mut all = zeroize::Zeroizing::new(Vec::with_capacity(2 * coefficients.len()));
-        all.extend(coefficients.iter().chain(&[0.0]));
-        all.extend(coefficients[1..].iter().rev().map(|x| -x));
-        let mut slots = self.embedding().slots(&all);
-        slots.iter_mut().for_each(|slot| slot.im = 0.0);
         Ok(slots)
     }
 

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use ringfold_ring::sample;
-use zeroize::Zeroizing;
+use ringfold_ring::{SecretSlice, sample};
 
 use crate::rns::Polynomial;
 use crate::{Engine, Error, Identity, Parameters, Result};
@@ -11,7 +10,7 @@ use crate::{Engine, Error, Identity, Parameters, Result};
 /// Decrypts, and makes every other key. It is wiped on drop, and `Debug` shows only its identity.
 pub struct SecretKey {
     id: Identity,
-    coefficients: Zeroizing<Vec<i8>>,
+    coefficients: SecretSlice<i8>,
     /// Over all primes, in the NTT domain.
     polynomial: Polynomial,
 }
@@ -66,6 +65,7 @@ impl Engine {
             )));
         }
         let polynomial = self.host().rns().lift_secret(coefficients)?;
-        Ok(SecretKey { id, coefficients: Zeroizing::new(coefficients.to_vec()), polynomial })
+        let coefficients = SecretSlice::collect(coefficients.iter().copied())?;
+        Ok(SecretKey { id, coefficients, polynomial })
     }
 }

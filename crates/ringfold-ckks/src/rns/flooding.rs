@@ -4,8 +4,7 @@
 //! a sum of `c_j ≥ 1` fresh samples of the error distribution. Each is wide enough to smooth the lattice of the next,
 //! so the sum is a discrete Gaussian of variance `σ² Σ c_j 4^j`, drawn with no branch on a secret.
 
-use ringfold_ring::{Integers, Pointwise, Secrecy, sample};
-use zeroize::Zeroizing;
+use ringfold_ring::{Integers, Pointwise, Secrecy, SecretSlice, sample};
 
 use super::{Polynomial, Rns};
 use crate::{Domain, Error, Result};
@@ -43,7 +42,7 @@ impl Rns {
             (self.parameters.degree(), counts((deviation / sample::SIGMA).powi(2)));
         let mut sum = self.to_domain(a, Domain::Ntt)?;
         for (position, word) in (0..).step_by(WORD_DIGITS).zip(counts.chunks(WORD_DIGITS)) {
-            let mut noise = Zeroizing::new(vec![0i64; degree]);
+            let mut noise = SecretSlice::<i64>::new(degree)?;
             for (digit, &count) in word.iter().enumerate() {
                 for _ in 0..count {
                     for (noise, &sample) in noise.iter_mut().zip(&*sample::gaussian(degree)?) {

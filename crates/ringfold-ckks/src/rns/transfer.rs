@@ -52,13 +52,17 @@ impl Rns {
     /// A raw decryption gives the key away, so every copy is wiped.
     pub fn coefficients(&self, a: &Polynomial, scale: f64) -> Result<Zeroizing<Vec<f64>>> {
         let mut coefficients = Zeroizing::new(vec![0.0; self.parameters.degree()]);
-        a.placed.device.reconstruct(
-            self.primes_of(a)?,
-            &a.placed.buffer,
-            scale.recip(),
-            &mut coefficients,
-        )?;
-        Ok(coefficients)
+        self.write_coefficients(a, scale, &mut coefficients).map(|()| coefficients)
+    }
+
+    /// As [`coefficients`](Self::coefficients), into the N numbers of `out`.
+    pub(crate) fn write_coefficients(
+        &self,
+        a: &Polynomial,
+        scale: f64,
+        out: &mut [f64],
+    ) -> Result<()> {
+        Ok(a.placed.device.reconstruct(self.primes_of(a)?, &a.placed.buffer, scale.recip(), out)?)
     }
 
     pub(super) fn lift_as(

@@ -5,7 +5,8 @@
 //! stale public data when it is taken: secret limbs are wiped before they come back.
 //!
 //! Limbs are cut from slabs that the system maps, in huge pages where it has them. A pool keeps
-//! about as many free limbs as are in use, and unmaps the idle slabs beyond that.
+//! about as many free limbs as are in use, and unmaps the idle slabs beyond that. Any limb may come
+//! to hold a secret, so no slab goes into a core dump.
 
 #![allow(unsafe_code)]
 
@@ -20,7 +21,8 @@ use memmap2::MmapMut;
 use ringfold_sync::{Mutex, MutexGuard, lock};
 
 use super::InstructionSet;
-use crate::{Error, Result, Ring, Secrecy, Storage};
+use crate::secret_memory::map_undumped;
+use crate::{Result, Ring, Secrecy, Storage};
 
 /// Words in a cache line.
 const LINE: usize = 8;
@@ -66,7 +68,7 @@ impl DerefMut for Limb {
 fn map_slab(degree: usize) -> Result<Vec<Limb>> {
     let bytes = (8 * degree * SLAB_LIMBS).max(LEAST_SLAB_BYTES);
     let alignment = if bytes >= HUGE_PAGE_BYTES { HUGE_PAGE_BYTES } else { 8 * LINE };
-    let mut map = MmapMut::map_anon(bytes + alignment).map_err(|_| Error::OutOfMemory { bytes })?;
+    let mut map = map_undumped(bytes + alignment)?;
     let start = map.as_ptr().addr().wrapping_neg() % alignment;
     #[cfg(target_os = "linux")]
     if bytes >= HUGE_PAGE_BYTES {
@@ -251,6 +253,13 @@ mod tests {
             let blank = free.iter().all(|limb| limb.iter().all(|&word| word == 0));
             assert_eq!(blank, secrecy == Secrecy::Secret);
         }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn limbs_are_left_out_of_core_dumps() {
+        let limbs = device().pool.take(1, Secrecy::Secret).unwrap();
+        assert!(!crate::secret_memory::tests::is_dumped(&limbs[0]));
     }
 
     #[test]
