@@ -5,6 +5,7 @@
 
 mod atomic;
 mod compilation;
+mod header;
 mod keys;
 mod kind;
 mod reader;
@@ -64,8 +65,15 @@ pub trait Stored: Sized {
         reader.whole(Self::KIND, Self::read)
     }
 
+    /// Refuses a value whose file would outlast all use of it.
+    #[doc(hidden)]
+    fn check_saving(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Writes the file. Whatever happens, `path` holds its old content or the new, whole.
     fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.check_saving()?;
         self.writer()?.save(path.as_ref(), WriteMode::default())
     }
 
@@ -100,6 +108,12 @@ pub trait OnDevice: Sized {
     #[doc(hidden)]
     fn read_on(reader: &Reader<'_>, engine: Option<&Engine>) -> Result<Self>;
 
+    /// As [`Stored::check_saving`].
+    #[doc(hidden)]
+    fn check_saving_on(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// As [`Stored::load`].
     fn load_on(path: impl AsRef<Path>, engine: &Engine) -> Result<Self> {
         Reader::open(path.as_ref())?.whole(Self::KIND, |reader| Self::read_on(reader, Some(engine)))
@@ -111,6 +125,10 @@ impl<T: OnDevice> Stored for T {
 
     fn writer(&self) -> Result<Writer<'_>> {
         self.writer_on(None)
+    }
+
+    fn check_saving(&self) -> Result<()> {
+        self.check_saving_on()
     }
 
     fn read(reader: &Reader<'_>) -> Result<Self> {

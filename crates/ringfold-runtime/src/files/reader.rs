@@ -3,7 +3,6 @@
 //! Opening checks the header against the file's size and against its checksum. A tensor is checked against its own
 //! checksum when it is read, so one key of a large file costs only its own bytes. No allocation exceeds the file.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,9 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor};
 use safetensors::Dtype;
-use safetensors::tensor::Metadata;
+use safetensors::tensor::TensorInfo;
 use serde::de::DeserializeOwned;
 
+use super::header::Header;
 use super::{
     CHECKSUMS, DESCRIPTION, Digest, Element, FORMAT, FORMAT_VERSION, KIND, Kind, MAX_HEADER_BYTES,
     VERSION,
@@ -53,7 +53,8 @@ pub struct Reader<'a> {
     digest: Digest,
     /// In the file's order.
     entries: Vec<Entry>,
-    positions: HashMap<String, usize>,
+    /// The positions of the entries, in the order of their names.
+    by_name: Vec<usize>,
 }
 
 impl Reader<'static> {
@@ -95,7 +96,7 @@ impl<'a> Reader<'a> {
             description: String::new(),
             digest: Digest::default(),
             entries: Vec::new(),
-            positions: HashMap::new(),
+            by_name: Vec::new(),
         };
         reader.read_header().map_err(|fault| fault.at(&reader.place))?;
         Ok(reader)
@@ -103,9 +104,10 @@ impl<'a> Reader<'a> {
 
     fn read_header(&mut self) -> Result<()> {
         let header = self.header_bytes()?;
-        let metadata: Metadata = serde_json::from_slice(&header[8..])
+        let Header { mut metadata, tensors } = serde_json::from_slice(&header[8..])
             .map_err(|cause| damaged(format!("its header is not valid ({})", quoted(&cause))))?;
-        let field = |key| metadata.metadata().as_ref()?.get(key).map(String::as_str);
+        self.description = metadata.remove(DESCRIPTION).unwrap_or_default();
+        let field = |key| metadata.get(key).map(String::as_str);
         if field(FORMAT.0) != Some(FORMAT.1) {
             return Err(refusal(
                 "this is a safetensors file, but not one that Ringfold wrote, or it is damaged",
@@ -115,36 +117,37 @@ impl<'a> Reader<'a> {
         self.version = check_version(version.unwrap_or(0))?;
 
         let (size, data) = (self.size, header.len() as u64);
-        let needed = data.saturating_add(metadata.data_len() as u64);
+        let needed =
+            data.saturating_add(tensors.last().map_or(0, |last| last.1.data_offsets.1) as u64);
         if needed != size {
             let how = if size < needed { "cut short" } else { "too long" };
             return Err(refusal(format!(
                 "the file is {how}: it has {size} bytes, and its header describes {needed}"
             )));
         }
-        let entry = |name: String| {
-            let info = metadata.info(&name)?;
-            let (start, end) = info.data_offsets;
-            Some(Entry {
-                name,
-                dtype: info.dtype,
-                shape: info.shape.clone(),
-                start: data + start as u64,
-                bytes: (end - start) as u64,
-                checksum: Digest::default(),
-                is_verified: AtomicBool::new(false),
-            })
+        let entry = |(name, TensorInfo { dtype, shape, data_offsets: (start, end) })| Entry {
+            name,
+            dtype,
+            shape,
+            start: data + start as u64,
+            bytes: (end - start) as u64,
+            checksum: Digest::default(),
+            is_verified: AtomicBool::new(false),
         };
-        self.entries = metadata.offset_keys().into_iter().filter_map(entry).collect();
+        self.entries = tensors.into_iter().map(entry).collect();
         self.read_checksums(&header)?;
-        self.positions = self.entries.iter().map(|entry| entry.name.clone()).zip(0..).collect();
+        drop(header);
+        self.by_name = (0..self.entries.len()).collect();
+        self.by_name.sort_unstable_by_key(|&position| &self.entries[position].name);
+        if !self.by_name.iter().map(|&at| &self.entries[at].name).is_sorted_by(|a, b| a != b) {
+            return Err(damaged("two of its tensors have one name"));
+        }
 
         let kind = field(KIND).unwrap_or_default();
         self.kind = Kind::from_name(kind).ok_or_else(|| {
             refusal(format!("the file is of the unknown kind \"{}\"", quoted(&kind)))
                 .note("A newer release of Ringfold may read it.")
         })?;
-        self.description = field(DESCRIPTION).unwrap_or_default().to_owned();
         Ok(())
     }
 
@@ -320,7 +323,8 @@ impl<'a> Reader<'a> {
     }
 
     fn entry<T: Element>(&self, name: &str) -> Result<&Entry> {
-        match self.positions.get(name).map(|&position| &self.entries[position]) {
+        let found = self.by_name.binary_search_by_key(&name, |&at| &self.entries[at].name);
+        match found.ok().map(|index| &self.entries[self.by_name[index]]) {
             Some(entry) if entry.dtype == T::DTYPE => Ok(entry),
             Some(Entry { dtype, .. }) => {
                 Err(self.malformed(format!("{name:?} holds {dtype:?}, not {:?}", T::DTYPE)))

@@ -4,15 +4,17 @@
 //! beforehand and nothing but the header is held in memory.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use safetensors::Dtype;
 use serde::Serialize;
-use serde_json::{Map, json};
+use serde_json::json;
 
 use super::atomic::write_error;
+use super::header::METADATA;
 use super::{
     CHECKSUMS, DESCRIPTION, Digest, FORMAT, FORMAT_VERSION, KIND, Kind, MAX_HEADER_BYTES, VERSION,
     WriteMode, write_atomically,
@@ -175,24 +177,25 @@ impl<'a> Writer<'a> {
             VERSION: FORMAT_VERSION.to_string(),
             DESCRIPTION: self.description,
         });
-        let mut header = Map::from_iter([("__metadata__".to_owned(), metadata)]);
+        let mut header = format!("{:8}{{\"{METADATA}\":{metadata}", "");
         let table = [self.entries.len() + 2, size_of::<Digest>()];
         let tensors = (self.entries.iter())
             .map(|entry| (&*entry.name, entry.dtype, &entry.shape[..], entry.bytes()))
             .chain([(CHECKSUMS, Dtype::U8, &table[..], self.checksum_bytes())]);
-        let mut start = 0;
+        let (mut start, mut names) = (0, HashSet::from([METADATA]));
         for (name, dtype, shape, bytes) in tensors {
-            let info =
-                json!({"dtype": dtype, "shape": shape, "data_offsets": [start, start + bytes]});
-            if header.insert(name.to_owned(), info).is_some() {
+            if !names.insert(name) {
                 let message = format!("a file cannot hold two tensors named {name:?}");
                 return Err(Error::new(ErrorKind::Input, message));
             }
+            let info =
+                json!({"dtype": dtype, "shape": shape, "data_offsets": [start, start + bytes]});
+            header += &format!(",{}:{info}", json!(name));
             start += bytes;
         }
-        let mut json = serde_json::Value::Object(header).to_string().into_bytes();
-        json.resize(json.len().next_multiple_of(8), b' ');
-        let length = json.len() as u64;
+        let mut header = (header + "}").into_bytes();
+        header.resize(header.len().next_multiple_of(8), b' ');
+        let length = header.len() as u64 - 8;
         if length > MAX_HEADER_BYTES {
             let message = format!(
                 "{} tensors need a header of {length} bytes; the limit is {MAX_HEADER_BYTES}",
@@ -202,6 +205,7 @@ impl<'a> Writer<'a> {
                 Error::new(ErrorKind::Limit, message).note("Split them over several files.")
             );
         }
-        Ok([&length.to_le_bytes()[..], &json].concat())
+        header[..8].copy_from_slice(&length.to_le_bytes());
+        Ok(header)
     }
 }
