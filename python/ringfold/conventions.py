@@ -159,6 +159,9 @@ class Convention:
                 limits(name)
             if len(arguments.names) != len(names):
                 raise ValueError("it has other arguments than the model")
+            # Otherwise a secret that is given by its name could take a public argument's place.
+            if arguments.names != names and any(each.is_public for each in plan.inputs):
+                raise ValueError("it names the arguments otherwise than the model")
         except (KeyError, IndexError, TypeError, ValueError) as fault:
             raise InputError(f"the file's calling convention is malformed: {fault!r}") from None
         return cls(arguments, structure, rows, None, columns, single, integer_types)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import pickle
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, overload
 
 from ringfold import _core, distributed
@@ -43,6 +44,8 @@ class Model:
 
     Its methods take one call like the examples or, if those were a bare array, any number of rows.
     Results are float64 in the source's structure: torch tensors if any went in, else NumPy arrays.
+
+    A model that can be saved also pickles, as for a pool of workers. No key goes with it.
     """
 
     def __init__(
@@ -148,7 +151,8 @@ class Model:
     def save(self, path: Path) -> None:
         """Writes the model for `rf.load`. `model.rf` gets `model.client.json` for `rf.load_client`.
 
-        Neither file holds an example, and the client's holds no weight.
+        Neither file holds an example, and the client's holds no weight. Another model's client file
+        is kept as `model.ID.client.json`, for the results that are on their way.
 
         Raises:
             UnsupportedError: The model calls a handler when it runs, and no file holds code.
@@ -229,6 +233,17 @@ class Model:
         """The Program and the weights that each of `ranks` would get with `partition="model"`."""
         return _core.partition(self._compiled, ranks)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            convention = pickle.dumps(self._convention)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            # It has a local class or function. The model is then called as a loaded one is.
+            return _loaded, (self._compiled,)
+        return _unpickled, (self._compiled, convention)
+
+    def __copy__(self) -> Model:
+        return Model(self._compiled, self._source, self._convention)
+
     def __repr__(self) -> str:
         report = self.report
         inputs = ", ".join(f"{each.name}: {list(each.shape)}" for each in self.inputs)
@@ -243,6 +258,10 @@ def _loaded(compiled: _core.CompiledModel) -> Model:
     return Model(compiled, None, Convention.of_plan(compiled.plan))
 
 
+def _unpickled(compiled: _core.CompiledModel, convention: bytes) -> Model:
+    return Model(compiled, None, pickle.loads(convention))
+
+
 load = Model.load
 
 
@@ -251,17 +270,23 @@ def load_client(
     secret_key: _core.SecretKey | Path | None = None,
     *,
     public_key: _core.PublicKey | Path | None = None,
+    public: str | Iterable[str] = (),
     insecure: bool = False,
 ) -> Client:
     """A client from a model's `.client.json` file alone.
 
     Args:
         path: The client file, which `Model.save` or `ringfold compile` wrote.
-        secret_key: The key, or its path. Without one the client has a new key.
+        secret_key: The key, or its path. Without one the client has a new key, and its requests
+            cannot be saved until `client.secret_key` has been saved or taken.
         public_key: In place of the secret key, for a third party that only encrypts.
+        public: The names of the arguments that may travel in the clear. A client refuses to encrypt
+            for a model that takes any other so.
         insecure: Whether to accept parameters that protect nothing.
     """
-    plan = _core.Plan.load(path, insecure)
+    if not isinstance(public, Iterable):
+        raise InputError(f"public= takes the names of arguments, not {public!r}")
+    plan = _core.Plan.load(path, insecure, [public] if isinstance(public, str) else [*public])
     return Client(plan, Convention.of_plan(plan), secret_key, public_key)
 
 
@@ -319,12 +344,18 @@ class Client:
         """Encrypts what `Model.run` takes. Public arguments travel in the clear.
 
         Raises:
+            InputError: The model has a public argument that `rf.load_client` was not told of.
             RangeError: Samples are out of bounds, and its `samples` names them all.
         """
         return self._compiled.encrypt_all(*self._convention.calls(args, kwargs))
 
+    def encrypt_to_file(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
+        """Saves what `encrypt` gives, with only a few ciphertexts in memory at a time."""
+        with progress("encrypting"):
+            self._compiled.encrypt_to_file(path, *self._convention.calls(args, kwargs))
+
     def decrypt(self, results: Encrypted) -> Any:
-        """Decrypts a server's results into what `Model.run` gives.
+        """Decrypts a server's results into what `Model.run` gives, rounded to the plan's grid.
 
         Raises:
             RangeError: Samples are refused, since the plan does not hold for them. The error's
@@ -334,6 +365,13 @@ class Client:
         with self._convention.shaping_refusals(*results._presentation):
             outputs = self._compiled.decrypt_all(results)
         return self._convention.result(outputs, *results._presentation)
+
+    def decrypt_file(self, path: Path) -> Any:
+        """As `decrypt` for a file of results, with only a few ciphertexts in memory at a time."""
+        presentation = self._plan.presentation_of(path)
+        with self._convention.shaping_refusals(*presentation), progress("decrypting"):
+            outputs = self._compiled.decrypt_file(path)
+        return self._convention.result(outputs, *presentation)
 
     def __repr__(self) -> str:
         return f"Client({', '.join(self._convention.arguments.names)})"

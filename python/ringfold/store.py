@@ -119,7 +119,9 @@ class ArtifactStore:
         name, symbols = _text("a name", name), _symbols(bindings)
         if symbols is not None and not isinstance(value, _core.Compilation):
             raise InputError(f"only a Compilation has bindings, not a {type(value).__name__}")
-        if type(value) in _BY_BYTES.values():
+        if isinstance(value, _core.Encrypted):
+            pass  # The native store refuses a request whose key is not saved.
+        elif type(value) in _BY_BYTES.values():
             value = value.to_bytes()
         elif not isinstance(value, _core.Compilation | _core.SecretKey | _core.EvaluationKeys):
             try:

@@ -124,7 +124,8 @@ def test_arguments_and_the_nesting_of_results_survive(tmp_path):
     x, w = ROWS[:2]
     inputs = {"power": rf.static(2), "w": rf.message()}
     rf.compile(source, [(x, 2, w, "fast")], inputs=inputs).save(tmp_path / "m.rf")
-    model, client = rf.load(tmp_path / "m.rf"), rf.load_client(tmp_path / "m.client.json")
+    model = rf.load(tmp_path / "m.rf")
+    client = rf.load_client(tmp_path / "m.client.json", public=["w"])
     assert [each.is_public for each in client.inputs] == [False, True]
     served = client.decrypt(model.server(client.evaluation_keys).run(client.encrypt(x, w)))
     for y in [served, model.run(x, 2, w, "fast"), model.run(x, 2, w), model.simulate(w=w, x=x)]:
@@ -223,12 +224,15 @@ def test_an_engines_values_keep_their_shape(engine):
 
 
 def test_flooding_hides_the_noise_until_it_is_used_up():
-    model = reloaded(dense, ROWS, flooding=rf.Flooding(statistical_bits=20, decryptions=2))
+    # Each result lies halfway between two points of the grid, so the flood decides which it gets.
+    x = np.sqrt((np.arange(256) + 0.5) / 1024)[None]
+    flooding = rf.Flooding(statistical_bits=20, decryptions=2)
+    model = reloaded(lambda x: x * x, x, tolerance=0.01, flooding=flooding)
     client = model.client()
-    y = model.server(client.evaluation_keys).run(client.encrypt(ROWS[:1]))
+    y = model.server(client.evaluation_keys).run(client.encrypt(x))
     first, second = client.decrypt(y), client.decrypt(y)
-    assert (first != second).all()
-    assert_within(model, first, dense(ROWS[:1]))
+    assert 0.3 < np.mean(first != second) < 0.7
+    assert_within(model, first, x * x)
     assert client.decryptions_left == 0
     with pytest.raises(rf.LimitError, match="2 decryptions"):
         client.decrypt(y)

@@ -12,7 +12,7 @@ use ringfold_sync::Turn;
 use crate::compilation::Compilation;
 use crate::engine::{EvaluationKeys, Parameters};
 use crate::explanation::Explanation;
-use crate::fault::{Outcome, invalid, keeps_secret};
+use crate::fault::{Outcome, invalid};
 use crate::files;
 use crate::ir::{Program, Shared};
 use crate::roles::{CompiledClient, CompiledServer, Plan};
@@ -295,8 +295,9 @@ impl CompiledModel {
         })
     }
 
-    fn __reduce__(&self) -> Outcome<()> {
-        Err(keeps_secret("a model that has run"))
+    /// A pickle is the model's file, which holds no key.
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<files::Reduced<'py>> {
+        files::reduce(this.as_any())
     }
 
     fn __repr__(&self) -> String {

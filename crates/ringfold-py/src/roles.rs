@@ -19,12 +19,12 @@ pub struct Plan(pub Arc<ClientPlan>);
 
 #[pymethods]
 impl Plan {
-    /// Reads a client file.
+    /// Reads a client file. The arguments that are named in `public` may travel in the clear.
     #[staticmethod]
-    fn load(path: &Bound<'_, PyAny>, insecure: bool) -> Outcome<Self> {
+    fn load(path: &Bound<'_, PyAny>, insecure: bool, public: Vec<String>) -> Outcome<Self> {
         let (py, path) = (path.py(), files::path(path)?);
         let load = if insecure { ClientPlan::load_insecure } else { ClientPlan::load };
-        compute(py, move || Ok(Self(Arc::new(load(path)?))))
+        compute(py, move || Ok(Self(Arc::new(load(path)?.with_public(public)?))))
     }
 
     /// The parameters.
@@ -52,6 +52,13 @@ impl Plan {
     #[getter]
     fn convention(&self) -> Option<String> {
         self.0.convention().map(ToString::to_string)
+    }
+
+    /// Whether the calls in a file of ciphertexts were rows, and whether they were torch tensors.
+    fn presentation_of(&self, path: &Bound<'_, PyAny>) -> Outcome<(bool, bool)> {
+        let (py, path) = (path.py(), files::path(path)?);
+        let presentation = compute(py, || Ok(self.0.presentation_of(&path)?))?;
+        Ok((presentation.has_rows, presentation.is_torch))
     }
 
     /// A client with a new secret key, with `secret_key`, or with `public_key` alone. Each is a key or a path.
@@ -186,6 +193,30 @@ impl CompiledClient {
             };
             Ok(Encrypted(Arc::new(encrypted.presented(has_rows, as_torch))))
         })
+    }
+
+    /// Writes what `encrypt_all` gives to `path`, a few ciphertexts at a time.
+    fn encrypt_to_file(
+        &self,
+        path: &Bound<'_, PyAny>,
+        calls: &Bound<'_, PyAny>,
+        has_rows: bool,
+        as_torch: bool,
+    ) -> Outcome<()> {
+        let (holder, path, read) = (self.0.clone(), files::path(path)?, read_calls(calls)?);
+        work(calls.py(), move || {
+            let sender = match &holder {
+                Holder::Secret(client) => client.sender(),
+                Holder::Public(encryptor) => encryptor.sender(),
+            };
+            Ok(sender.write(&read, &path, (has_rows, as_torch), &poll)?)
+        })
+    }
+
+    /// Decrypts the results in the file at `path`, a few ciphertexts at a time.
+    fn decrypt_file<'py>(&self, path: &Bound<'py, PyAny>) -> Outcome<Vec<Call<'py>>> {
+        let (py, client, path) = (path.py(), self.holder("decrypting")?, files::path(path)?);
+        Ok(write_calls(py, &work(py, move || Ok(client.decrypt_file_polled(&path, &poll)?))?)?)
     }
 
     /// Decrypts the results of every call.

@@ -140,6 +140,8 @@ impl Store {
             compute(py, || put(secret_key_writer(&key.0)))
         } else if let Ok(keys) = value.cast::<EvaluationKeys>().map(Bound::get) {
             compute(py, || put(keys.0.writer()))
+        } else if let Ok(encrypted) = value.cast::<crate::roles::Encrypted>().map(Bound::get) {
+            compute(py, || Ok(self.0.put_with(name, &*encrypted.0, options)?))
         } else {
             let tensor = values::tensor(value)?;
             compute(py, || Ok(self.0.put_with(name, &tensor, options)?))

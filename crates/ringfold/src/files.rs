@@ -21,12 +21,14 @@
 
 use std::path::Path;
 
-use ringfold_ckks::{Engine, SecretKey};
+use ringfold_ckks::{Engine, SecretKey, SecretSlice};
 use ringfold_ir::Result;
 pub use ringfold_runtime::files::{FORMAT_VERSION, KeyFile, Kind, OnDevice, Shaped, Stored};
 use ringfold_runtime::files::{Hex, Reader, StoredParameters, WriteMode, Writer, engine_for};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
+
+use crate::model::Ledgers;
 
 /// One byte for each: 0, 1, or 255 for -1.
 const COEFFICIENTS: &str = "coefficients";
@@ -45,7 +47,9 @@ pub fn save_secret_key(key: &SecretKey, path: impl AsRef<Path>, overwrite: bool)
 
 /// Reads what [`save_secret_key`] wrote.
 pub fn load_secret_key(path: impl AsRef<Path>) -> Result<SecretKey> {
-    read_secret_key(&Reader::open(path.as_ref())?, None)
+    let key = read_secret_key(&Reader::open(path.as_ref())?, None)?;
+    Ledgers::new(key.id(), Some(path.as_ref())).carry_over();
+    Ok(key)
 }
 
 /// The bytes of a secret key's file, which are wiped on drop.
@@ -80,7 +84,8 @@ fn read(reader: &Reader<'_>, engine: Option<&Engine>) -> Result<SecretKey> {
     let Description { parameters, secret_id } = reader.description()?;
     reader.expect_shape::<u8>(COEFFICIENTS, &[parameters.0.degree()])?;
     let engine = engine_for(&parameters.0, engine).map_err(|fault| fault.at(reader.place()))?;
-    let bytes = Zeroizing::new(reader.bytes(COEFFICIENTS)?);
+    let bytes = SecretSlice::collect(Zeroizing::new(reader.bytes(COEFFICIENTS)?).iter().copied());
+    let bytes = bytes.map_err(|cause| ringfold_runtime::ckks_error(cause.into()))?;
     engine
         .restore_secret_key(secret_id.into(), bytemuck::cast_slice(&bytes))
         .map_err(|cause| reader.malformed(cause))

@@ -8,8 +8,25 @@ use crate::{Ciphertext, Domain, Engine, Identity, Plaintext, PublicKey, Result, 
 impl Engine {
     /// Encrypts with the secret key, at the plaintext's depth and scale. The result is [tracked](Ciphertext).
     pub fn encrypt(&self, plaintext: &Plaintext, secret: &SecretKey) -> Result<Ciphertext> {
+        self.encrypt_from_seed(plaintext, secret, sample::seed()?)
+    }
+
+    /// A seed for one call of [`encrypt_from_seed`](Self::encrypt_from_seed).
+    #[doc(hidden)]
+    pub fn fresh_seed() -> Result<Seed> {
+        Ok(sample::seed()?)
+    }
+
+    /// As [`encrypt`](Self::encrypt), for a writer that must know the `seed` first. Two ciphertexts with one seed give
+    /// away the difference of their values.
+    #[doc(hidden)]
+    pub fn encrypt_from_seed(
+        &self,
+        plaintext: &Plaintext,
+        secret: &SecretKey,
+        seed: Seed,
+    ) -> Result<Ciphertext> {
         let message = self.host().rns().to_domain(plaintext.polynomial(), Domain::Ntt)?;
-        let seed = sample::seed()?;
         let mask = self.host().rns().uniform(&seed, 0, message.depth(), Basis::Q)?;
         let body = self.host().rns().masked(Some(&message), &mask, secret.polynomial(self)?)?;
         Ok(Ciphertext::from_components(vec![body, mask], plaintext.scale(), secret.id())?

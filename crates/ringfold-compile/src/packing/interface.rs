@@ -47,19 +47,20 @@ impl Packing {
     ///
     /// Spare lanes repeat the calls, since zeros might lie outside the range of a polynomial.
     pub fn pack(&self, calls: &[impl AsRef<[Tensor]>]) -> Vec<Tensor> {
-        let feed = |feed: &Feed| {
-            let Some(table) = &feed.table else { return calls[0].as_ref()[feed.argument].clone() };
-            let mut slots = vec![0.0; table.len() * self.lanes];
-            for (lane, call) in calls.iter().cycle().take(self.lanes).enumerate() {
-                let elements: Vec<f64> = call.as_ref()[feed.argument].iter().copied().collect();
-                for (slot, &element) in table.iter().enumerate().filter(|entry| *entry.1 != PADDING)
-                {
-                    slots[slot * self.lanes + lane] = elements[element as usize];
-                }
+        self.feeds.iter().map(|feed| self.pack_feed(feed, calls)).collect()
+    }
+
+    /// The one of those arguments that `feed` describes.
+    pub fn pack_feed(&self, feed: &Feed, calls: &[impl AsRef<[Tensor]>]) -> Tensor {
+        let Some(table) = &feed.table else { return calls[0].as_ref()[feed.argument].clone() };
+        let mut slots = vec![0.0; table.len() * self.lanes];
+        for (lane, call) in calls.iter().cycle().take(self.lanes).enumerate() {
+            let elements: Vec<f64> = call.as_ref()[feed.argument].iter().copied().collect();
+            for (slot, &element) in table.iter().enumerate().filter(|entry| *entry.1 != PADDING) {
+                slots[slot * self.lanes + lane] = elements[element as usize];
             }
-            ndarray::Array1::from(slots).into_dyn().into_shared()
-        };
-        self.feeds.iter().map(feed).collect()
+        }
+        ndarray::Array1::from(slots).into_dyn().into_shared()
     }
 
     /// The results of the call in `lane`, from the clear results of a run.

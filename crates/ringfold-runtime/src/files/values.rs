@@ -1,7 +1,7 @@
 //! The files of an engine's ciphertexts and plaintexts. A fresh ciphertext stores a seed in place of its second half.
 
 use ringfold_ckks::rns::{Basis, Polynomial};
-use ringfold_ckks::{Ciphertext, Domain, Engine, Identity, Parameters, Plaintext};
+use ringfold_ckks::{Ciphertext, Domain, Engine, Identity, Parameters, Plaintext, Seed};
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::Result;
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,18 @@ impl ValueRecord {
         let stored = if seed.is_some() { &all[..1] } else { all };
         let record = Self::add(writer, name, stored, ciphertext.scale(), engine);
         Self { secret_id: Some(ciphertext.secret_id().into()), seed, ..record }
+    }
+
+    /// The record of a fresh ciphertext that is yet to be made, and the shape of its tensor.
+    pub fn of_fresh(
+        parameters: &Parameters,
+        depth: usize,
+        secret_id: Identity,
+        seed: Option<Seed>,
+    ) -> (Self, [usize; 2]) {
+        let shape = [if seed.is_some() { 1 } else { 2 }, parameters.packed_bytes(depth, Basis::Q)];
+        let (scale, secret_id) = (parameters.scale(depth), Some(secret_id.into()));
+        (Self { depth, scale, domain: Domain::Ntt, secret_id, seed: seed.map(Hex) }, shape)
     }
 
     /// Adds `plaintext` to `writer` as the tensor `name`.

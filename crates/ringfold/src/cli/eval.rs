@@ -13,7 +13,8 @@ use super::roles::{samples, wrote};
 use super::{progress_bar, say};
 use crate::Model;
 use crate::distributed::{Group, Keys, Partition, Progress};
-use crate::model::distributed::{EncryptedFile, Holding, Setup};
+use crate::model::EncryptedFile;
+use crate::model::distributed::{Holding, Setup};
 
 /// Joins the group of the processes that a launcher has started, given `torch` or `mpi` and the time limit.
 pub type Connect<'a> = &'a dyn Fn(&str, Option<Duration>) -> Result<Group>;

@@ -14,8 +14,8 @@ use serde_json::{Map, Value as Json, json};
 use super::calls::COLUMNS;
 use super::{plain_files, print};
 use crate::files::{FORMAT_VERSION, KeyFile, Kind, Shaped, Stored, read_secret_key};
-use crate::model::json_at;
-use crate::{ClientPlan, Columns, Encrypted, Model};
+use crate::model::{EncryptedFile, json_at};
+use crate::{ClientPlan, Columns, Model};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -85,6 +85,7 @@ impl Facts {
             .add("outputs", plan.output_shapes().map(|own| format!("{own:?}")).collect::<Json>())
             .add("batch_size", plan.batch_size())
             .add("tolerance", plan.tolerance())
+            .add("grid", plan.grid())
             .add("result_limit", plan.result_limit())
             .add("guard", plan.has_guard())
             .add("flooding", plan.flooding().map(|own| json!({"statistical_bits": own.asked.statistical_bits, "decryptions": own.asked.decryptions, "deviation": own.deviation})))
@@ -150,19 +151,21 @@ impl Facts {
                 self.parameters(value.parameters()).ciphertext(&value).add("shape", json!(shape))
             }
             Kind::Encrypted => {
-                let encrypted = Encrypted::read(&reader)?;
+                let file = EncryptedFile::new(reader)?;
+                let (encrypted, ciphertexts) = file.survey()?;
                 let what = if encrypted.are_results() { "results" } else { "arguments" };
                 self.add("holds", format!("a model's encrypted {what}"))
                     .text("model_id", encrypted.model_id())
                     .parameters(encrypted.parameters())
-                    .add("samples", encrypted.calls())
-                    .add("ciphertexts", encrypted.ciphertexts().count());
-                encrypted.ciphertexts().take(1).fold(&mut *self, Self::ciphertext)
+                    .add("samples", file.calls())
+                    .add("ciphertexts", ciphertexts);
+                encrypted.ciphertexts().take(1).fold(&mut *self, Self::ciphertext);
+                return Ok(());
             }
             Kind::Model => {
                 let model = Model::read(&reader)?;
                 self.plan(model.client_plan()).compilation(model.compilation());
-                self.add("report", json!(model.report()))
+                self.text("model_hash", model.content_hash()).add("report", json!(model.report()))
             }
             Kind::Compilation => self.compilation(&Compilation::read(&reader)?),
             Kind::Tensor => self.add("shape", Tensor::read(&reader)?.shape()),

@@ -14,7 +14,8 @@ use super::outputs::{OutputFlag, Outputs};
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, say};
 use crate::files::{OnDevice, Stored, save_secret_key};
-use crate::{Client, ClientPlan, Encrypted, Encryptor};
+use crate::model::EncryptedFile;
+use crate::{Client, ClientPlan, Encryptor, Input};
 
 #[derive(Args)]
 pub(super) struct Compile {
@@ -82,6 +83,9 @@ pub(super) struct Encrypt {
     /// The input: .csv (a sample a row), .npy, or .json (the arguments of one call, by name)
     #[arg(long, value_name = "DATA")]
     input: PathBuf,
+    /// Let this argument travel in the clear, if the model takes it so. No other does
+    #[arg(long, value_name = "NAME")]
+    public: Vec<String>,
     /// The encrypted arguments to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -121,7 +125,9 @@ pub(super) fn compile(arguments: &Compile) -> Result<()> {
             compile.compile(source, &examples, 1)?
         }
     };
-    model.save(output)?;
+    if let Some(kept) = model.save_keeping(output)? {
+        say(format_args!("Kept {}: the earlier plan, for results on their way", kept.display()));
+    }
     if output.is_file() {
         wrote(output, "the model, for the server");
         wrote(&client_file, "its plan, for clients");
@@ -130,6 +136,7 @@ pub(super) fn compile(arguments: &Compile) -> Result<()> {
 }
 
 pub(super) fn keygen(arguments: &Keygen) -> Result<()> {
+    forbid_core_dumps();
     let Keygen { plan, secret_key, evaluation_keys, public_key, force } = arguments;
     let plan = plan.load()?;
     if secret_key.is_file() && !force {
@@ -169,36 +176,78 @@ pub(super) fn keygen(arguments: &Keygen) -> Result<()> {
 }
 
 pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
-    let Encrypt { plan, secret_key, public_key, input, output } = arguments;
-    let plan = plan.load()?;
+    forbid_core_dumps();
+    let Encrypt { plan, secret_key, public_key, input, public, output } = arguments;
+    let plan = plan.load()?.with_public(public)?;
+    plan.check_public()?;
     let input = Calls::read(input, &Inputs::of_plan(&plan))?;
     input.check(&plan)?;
-    for public in plan.public_inputs() {
-        say(format_args!(
-            "note: the argument {:?} is not encrypted: the server sees it",
-            public.name
-        ));
-    }
-    let encrypted = match (secret_key, public_key) {
-        (Some(path), _) => Client::with_secret_key_file(plan, path)?.encrypt_all(&input.calls)?,
+    announce_public(&plan, &input.columns)?;
+    let (calls, form) = (&input.calls, (input.has_rows, false));
+    match (secret_key, public_key) {
+        (Some(path), _) => {
+            Client::with_secret_key_file(plan, path)?.sender().write(
+                calls,
+                output,
+                form,
+                &|| Ok(()),
+            )?;
+        }
         (None, Some(path)) => {
-            let engine = Engine::shared(plan.parameters());
-            Encryptor::new(plan, PublicKey::load_on(path, &engine)?)?.encrypt_all(&input.calls)?
+            let key = PublicKey::load_on(path, &Engine::shared(plan.parameters()))?;
+            Encryptor::new(plan, key)?.sender().write(calls, output, form, &|| Ok(()))?;
         }
         (None, None) => return Err(Error::new(ErrorKind::Input, "give a secret or a public key")),
-    };
-    encrypted.presented(input.has_rows, false).save(output)?;
+    }
     wrote(output, samples(input.calls.len()));
     Ok(())
 }
 
+/// Says which arguments travel in the clear, and which of the input's `columns` they hold.
+///
+/// The client file says where each column goes, so one that has the name of another argument is refused.
+fn announce_public(plan: &ClientPlan, mut columns: &[String]) -> Result<()> {
+    let public = Vec::from_iter(plan.public_inputs().map(|input| &input.name));
+    for Input { name, shape, .. } in plan.inputs() {
+        let held = columns.split_off(..shape.iter().product::<usize>()).unwrap_or_default();
+        if !public.contains(&name) {
+            continue;
+        }
+        let is_secret = |column: &&String| {
+            !public.contains(column) && plan.inputs().iter().any(|input| input.name == **column)
+        };
+        if let Some(column) = held.iter().find(is_secret) {
+            let message = format!(
+                "the client file would have the column {column:?} sent in the clear, as the argument {name:?}"
+            );
+            return Err(Error::new(ErrorKind::Input, message));
+        }
+        let held =
+            if held.is_empty() { String::new() } else { format!(", with the columns {held:?},") };
+        say(format_args!("note: the argument {name:?}{held} is not encrypted: the server sees it"));
+    }
+    Ok(())
+}
+
+/// For a command that holds a secret key. The library marks its own pages, and this covers stacks, registers and data.
+fn forbid_core_dumps() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, setrlimit};
+        // Lowering a limit needs no privilege.
+        setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).ok();
+    }
+}
+
 pub(super) fn decrypt(arguments: &Decrypt) -> Result<()> {
+    forbid_core_dumps();
     let Decrypt { plan, secret_key, input, output, json } = arguments;
-    let client = Client::with_secret_key_file(plan.load()?, secret_key)?;
-    let plan = client.plan();
-    let encrypted = Encrypted::load_for(input, plan)?;
-    let place = Location::of_path(input);
-    let (results, refusals) = client.decrypt_sound(&encrypted).map_err(|fault| fault.at(&place))?;
+    let plan = plan.load()?;
+    let encrypted = EncryptedFile::open(input, &plan)?;
+    let client = Client::with_secret_key_file(plan, secret_key)?;
+    let (plan, place) = (client.plan(), Location::of_path(input));
+    let (results, refusals) =
+        client.decrypt_sound(&encrypted, &|| Ok(())).map_err(|fault| fault.at(&place))?;
     if let Some(left) = client.decryptions_left() {
         say(format_args!("note: the results are flooded; decryptions left for this key: {left}"));
     }

@@ -4,6 +4,7 @@
 //! checked against the security table again, and insecure ones are refused unless the caller asks for them. Its last
 //! member is a hash of all the text before it, less the white space between tokens.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,12 +16,12 @@ use ringfold_compile::{
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 use ringfold_runtime::files::{
-    FORMAT_VERSION, Hex, KeyList, Kind, Reader, StoredParameters, WriteMode, check_version,
-    json_error, write_atomically,
+    FORMAT_VERSION, Hex, KeyList, Kind, Reader, StoredParameters, check_version, json_error,
 };
 use serde::{Deserialize, Serialize};
 
 use super::model_file::CLIENT_PLAN;
+use super::replaced::write_text;
 use super::{ClientPlan, Input};
 
 const FORMAT: &str = "ringfold";
@@ -61,6 +62,9 @@ struct Record {
     split: bool,
     feeds: Vec<FeedRecord>,
     outputs: Vec<OutputRecord>,
+    /// The depth and the scale of each part of a run's results. A public one has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    results: Option<Vec<Option<(usize, f64)>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checks: Option<ChecksRecord>,
     #[serde(skip_serializing, rename = "checksum")]
@@ -164,11 +168,12 @@ impl ClientPlan {
     }
 
     /// Writes the client file. Whatever happens, `path` holds its old content or the new, whole.
+    ///
+    /// Another model's client file at `path` is kept for the results that are on their way: `model.client.json`
+    /// becomes `model.ID.client.json`, with that model's [identity](ClientPlan::model_id).
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let text = self.to_json()?;
-        write_atomically(path.as_ref(), WriteMode::default(), |out| {
-            out.write_all(text.as_bytes()).map_err(|cause| Error::wrap(ErrorKind::Io, cause))
-        })
+        self.keep_replaced(path.as_ref())?;
+        write_text(path.as_ref(), self.to_json()?.as_bytes())
     }
 
     /// Reads a client file, or the plan in a compiled model's file. Insecure parameters are refused.
@@ -191,7 +196,8 @@ impl ClientPlan {
             };
             Self::parse(&text)
         };
-        read().map_err(|fault| fault.at(&Location::of_path(path)))
+        let plan = read().map_err(|fault| fault.at(&Location::of_path(path)))?;
+        Ok(Self { path: Some(path.into()), ..plan })
     }
 
     /// Reads the text of a client file. Insecure parameters are refused.
@@ -262,6 +268,7 @@ impl ClientPlan {
             split: *is_split,
             feeds: feeds.iter().zip(&self.depths).map(feed).collect(),
             outputs: outputs.iter().map(output).collect(),
+            results: self.results.clone(),
             checks: (*checks != Checks::default()).then(|| ChecksRecord {
                 limit: Some(checks.limit).filter(|limit| limit.is_finite()),
                 guard: checks.guard,
@@ -272,7 +279,7 @@ impl ClientPlan {
 
     /// The plan in `text`, whatever its parameters.
     fn parse(text: &[u8]) -> Result<Self> {
-        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        let text = without_mark(text);
         let heading = serde_json::from_slice::<Heading>(text).map_err(|cause| match cause {
             _ if cause.is_eof() || !text.trim_ascii_end().ends_with(b"}") => {
                 refusal("the file is cut short, or its end is damaged")
@@ -342,7 +349,11 @@ impl Record {
             let table = table.map(|table| table.into_iter().map(|at| at as u32).collect());
             Ok(Feed { argument, table })
         };
-        let feeds = self.feeds.into_iter().map(feed).collect::<Result<_, String>>()?;
+        let feeds = self.feeds.into_iter().map(feed).collect::<Result<Vec<_>, String>>()?;
+        // A caller lets an argument travel in the clear by its name, which must therefore stand for no other.
+        let names = HashSet::<_>::from_iter(inputs.iter().map(|input| &input.name));
+        let is_all_secret = feeds.iter().all(|feed| feed.table.is_some());
+        require(is_all_secret || names.len() == inputs.len(), "two arguments have one name")?;
         require(bytes <= MAX_MADE_BYTES, "the arguments of one run pass the limit of 64 GiB")?;
 
         let mut total = 0;
@@ -360,6 +371,11 @@ impl Record {
         };
         let outputs = self.outputs.into_iter().map(output).collect::<Result<_, String>>()?;
 
+        for &(depth, scale) in self.results.iter().flatten().flatten() {
+            parameters.check_depth(depth).map_err(|fault| fault.to_string())?;
+            require(scale >= 1.0, "the scale of a result is under 1")?;
+        }
+
         let ChecksRecord { limit, guard } = self.checks.unwrap_or_default();
         let checks = Checks { limit: limit.unwrap_or(f64::INFINITY), guard };
         require(checks.limit > 0.0, "its limit on results is not positive")?;
@@ -367,6 +383,7 @@ impl Record {
         require(guard.is_none_or(is_period), "the period of its guard does not fit the slots")?;
         Ok(ClientPlan {
             model_id: self.model_id.into(),
+            model_hash: self.model_id.into(),
             keys,
             inputs,
             packing: Arc::new(Packing {
@@ -378,6 +395,7 @@ impl Record {
                 checks,
             }),
             depths,
+            results: self.results,
             tolerance,
             flooding: flooding.map(|own| {
                 FloodingPlan::new(
@@ -386,18 +404,24 @@ impl Record {
                 )
             }),
             convention: self.convention,
+            is_from_model: false,
+            named_public: Vec::new(),
+            path: None,
         })
     }
 }
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+/// `text` without a byte order mark.
+pub(super) fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)
+}
 
 /// The content of the file at `path`, if it starts as JSON text does and a container does not.
 pub(crate) fn json_at(path: &Path) -> Result<Option<Vec<u8>>> {
     let failed = |cause| Error::new(ErrorKind::Io, format!("cannot read the file: {cause}"));
     let (mut file, mut text) = (std::fs::File::open(path).map_err(failed)?, Vec::new());
     (&mut file).take(8).read_to_end(&mut text).map_err(failed)?;
-    let start = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
+    let start = without_mark(&text);
     if !start.trim_ascii_start().starts_with(b"{") || start.contains(&0) {
         return Ok(None);
     }

@@ -2,10 +2,9 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::path::Path;
 
 use rayon::prelude::*;
-use ringfold_ckks::{Ciphertext, Engine, Identity, Parameters};
+use ringfold_ckks::{Ciphertext, Engine, Identity, Parameters, scales_match};
 use ringfold_compile::{Feed, Layout};
 use ringfold_ir::{Datum, Error, ErrorKind, Result, Tensor};
 use ringfold_runtime::CkksDatum;
@@ -15,6 +14,7 @@ use ringfold_runtime::files::{
 use serde::{Deserialize, Serialize};
 
 use super::ClientPlan;
+use super::client::KeyCustody;
 
 /// One argument or result of the packed program.
 #[derive(Clone)]
@@ -55,6 +55,8 @@ pub struct Encrypted {
     pub(super) presentation: Presentation,
     /// For each run of the program, its arguments or results.
     pub(super) runs: Vec<Vec<Part>>,
+    /// That of the client which made these arguments in this process.
+    pub(super) custody: KeyCustody,
 }
 
 impl Encrypted {
@@ -99,19 +101,10 @@ impl Encrypted {
         Self { presentation: Presentation { has_rows, is_torch }, ..self }
     }
 
-    /// Reads the file at `path`, and refuses one of another model than `plan`'s before it reads any ciphertext.
-    pub(crate) fn load_for(path: impl AsRef<Path>, plan: &ClientPlan) -> Result<Self> {
-        let reader = Reader::open(path.as_ref())?;
-        reader.whole(Kind::Encrypted, |reader| {
-            let Description { model_id, are_results, .. } = reader.description()?;
-            check_model(plan, model_id.into(), are_results).map_err(|f| f.at(reader.place()))?;
-            Self::read_on(reader, Some(&Engine::shared(plan.parameters())))
-        })
-    }
-
     /// The results of these arguments.
     pub(super) fn answered(&self, runs: Vec<Vec<Part>>) -> Self {
-        Self { engine: self.engine.clone(), are_results: true, runs, ..*self }
+        let (engine, custody) = (self.engine.clone(), KeyCustody::default());
+        Self { engine, are_results: true, runs, custody, ..*self }
     }
 
     /// Refuses another model's data, arguments in the place of `results` or the reverse, and whatever is not in the
@@ -131,7 +124,9 @@ impl Encrypted {
         {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::Input, format!("these {found} are not in the model's form")))
+        let message = format!("these {found} are not in the model's form");
+        Err(Error::new(ErrorKind::Input, message)
+            .note("The client file fixes their number, and the scale and the depth of each."))
     }
 }
 
@@ -145,8 +140,10 @@ pub(super) fn check_model(plan: &ClientPlan, found: Identity, are_results: bool)
         return Ok(());
     }
     let message = format!("these {what} belong to another model: {found}, where {own} is in use");
-    Err(Error::new(ErrorKind::Input, message)
-        .note("The model and the client file must come from one compilation."))
+    Err(Error::new(ErrorKind::Input, message).note(match are_results {
+        true => plan.advice_on_results_of(found),
+        false => "The model and the client file must come from one compilation.".into(),
+    }))
 }
 
 fn are_arguments(plan: &ClientPlan, run: &[Part]) -> bool {
@@ -174,7 +171,18 @@ fn are_results(plan: &ClientPlan, run: &[Part]) -> bool {
             (layout, parts) => layout.is_some() && parts.is_some(),
         }
     });
+    let is_as_pinned = |(part, pinned): (&Part, &Option<(usize, f64)>)| match (part, *pinned) {
+        (Part::Secret(own), Some((depth, scale))) => {
+            own.depth() == depth && scales_match(own.scale(), scale)
+        }
+        (Part::Public(_), None) => true,
+        _ => false,
+    };
     all_fit
+        && plan
+            .results
+            .iter()
+            .all(|all| run.len() == all.len() && run.iter().zip(all).all(is_as_pinned))
         && matches!((plan.packing.checks.guard, rest), (None, []) | (Some(_), [Part::Secret(_)]))
 }
 
@@ -227,7 +235,8 @@ impl Description {
         };
         let runs = runs.into_par_iter().map(read).collect::<Result<_>>()?;
         let Self { model_id, are_results, calls, presentation, .. } = *self;
-        Ok(Encrypted { model_id: model_id.into(), engine, are_results, calls, presentation, runs })
+        let (model_id, custody) = (model_id.into(), KeyCustody::default());
+        Ok(Encrypted { model_id, engine, are_results, calls, presentation, runs, custody })
     }
 }
 
@@ -267,6 +276,10 @@ impl OnDevice for Encrypted {
 
     fn writer_on(&self, _: Option<&Engine>) -> Result<Writer<'_>> {
         self.writer_as(None)
+    }
+
+    fn check_saving_on(&self) -> Result<()> {
+        self.custody.check()
     }
 
     fn read_on(reader: &Reader<'_>, engine: Option<&Engine>) -> Result<Self> {

@@ -5,8 +5,11 @@ mod client;
 mod client_file;
 mod client_plan;
 mod compile;
+mod decryption;
 pub(crate) mod distributed;
 mod encrypted;
+mod encrypted_file;
+mod encryption;
 mod explain;
 mod input;
 mod mask;
@@ -14,6 +17,7 @@ mod model_file;
 mod options;
 mod reference;
 mod refused;
+mod replaced;
 mod report;
 mod run;
 mod server;
@@ -30,12 +34,14 @@ use ringfold_runtime::files::{KeyFile, OnDevice};
 use ringfold_runtime::{Workspace, ckks_error, link};
 use ringfold_sync::{OnceLock, Turn};
 
-pub(crate) use self::allowance::decryptions_in;
-pub use self::client::{Client, Encryptor, load_client};
+pub(crate) use self::allowance::{Ledgers, decryptions_in};
+pub use self::client::{Client, load_client};
 pub(crate) use self::client_file::json_at;
 pub use self::client_plan::ClientPlan;
 pub use self::compile::compile;
 pub use self::encrypted::Encrypted;
+pub(crate) use self::encrypted_file::EncryptedFile;
+pub use self::encryption::Encryptor;
 pub use self::explain::{Explanation, KeySize, Layer};
 pub use self::input::Input;
 use self::model_file::Findings;
@@ -185,10 +191,6 @@ impl Model {
             let way_out = "Keys for them protect nothing. To make some anyway, load its client file as insecure.";
             return Err(Error::new(ErrorKind::Input, message).note(way_out));
         }
-        self.new_client()
-    }
-
-    fn new_client(&self) -> Result<Client> {
         Ok(Client::new(self.client_plan.clone())?.keeping(self.workspace.residency().keys))
     }
 

@@ -4,7 +4,7 @@
 //! clear reference, the client's plan, and the figures of the report and the explanation. It holds no example.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ringfold_ckks::Identity;
 use ringfold_compile::analyses::CkksState;
@@ -13,12 +13,13 @@ use ringfold_dialects::{core, is_secret, registry};
 use ringfold_ir::pass::{Compilation, DecisionRecord};
 use ringfold_ir::{Bindings, Datum, Error, ErrorKind, Location, Result, Value};
 use ringfold_runtime::files::{
-    Kind, Reader, SavedBindings, Stored, Writer, add_compilation, read_compilation,
+    Hex, Kind, Reader, SavedBindings, Stored, WriteMode, Writer, add_compilation, read_compilation,
 };
 use ringfold_runtime::{Workspace, source_readiness};
 use serde::{Deserialize, Serialize};
 
-use super::client_plan::argument_depths;
+use super::client_plan::{argument_depths, result_states, returned};
+use super::replaced::write_text;
 use super::{ClientPlan, Explanation, Model, Reference, Report};
 
 /// The tensors of JSON text.
@@ -35,6 +36,9 @@ struct Description {
     report: Report,
     has_schedule: bool,
     has_source: bool,
+    /// A file without it has this hash as its identity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    model_hash: Option<Hex<16>>,
 }
 
 /// What an explanation takes from the examples and from the passes, neither of which a loaded model has.
@@ -103,7 +107,7 @@ fn used_bindings(compilation: &Compilation) -> Bindings {
 }
 
 /// A hash of what decides a model's results: its program without source locations, its weights and its `plan`.
-pub(super) fn identity(lowered: &Compilation, plan: &ClientPlan) -> Result<Identity> {
+pub(super) fn content_hash(lowered: &Compilation, plan: &ClientPlan) -> Result<Identity> {
     let mut writer = Writer::new(Kind::Model);
     writer.add_bytes(CLIENT_PLAN, plan.to_json()?);
     writer.add_bytes(LOWERED, lowered.program.to_text());
@@ -145,7 +149,6 @@ fn check_against(compilation: &Compilation, plan: &ClientPlan) -> Result<(), &'s
     {
         return Err("its program and its plan have different arguments");
     }
-    let end = program.single_block(compilation.entry()).ok().and_then(|own| program.last_op(own));
     let parts = |output: &Output| output.layout.as_ref().map_or(1, Layout::parts);
     let listed: usize = plan.packing.outputs.iter().map(parts).sum();
     let has_results = |results: &[Value]| match (plan.packing.checks.guard, results.get(listed..)) {
@@ -153,7 +156,7 @@ fn check_against(compilation: &Compilation, plan: &ClientPlan) -> Result<(), &'s
         (Some(_), Some(&[guard])) => is_secret(program.type_of(guard)),
         _ => false,
     };
-    if end.is_some_and(|end| !has_results(end.operands())) {
+    if returned(compilation).is_some_and(|results| !has_results(results)) {
         return Err("its program and its plan have different results");
     }
     let types = program.walk().flat_map(|op| op.operand_types().chain(op.result_types()));
@@ -163,18 +166,41 @@ fn check_against(compilation: &Compilation, plan: &ClientPlan) -> Result<(), &'s
     Ok(())
 }
 
+/// The plan in a model's file, for which no weight is read.
+pub(super) fn read_plan(reader: &Reader<'_>) -> Result<ClientPlan> {
+    let Description { model_hash, .. } = reader.description()?;
+    let plan = ClientPlan::from_json_insecure(reader.bytes(CLIENT_PLAN)?);
+    let plan = plan.map_err(|fault| fault.at(reader.place()))?;
+    let model_hash = model_hash.map_or(plan.model_id, Identity::from);
+    Ok(ClientPlan { model_hash, is_from_model: true, ..plan })
+}
+
 impl Model {
+    /// A hash of its program, weights and plan, on which the ranks of a server must agree. No client learns it.
+    #[doc(hidden)]
+    pub fn content_hash(&self) -> Identity {
+        self.client_plan.model_hash
+    }
+
     /// Writes the model to `path`, and its [client file](ClientPlan::path_beside) beside it. Each write is atomic.
+    /// Another model's client file there is [kept](ClientPlan::save).
     ///
     /// A file holds no code, so a model that needs a handler when it runs is refused. A user's scalar function has
     /// become polynomials by then; only [`Model::reference`] is lost with it.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        Stored::save(self, path)?;
-        if !path.is_file() {
-            return Ok(());
+        self.save_keeping(path.as_ref()).map(drop)
+    }
+
+    /// As [`Model::save`]. It says where a client file that was replaced is kept.
+    pub(crate) fn save_keeping(&self, path: &Path) -> Result<Option<PathBuf>> {
+        let (writer, client_file) = (self.writer()?, ClientPlan::path_beside(path));
+        // It comes first, so that a failure to keep it leaves the old model in service.
+        let kept = self.client_plan.keep_replaced(&client_file)?;
+        writer.save(path, WriteMode::default())?;
+        if path.is_file() {
+            write_text(&client_file, self.client_plan.to_json()?.as_bytes())?;
         }
-        self.client_plan.save(ClientPlan::path_beside(path))
+        Ok(kept)
     }
 
     /// Reads a model that [`Model::save`] wrote. Nothing is compiled, and nothing in the file is run.
@@ -240,14 +266,16 @@ impl Stored for Model {
         writer.add_bytes(FINDINGS, serde_json::json!(findings.unwrap_or_default()).to_string());
         let (report, has_source) =
             (Report { device: String::new(), ..self.report.clone() }, source.is_some());
-        writer.describe(&Description { report, has_schedule, has_source })?;
+        let model_hash = Some(self.content_hash()).filter(|&own| own != self.client_plan.model_id);
+        let model_hash = model_hash.map(Hex::from);
+        writer.describe(&Description { report, has_schedule, has_source, model_hash })?;
         Ok(writer)
     }
 
     fn read(reader: &Reader<'_>) -> Result<Self> {
-        let Description { report, has_schedule, has_source } = reader.description()?;
+        let Description { report, has_schedule, has_source, .. } = reader.description()?;
         let placed = |fault: Error| fault.at(reader.place());
-        let plan = ClientPlan::from_json_insecure(reader.bytes(CLIENT_PLAN)?).map_err(placed)?;
+        let plan = read_plan(reader)?;
         if !report.describes(&plan) {
             return Err(reader.malformed("its report does not describe its plan"));
         }
@@ -272,6 +300,8 @@ impl Stored for Model {
         let scheduled = has_schedule.then(|| compiled(SCHEDULED, shared)).transpose()?;
         let source = has_source.then(|| read(SOURCE, shared)).transpose()?;
         let reference = source.as_ref().map(Reference::of_read).transpose().map_err(placed)?;
+        // So saving an old model again gives a client file that pins its results.
+        let plan = ClientPlan { results: result_states(&lowered), ..plan };
         let model = Self::assemble(lowered, scheduled, reference, report, plan, Workspace::new());
         let limit = model.report.memory_limit;
         Self { findings: Some(reader.json(FINDINGS)?), ..model }.limited(limit).map_err(placed)

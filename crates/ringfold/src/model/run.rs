@@ -6,7 +6,7 @@ use std::time::Instant;
 use ringfold_compile::{Figure, Simulation};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
-use super::{Model, Refusals, Run, Session, reference};
+use super::{Client, Model, Refusals, Run, Session, reference};
 
 const AFTER_A_MISS: &str = "Compile again with such samples among the examples, or with a larger tolerance, or ask the model's owner to.";
 
@@ -143,7 +143,10 @@ impl Model {
         // Flooding allows only so many decryptions with one key, after which the next run gets new keys.
         let client = match own.clone().filter(|own| own.decryptions_left() != Some(0)) {
             Some(client) => client,
-            None => own.insert(Arc::new(self.new_client()?)).clone(),
+            None => {
+                let client = Client::generate(self.client_plan.clone())?;
+                own.insert(Arc::new(client.keeping(self.workspace.residency().keys))).clone()
+            }
         };
         let mut session = self.session.take();
         if let Some(session) = session.as_ref().filter(|known| Arc::ptr_eq(&known.0, &client)) {

@@ -130,6 +130,7 @@ impl ArtifactStore {
         value: &impl Stored,
         options: PutOptions,
     ) -> Result<Artifact> {
+        value.check_saving()?;
         self.put_writer(name, value.writer()?, options)
     }
 

@@ -168,7 +168,8 @@ fn fheliums_programs_run_encrypted_at_every_level() {
         let outcome =
             ringfold(&["run", &model, "--input", &data, "--tolerance", "1e-4", "--json"]).json();
         let error = distance(&numbers(&outcome["outputs"]), &numbers(&expected["expected"]));
-        assert!(0.0 < error && error <= 1e-4, "{model}: {error}");
+        assert!(error <= 1e-4, "{model}: {error}");
+        assert!(outcome["seconds"]["decrypt"].as_f64() > Some(0.0), "{model} ran in the clear");
 
         let schedule = |passes| {
             let text = ringfold(&[

@@ -188,17 +188,10 @@ fn a_client_file_cannot_weaken_its_client_unnoticed() -> Result<()> {
     let input = crate::command::file(folder.path(), "x.csv", "0,1,0,1\n");
     let [key, output] =
         [fixture("secret.key"), folder.path().join("x.ct")].map(|path| path.display().to_string());
-    let outcome = ringfold(&[
-        "encrypt",
-        &plan,
-        "--insecure",
-        "--secret-key",
-        &key,
-        "--input",
-        &input,
-        "-o",
-        &output,
-    ]);
+    let line =
+        ["encrypt", &plan, "--insecure", "--secret-key", &key, "--input", &input, "-o", &output];
+    ringfold(&line).refuses(&["[\"x\"] sent to the server in the clear"]);
+    let outcome = ringfold(&[&line[..], &["--public", "x"]].concat());
     assert!(outcome.errors.contains("\"x\" is not encrypted"), "{}", outcome.errors);
 
     // Line ends, indentation and a byte-order mark are no damage.

@@ -13,6 +13,7 @@ use ringfold::{
 };
 
 use crate::command::{Outcome, digits, distance, numbers, ringfold_in};
+use crate::forgery::{Parts, edited_plan};
 use crate::old_files::{FILES, fixture};
 use crate::random::Random;
 
@@ -146,7 +147,12 @@ fn small_deployment(factor: f64, flags: &str) -> Party {
 #[test]
 fn another_keys_or_models_file_is_refused_by_name() {
     let pinned = " --parameters log_n=13,levels=2,scale_bits=35";
-    let [own, other, twin] = [2.0, 3.0, 2.0].map(|factor| small_deployment(factor, pinned));
+    let [own, other] = [2.0, 3.0].map(|factor| small_deployment(factor, pinned));
+    let twin = Party::new();
+    twin.takes(own.path("model.rf")).takes(own.path("model.client.json")).takes(own.path("x.csv"));
+    for line in [KEYGEN, ENCRYPT, EVAL] {
+        twin.does(line);
+    }
     let wider = small_deployment(2.0, " --parameters log_n=13,levels=2,scale_bits=36");
     let with = |line: &str, name: &str, party: &Party| {
         std::fs::copy(party.path(name), own.path(&format!("their.{name}"))).unwrap();
@@ -156,7 +162,7 @@ fn another_keys_or_models_file_is_refused_by_name() {
     with(EVAL, "model.rf", &other).refuses(&["x.ct", "another model"]);
     with(DECRYPT, "y.ct", &other).refuses(&["their.y.ct", "another model"]);
     with(DECRYPT, "model.client.json", &other).refuses(&["another model"]);
-    // The twin compiled the same model, so only its secret key differs.
+    // The twin has the same model, so only its secret key differs.
     let id =
         twin.does("inspect secret.key --json").json()["secret_key_id"].as_str().unwrap().to_owned();
     for (line, name) in
@@ -218,14 +224,20 @@ fn every_kind_of_file_can_be_inspected() {
 }
 
 #[test]
-fn a_compiled_models_bytes_do_not_depend_on_the_thread_count() {
+fn only_the_identity_of_a_compiled_model_differs_from_run_to_run_and_between_thread_counts() {
     let party = Party::new();
     party.takes(digits("model.mlir")).takes(digits("model.safetensors"));
     let [one, three] = [1, 3].map(|threads| {
         party.does(&format!(
             "compile model.mlir --range pixels=0:1 --tolerance 0.1 -o m.rf --threads {threads}"
         ));
-        ["m.rf", "m.client.json"].map(|name| std::fs::read(party.path(name)).unwrap())
+        let [model, plan] =
+            ["m.rf", "m.client.json"].map(|name| std::fs::read(party.path(name)).unwrap());
+        let mut parts = Parts::of(&model).unwrap();
+        let inner = &mut parts.tensors.iter_mut().find(|own| own.0 == "client").unwrap().2;
+        assert!(*inner == plan);
+        *inner = edited_plan(inner, |plan| plan["model_id"] = "".into());
+        parts.sealed()
     });
     assert!(one == three);
 }
@@ -233,12 +245,24 @@ fn a_compiled_models_bytes_do_not_depend_on_the_thread_count() {
 #[test]
 fn flooded_decryptions_are_counted_across_processes() {
     let party = small_deployment(2.0, " --flooding 20:2");
+    let plan = party.path("model.client.json");
+    std::fs::write(&plan, showing_the_flood(&ClientPlan::load(&plan).unwrap()).0).unwrap();
     let [first, second] = [(); 2].map(|()| numbers(&party.does(DECRYPT).json()["outputs"]));
     assert!(first != second && distance(&first, &[0.5, 2.0, 0.125, 2.0]) <= 0.01);
     party.try_to(DECRYPT).refuses(&["sized for 2 decryptions"]);
     for line in [&format!("{KEYGEN} --force"), ENCRYPT, EVAL, DECRYPT] {
         party.does(line);
     }
+}
+
+/// The client file of `plan` with a grid far under its flood, and the deviation that this gives a result.
+fn showing_the_flood(plan: &ClientPlan) -> (Vec<u8>, f64) {
+    // A slot sums N coefficients, with weights whose mean square is a half, or 2 in the ring of real slots.
+    let parameters = plan.parameters();
+    let gain = parameters.degree() as f64 * if parameters.has_real_slots() { 2.0 } else { 0.5 };
+    let planned = plan.flooding().unwrap().deviation * gain.sqrt();
+    let finer = |plan: &mut serde_json::Value| plan["tolerance"] = (planned / 4.0).into();
+    (edited_plan(plan.to_json().unwrap().as_bytes(), finer), planned)
 }
 
 fn source_of(length: usize, function: impl FnOnce(Traced) -> Traced) -> ringfold::Compilation {
@@ -264,12 +288,9 @@ fn flooding_adds_its_planned_noise_and_runs_out() -> Result<()> {
     let options = unit_options(1e-3).with_flooding(Flooding::new(30, 3));
     let model =
         Model::from_bytes(&compile(source_of(1024, |x| x * x), &[], &options)?.to_bytes()?)?;
-    let client = Client::new(ClientPlan::from_json(model.client_plan().to_json()?)?)?;
+    let (plan, planned) = showing_the_flood(model.client_plan());
+    let client = Client::new(ClientPlan::from_json(plan)?)?;
     let y = model.server(client.evaluation_keys()?)?.run(&client.encrypt(&call(&x))?)?;
-    // A slot sums N coefficients, with weights whose mean square is a half, or 2 in the ring of real slots.
-    let parameters = client.plan().parameters();
-    let gain = parameters.degree() as f64 * if parameters.has_real_slots() { 2.0 } else { 0.5 };
-    let planned = client.plan().flooding().unwrap().deviation * gain.sqrt();
     for left in [2, 1, 0] {
         let errors = &client.decrypt(&y)?[0] - &x * &x;
         assert!((errors.std(0.0) / planned - 1.0).abs() < 0.2, "{} for {planned}", errors.std(0.0));

@@ -74,6 +74,14 @@ pub fn sealed_plan(text: &[u8]) -> Option<Vec<u8>> {
     Some(format!("{body},\"checksum\":\"{}\"}}", blake3::hash(body.as_bytes())).into_bytes())
 }
 
+/// The client file `text` after a `change`, with a new checksum.
+#[cfg(test)]
+pub fn edited_plan(text: &[u8], change: impl FnOnce(&mut Value)) -> Vec<u8> {
+    let mut plan = serde_json::from_slice(text).unwrap();
+    change(&mut plan);
+    sealed_plan(plan.to_string().as_bytes()).unwrap()
+}
+
 /// Either kind of file with new checksums, if it can still be taken apart.
 pub fn resealed(bytes: &[u8]) -> Option<Vec<u8>> {
     let Some(mut parts) = Parts::of(bytes) else { return sealed_plan(bytes) };

@@ -4,14 +4,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use ringfold_ckks::Engine;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
-use ringfold_runtime::files::{Kind, Reader, engine_for};
 
 use super::finished::Finished;
-use super::{DistributedServer, Stream};
-use crate::model::encrypted::{Description, check_model};
-use crate::{ClientPlan, Encrypted, Server};
+use super::{DistributedServer, EncryptedFile, Stream};
+use crate::Server;
 
 /// How far the job of one file is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,39 +20,6 @@ pub struct Progress {
     pub done: usize,
     /// Those that an earlier job had finished.
     pub skipped: usize,
-}
-
-/// A file of encrypted arguments or results, whose ciphertexts are read when they are asked for.
-pub(crate) struct EncryptedFile {
-    pub(super) reader: Reader<'static>,
-    pub(super) description: Description,
-}
-
-impl EncryptedFile {
-    /// Reads the header, and refuses a file of another model than `plan`'s.
-    pub fn open(path: &Path, plan: &ClientPlan) -> Result<Self> {
-        let reader = Reader::open(path)?;
-        reader.expect(Kind::Encrypted)?;
-        let description: Description = reader.description()?;
-        check_model(plan, description.model_id.into(), description.are_results)
-            .map_err(|fault| fault.at(reader.place()))?;
-        description.check(&reader)?;
-        if description.runs.len() != description.calls.div_ceil(plan.batch_size()) {
-            let fault = Error::new(ErrorKind::Input, "its samples are not in the model's form");
-            return Err(fault.at(reader.place()));
-        }
-        Ok(Self { reader, description })
-    }
-
-    /// The runs in `range`, as if each of them were full.
-    fn read(&self, range: Range<usize>, lanes: usize, engine: &Engine) -> Result<Encrypted> {
-        let engine = engine_for(&self.description.parameters.0, Some(engine));
-        let engine = engine.map_err(|fault| fault.at(self.reader.place()))?;
-        Ok(Encrypted {
-            calls: range.len() * lanes,
-            ..self.description.read(&self.reader, range, engine)?
-        })
-    }
 }
 
 /// Refuses, before any work is done, an `output` that could not be written, or that is the `input`.

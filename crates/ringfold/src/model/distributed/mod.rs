@@ -20,13 +20,12 @@ use ringfold_runtime::collectives::{Group, Job};
 use ringfold_runtime::files::Hex;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::file_job::EncryptedFile;
 pub use self::file_job::Progress;
 pub use self::keys::Keys;
 pub(crate) use self::setup::{Holding, Setup};
 pub(super) use self::shares::Shares;
 use super::encrypted::Part;
-use super::{Encrypted, Server};
+use super::{Encrypted, EncryptedFile, Server};
 
 /// For each run, its arguments or its results.
 type Runs = Vec<Vec<Part>>;

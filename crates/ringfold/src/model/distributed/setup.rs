@@ -16,7 +16,7 @@ use super::agreement::{self, Claim};
 use super::keys::{self, Supply};
 use super::shares::{Share, weight_bytes};
 use super::{DistributedServer, Keys, Partition, Role};
-use crate::model::model_file::CLIENT_PLAN;
+use crate::model::model_file::read_plan;
 use crate::{ClientPlan, Model, Server};
 
 const CLAIM: &str = "what it has of a new server";
@@ -39,7 +39,7 @@ impl Holding<'_> {
     pub fn read_plan(path: &Path) -> Result<ClientPlan> {
         let reader = Reader::open(path)?;
         reader.expect(Kind::Model)?;
-        ClientPlan::from_json_insecure(reader.bytes(CLIENT_PLAN)?).map_err(|f| f.at(reader.place()))
+        read_plan(&reader)
     }
 }
 
@@ -129,7 +129,7 @@ impl Setup<'_> {
             let claim = Claim {
                 release: env!("CARGO_PKG_VERSION").into(),
                 partition: self.partition,
-                model: plan.map(|plan| plan.model_id.into()),
+                model: plan.map(|plan| plan.model_hash.into()),
                 parameters: plan.map(|plan| describe(plan.parameters())),
                 secret: origin.map(|origin| origin.1.into()),
                 has_model: model.is_some(),
@@ -158,7 +158,7 @@ fn settle(job: &Job, own: Claim, held: Option<(&Model, &Supply)>) -> Result<Term
     let Some(((model, supply), partition)) = held.zip(own.partition) else {
         return Err(Error::new(ErrorKind::Input, "rank 0 needs the model and the evaluation keys"));
     };
-    let (id, secret, share) = (model.client_plan.model_id.into(), own.secret, own.share);
+    let (id, secret, share) = (model.client_plan.model_hash.into(), own.secret, own.share);
     let others = job.others().into_iter().map(|rank| job.receive_json(rank, CLAIM));
     let claims: Vec<Claim> = std::iter::once(Ok(own)).chain(others).collect::<Result<_>>()?;
     agreement::check(&claims)?;
