@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use ringfold_ir::Tensor;
 
-pub(crate) use self::special::special_calls;
+pub(crate) use self::special::{corner_ends, special_calls};
 pub(crate) use self::variations::{fixed_arguments, variations};
 use crate::Interval;
 

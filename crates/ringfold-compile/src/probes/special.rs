@@ -12,6 +12,19 @@ use crate::{Calibration, Interval};
 /// The most constants of the model that are tried for one argument, and the most arguments that are zeroed in turn.
 const MOST_CONSTANTS: usize = 8;
 const RANDOM_CORNERS: usize = 4;
+/// The share of the width by which corners lie inside the bounds.
+const INSET: f64 = 1.0 / 512.0;
+
+/// For each argument, its elements' least and greatest values in a corner.
+///
+/// Bounds are round numbers, and so are the unstable fixed points of iterations, at which no precision is enough.
+pub(crate) fn corner_ends(calibration: &Calibration) -> Vec<[Tensor; 2]> {
+    let inside = |[low, high]: [Tensor; 2]| {
+        let inset = (&high - &low) * INSET;
+        [low + &inset, high - &inset]
+    };
+    calibration.ends().into_iter().map(inside).collect()
+}
 
 /// Such calls, the likeliest first, each within the bounds. `anchor` is an example, and `constants` are the model's.
 pub(crate) fn special_calls(
@@ -19,7 +32,7 @@ pub(crate) fn special_calls(
     anchor: &[Tensor],
     constants: &[Tensor],
 ) -> Vec<Vec<Tensor>> {
-    let (ends, examples) = (calibration.ends(), &calibration.examples);
+    let (ends, examples) = (corner_ends(calibration), &calibration.examples);
     let each =
         |tensor: &mut dyn FnMut(usize) -> Tensor| Vec::from_iter((0..anchor.len()).map(tensor));
     let filled = |index: usize, value: f64| Tensor::from_elem(anchor[index].shape(), value);
@@ -69,6 +82,7 @@ pub(crate) fn special_calls(
     for _ in 0..RANDOM_CORNERS {
         calls.push(each(&mut |index| corner(index, &mut |_| uniform(&mut generator) < 0.5)));
     }
+    let ends = calibration.ends();
     for (tensor, [low, high]) in calls.iter_mut().flat_map(|call| call.iter_mut().zip(&ends)) {
         Zip::from(tensor).and(low).and(high).for_each(|x, &low, &high| *x = x.max(low).min(high));
     }

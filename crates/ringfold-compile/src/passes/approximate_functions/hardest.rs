@@ -14,7 +14,7 @@ use ringfold_ir::{Result, Tensor};
 use super::disturbed::{Disturbed, NUDGE, Outcome, Treatment};
 use super::site::Site;
 use super::watching::Sides;
-use crate::probes::{Kind, Probe, distance, generator, special_calls, uniform};
+use crate::probes::{Kind, Probe, corner_ends, distance, generator, special_calls, uniform};
 use crate::{Calibration, Interval};
 
 /// The runs of one search, and the range of log-odds of the way that a search towards an input covers.
@@ -182,7 +182,8 @@ impl Search<'_> {
         let Some(watched) = base.iter().map(largest).collect::<Option<Vec<_>>>() else {
             return Vec::new();
         };
-        let (mut corners, ends) = (vec![anchor.to_vec(); 2 * base.len()], self.calibration.ends());
+        let (mut corners, ends) =
+            (vec![anchor.to_vec(); 2 * base.len()], corner_ends(self.calibration));
         for argument in (0..anchor.len()).filter(|&argument| !self.fixed[argument]) {
             for (place, &x) in anchor[argument].indexed_iter() {
                 let [low, high] = [0, 1].map(|end| ends[argument][end][&place]);
