@@ -45,9 +45,7 @@ def trained():
 def test_from_python(trained):
     network, examples, unseen, expected = trained
     model = rf.compile(network, examples)
-    assert model.report.tolerance == pytest.approx(
-        1e-3 * network(examples).abs().max().item(), 1e-4
-    )
+    assert 7 / 8 <= model.report.tolerance / (1e-3 * network(examples).abs().max().item()) <= 1
     torch.testing.assert_close(model.run(unseen), expected, rtol=0, atol=model.report.tolerance)
 
 

@@ -10,7 +10,7 @@
 use std::ops::Range;
 
 use ringfold_ckks::Parameters;
-use ringfold_ir::{Op, Result, Tensor};
+use ringfold_ir::{Error, Op, Result, Tensor};
 
 use super::simulation::{Reading, Simulation};
 use super::trial::{Trial, out_of_range};
@@ -73,8 +73,11 @@ fn guard_strain(exact: &Reading, noisy: &Reading) -> f64 {
 
 /// The index and the noiseless reading of each of `probes` that is not refused.
 fn passing(simulation: &Simulation, probes: &[Probe]) -> Result<Vec<(usize, Reading)>> {
-    let strayed = vec![false; simulation.packing.lanes];
-    let (readings, _) = simulation.run_trial(probes, Trial { strayed, ..Trial::new(0, 0..0) })?;
+    let read = |probes: &[&Probe]| {
+        let strayed = vec![false; simulation.packing.lanes];
+        Ok::<_, Error>(simulation.run_trial(probes, Trial { strayed, ..Trial::new(0, 0..0) })?.0)
+    };
+    let readings = read(&Vec::from_iter(probes))?;
     let is_raised =
         |reading: &Reading| reading.guard > Checks::GUARD_THRESHOLD - Checks::GUARD_MASK;
     if let Some((probe, _)) =
@@ -86,7 +89,13 @@ fn passing(simulation: &Simulation, probes: &[Probe]) -> Result<Vec<(usize, Read
             "the errors of the approximations raise the guard on an example".into(),
         ));
     }
-    Ok(readings.into_iter().enumerate().filter(|(_, it)| it.guard <= REFUSED_GUARD).collect())
+    let (indices, mut kept): (Vec<_>, Vec<_>) =
+        readings.into_iter().enumerate().filter(|(_, it)| it.guard <= REFUSED_GUARD).unzip();
+    // The guard's centres differ from lane to lane, so readings must come from the lanes that the noisy runs will use.
+    if simulation.packing.lanes > 1 && indices.len() < probes.len() {
+        kept = read(&Vec::from_iter(indices.iter().map(|&index| &probes[index])))?;
+    }
+    Ok(indices.into_iter().zip(kept).collect())
 }
 
 /// Estimates the noise on `probes`, which begin with an example.
