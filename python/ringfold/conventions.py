@@ -11,7 +11,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,14 @@ class Convention:
             if outputs := vars(refusal).pop("_outputs", None):
                 refusal.results = self.result(outputs, has_rows, as_torch)
             raise
+
+    @classmethod
+    def of_client_file(cls, plan: _core.Plan) -> Convention:
+        """As `of_plan`, but a public argument takes no column of a table other than its namesake."""
+        own = cls.of_plan(plan)
+        pairs = zip(plan.inputs, own.columns or (), strict=False)
+        is_other = any(it.is_public and it.name.lower() != name.lower() for it, name in pairs)
+        return replace(own, columns=None) if own.cell_shapes and is_other else own
 
     @classmethod
     def of_plan(cls, plan: _core.Plan) -> Convention:

@@ -287,7 +287,7 @@ def load_client(
     if not isinstance(public, Iterable):
         raise InputError(f"public= takes the names of arguments, not {public!r}")
     plan = _core.Plan.load(path, insecure, [public] if isinstance(public, str) else [*public])
-    return Client(plan, Convention.of_plan(plan), secret_key, public_key)
+    return Client(plan, Convention.of_client_file(plan), secret_key, public_key)
 
 
 def _encrypted(value: object, source: str) -> Encrypted:

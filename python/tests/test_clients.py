@@ -11,11 +11,13 @@ import sys
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from deployed import apart
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ringfold as rf
+from ringfold.conventions import Convention
 
 ROWS = np.random.default_rng(0).uniform(-1, 1, (6, 4))
 Pair = namedtuple("Pair", "square double")
@@ -167,3 +169,18 @@ def test_files_are_streamed():
     settings = os.environ | {"RINGFOLD_THREADS": "1"}
     shares = subprocess.check_output([sys.executable, "-c", code], env=settings).split()
     assert max(map(float, shares)) < 0.25, shares
+
+
+def test_a_client_file_cannot_route_a_secret_column_to_a_public_argument():
+    def plan(columns):
+        inputs = [Input("salary", (), False), Input("centre", (), True)]
+        return Plan(inputs, json.dumps({"columns": columns}))
+
+    Input, Plan = (
+        namedtuple("Input", "name shape is_public"),
+        namedtuple("Plan", "inputs convention"),
+    )
+    table = pd.DataFrame({"centre": [1.0], "salary": [52000.0]})
+    for columns in ["salary", "centre"], ["centre", "salary"]:
+        calls, _, _ = Convention.of_client_file(plan(columns)).calls([table], {})
+        assert calls == [[52000.0, 1.0]]

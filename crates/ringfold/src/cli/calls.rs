@@ -117,6 +117,8 @@ pub(super) struct Calls {
     pub(super) has_rows: bool,
     /// The name of each value of a row, if the file's header tells them all apart.
     pub(super) columns: Vec<String>,
+    /// Those names, whether or not it does.
+    pub(super) header: Vec<String>,
 }
 
 impl Calls {
@@ -168,7 +170,8 @@ impl Calls {
                     calls: calls.collect::<Result<_>>()?,
                     places: rows.into_iter().map(|row| row.0).collect(),
                     has_rows: true,
-                    columns: if are_distinct { column_names } else { Vec::new() },
+                    columns: if are_distinct { column_names.clone() } else { Vec::new() },
+                    header: column_names,
                 })
             }
         }

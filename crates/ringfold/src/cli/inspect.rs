@@ -126,6 +126,7 @@ impl Facts {
         match reader.kind() {
             Kind::Parameters => self.parameters(&Parameters::read(&reader)?),
             Kind::SecretKey => {
+                super::roles::forbid_core_dumps();
                 let key = read_secret_key(&reader, None)?;
                 self.parameters(key.parameters()).text("secret_key_id", key.id())
             }

@@ -83,7 +83,7 @@ pub(super) struct Encrypt {
     /// The input: .csv (a sample a row), .npy, or .json (the arguments of one call, by name)
     #[arg(long, value_name = "DATA")]
     input: PathBuf,
-    /// Let this argument travel in the clear, if the model takes it so. No other does
+    /// Let this argument or column travel in the clear, if the model takes it so. No other does
     #[arg(long, value_name = "NAME")]
     public: Vec<String>,
     /// The encrypted arguments to write
@@ -178,11 +178,14 @@ pub(super) fn keygen(arguments: &Keygen) -> Result<()> {
 pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
     forbid_core_dumps();
     let Encrypt { plan, secret_key, public_key, input, public, output } = arguments;
-    let plan = plan.load()?.with_public(public)?;
-    plan.check_public()?;
+    let plan = plan.load()?;
     let input = Calls::read(input, &Inputs::of_plan(&plan))?;
+    let is_argument = |name: &String| plan.inputs().iter().any(|input| input.name == *name);
+    let arguments = public.iter().filter(|name| is_argument(name) || !input.header.contains(name));
+    let plan = plan.clone().with_public(arguments)?;
+    plan.check_public()?;
     input.check(&plan)?;
-    announce_public(&plan, &input.columns)?;
+    announce_public(&plan, &input.header, public)?;
     let (calls, form) = (&input.calls, (input.has_rows, false));
     match (secret_key, public_key) {
         (Some(path), _) => {
@@ -205,22 +208,25 @@ pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
 
 /// Says which arguments travel in the clear, and which of the input's `columns` they hold.
 ///
-/// The client file says where each column goes, so one that has the name of another argument is refused.
-fn announce_public(plan: &ClientPlan, mut columns: &[String]) -> Result<()> {
+/// The client file says where each column goes, so each of those must be `named` too, or have its argument's name and a number.
+fn announce_public(plan: &ClientPlan, mut columns: &[String], named: &[String]) -> Result<()> {
     let public = Vec::from_iter(plan.public_inputs().map(|input| &input.name));
     for Input { name, shape, .. } in plan.inputs() {
         let held = columns.split_off(..shape.iter().product::<usize>()).unwrap_or_default();
         if !public.contains(&name) {
             continue;
         }
-        let is_secret = |column: &&String| {
-            !public.contains(column) && plan.inputs().iter().any(|input| input.name == **column)
+        let is_named = |column: &String| {
+            let stem = column.trim_end_matches(|it: char| !it.is_alphabetic());
+            let is_element = held.len() > 1 && stem.eq_ignore_ascii_case(name);
+            is_element || named.iter().any(|named| named.eq_ignore_ascii_case(column))
         };
-        if let Some(column) = held.iter().find(is_secret) {
+        if let Some(column) = held.iter().find(|column| !is_named(column)) {
             let message = format!(
                 "the client file would have the column {column:?} sent in the clear, as the argument {name:?}"
             );
-            return Err(Error::new(ErrorKind::Input, message));
+            return Err(Error::new(ErrorKind::Input, message)
+                .note(format!("If the server may see it, add --public {column:?}.")));
         }
         let held =
             if held.is_empty() { String::new() } else { format!(", with the columns {held:?},") };
@@ -230,13 +236,16 @@ fn announce_public(plan: &ClientPlan, mut columns: &[String]) -> Result<()> {
 }
 
 /// For a command that holds a secret key. The library marks its own pages, and this covers stacks, registers and data.
-fn forbid_core_dumps() {
+pub(super) fn forbid_core_dumps() {
     #[cfg(unix)]
     {
         use rustix::process::{Resource, Rlimit, setrlimit};
         // Lowering a limit needs no privilege.
         setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).ok();
     }
+    // Linux ignores that limit where dumps are piped to a program.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable).ok();
 }
 
 pub(super) fn decrypt(arguments: &Decrypt) -> Result<()> {

@@ -25,18 +25,21 @@ pub(super) struct Allowance {
     spent: AtomicU64,
     /// None for a key that never leaves its client.
     ledgers: Option<Ledgers>,
+    /// The process that counts for such a key. A forked child has none of its decryptions.
+    process: u32,
 }
 
 impl Allowance {
     pub(super) fn new(limit: u64, ledgers: Option<Ledgers>) -> Self {
         // A fault is reported by the first decryption, which a client that only encrypts never makes.
         let spent = ledgers.as_ref().and_then(|own| own.enter(0, limit).ok()).unwrap_or(0);
-        Self { limit, spent: AtomicU64::new(spent), ledgers }
+        Self { limit, spent: AtomicU64::new(spent), ledgers, process: std::process::id() }
     }
 
     /// What is left, as of the last use here.
     pub(super) fn left(&self) -> u64 {
-        self.limit.saturating_sub(self.spent.load(SeqCst))
+        let is_counted = self.ledgers.is_some() || self.process == std::process::id();
+        if is_counted { self.limit.saturating_sub(self.spent.load(SeqCst)) } else { 0 }
     }
 
     /// Takes `count` decryptions, or none.
@@ -96,8 +99,6 @@ impl Ledgers {
         if count == 0 && beside.is_none() && !own.exists() {
             return Ok(0);
         }
-        // A child would inherit the open files, and keep their locks.
-        let _delay = ringfold_sync::delay_forks();
         let opened = fs::create_dir_all(&folder).and_then(|()| Ledger::lock(&own));
         let mut ledgers = vec![opened.map_err(|cause| failed(&own, cause).note(CHOOSE_A_FOLDER))?];
         // A key may lie in a folder that is only for reading.

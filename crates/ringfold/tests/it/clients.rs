@@ -129,6 +129,9 @@ fn the_command_sends_no_secret_column_as_a_public_argument() -> Result<()> {
     encrypt("swapped.json --public w").refuses(&[r#"the column "x""#]);
     assert!(!folder.path().join("x.ct").exists());
     assert_eq!(encrypt("m.client.json --public w").status, Some(0));
+    file(folder.path(), "x.csv", "X,W\n0.5,0.25\n");
+    encrypt("swapped.json --public w").refuses(&[r#"the column "X""#]);
+    assert_eq!(encrypt("swapped.json --public w --public X").status, Some(0));
     Ok(())
 }
 
