@@ -13,8 +13,10 @@ import numpy as np
 from ringfold import _core
 from ringfold.batches import Rows
 from ringfold.capture.arguments import Arguments, NameBinder, batch_array, calls_in, is_batch
+from ringfold.capture.comparison import results_on_frames
 from ringfold.capture.declarations import Inputs, InputSpec, Shape, by_name
 from ringfold.capture.element_types import fits, is_integral
+from ringfold.capture.examples import Example
 from ringfold.capture.integer_ranges import check_integers
 from ringfold.capture.kept_calls import probing, refuse_unhandled
 from ringfold.capture.result import CaptureResult, examples_for, trace, unknown_shape
@@ -114,7 +116,7 @@ def compile(
         calls, columns = calls_of_cells(table, single), names_of(table)
     elif is_batch(examples):
         batch = batch_array("the batch of examples", examples)
-        rows = _rows(source, compilation, workspace, arguments, batch)
+        rows = _rows(source, compilation, workspace, arguments, (examples, batch))
         calls = rows.split(batch)
     elif examples is not None:
         examples = [in_order(row, columns) for row in examples] if columns else examples
@@ -254,9 +256,10 @@ def _rows(
     compilation: _core.Compilation,
     workspace: Mapping[str, Any],
     arguments: Arguments,
-    batch: Array,
+    given: tuple[Any, Array],
 ) -> Rows:
-    """The convention for a batch. A source that could see several rows must not mix them."""
+    """The convention for a batch, as it was `given` and as numbers. Its rows must not be mixed."""
+    examples, batch = given
     if len(arguments.names) != 1:
         raise InputError(
             f"a bare array is a batch for one argument, but the source takes "
@@ -274,8 +277,12 @@ def _rows(
         is_whole = is_integral(element_type) and fits(batch, element_type)
 
         def evaluate(part: Array) -> list[Any]:
-            given = np.round(part).astype(element_type) if is_whole else part
-            return Structure.flatten(tracer.call(tracer.convert([given])))
+            own = np.round(part).astype(element_type) if is_whole else part
+            if is_frame(examples) and hasattr(examples, "iloc"):
+                frame = Example("the batch", [type(examples)(own, columns=examples.columns)])
+                if (results := results_on_frames(tracer, frame)) is not None:
+                    return results
+            return Structure.flatten(tracer.call(tracer.convert([own])))
 
         with capturing():
             rows.check_independent(evaluate, batch, source._recording.tape.epsilon)

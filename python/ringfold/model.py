@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias, overload
+from typing import Any, NamedTuple, NoReturn, TypeAlias, overload
 
 from ringfold import _core, distributed
 from ringfold._core import Encrypted
@@ -308,6 +308,9 @@ class Client:
     ) -> None:
         self._plan, self._convention = plan, convention
         self._compiled = plan.client(secret_key, public_key)
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("a Client holds a key, so it cannot be pickled or copied")
 
     @property
     def parameters(self) -> _core.Parameters:

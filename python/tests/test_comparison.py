@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -251,3 +252,26 @@ def test_empty_values_in_a_batch(function, form, tmp_path):
     rf.compile(function, form(X), tolerance=1e-3, batch_size=2).save(tmp_path / "m.rf")
     for found, expected in zip(rf.load(tmp_path / "m.rf").run(X), function(X), strict=True):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-3, strict=True)
+
+
+FRAME = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (40, 3)), columns=list("abc"))
+BY_LABEL = pd.Series({"c": 100.0, "a": 1.0, "b": 10.0})
+
+
+@pytest.mark.parametrize("source", [lambda x: x @ BY_LABEL, lambda x: x.var(axis=1)])
+def test_a_source_that_means_something_else_in_pandas_is_refused(source):
+    with pytest.raises(rf.UnsupportedError, match="pandas aligns by label"):
+        rf.compile(source, FRAME)
+
+
+@pytest.mark.parametrize(
+    ("source", "on_arrays"),
+    [
+        (lambda x: (x - FRAME.mean()) / FRAME.std(), False),
+        (lambda x: x[:, 0] * 2, True),
+    ],
+)
+def test_other_sources_take_frames(source, on_arrays):
+    model, rows = rf.compile(source, FRAME), FRAME[:2]
+    expected = source(rows.to_numpy() if on_arrays else rows)
+    np.testing.assert_allclose(model.simulate(rows), expected, 0, model.report.tolerance)

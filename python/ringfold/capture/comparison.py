@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,30 @@ class SourceFails(Exception):
 
 def results_of(tracer: Tracer, example: Example, observe: Observer | None = None) -> list[Array]:
     """What the untouched source gives for `example`."""
+    if observe is None and (results := results_on_frames(tracer, example)) is not None:
+        return results
     values = tracer.convert(example.values)
     try:
-        with capturing(), np.errstate(all="ignore"):
-            results = tracer.call(values, observe)
-        return [as_array(result).copy() for result in Structure.flatten(results)]
+        return _called(tracer, values, observe)
     except Exception as fault:
         raise SourceFails(example, fault) from fault
+
+
+def results_on_frames(tracer: Tracer, example: Example) -> list[Array] | None:
+    """The results for pandas objects as they are, if `example` has any and the source takes them."""
+    if not any(hasattr(value, "iloc") for value in example.values):
+        return None
+    pairs = zip(example.values, tracer.convert(example.values), strict=True)
+    values = [given.copy() if hasattr(given, "iloc") else array for given, array in pairs]
+    with suppress(Exception):
+        return _called(tracer, values, None)
+    return None
+
+
+def _called(tracer: Tracer, values: Sequence[Any], observe: Observer | None) -> list[Array]:
+    with capturing(), np.errstate(all="ignore"):
+        results = tracer.call(values, observe)
+    return [as_array(result).copy() for result in Structure.flatten(results)]
 
 
 class Comparison:
@@ -108,6 +126,12 @@ class Comparison:
                 f"{user_place()}: the source treats NumPy arrays and torch tensors differently, and "
                 f"only {self._recording.tracer.frontend} can trace it. On {example.label}, "
                 f"{difference}. Give the examples in the form that it computes with."
+            )
+        if results_on_frames(self._tracer, example) is not None:
+            return UnsupportedError(
+                f"{user_place()}: on {example.label}, {difference}.\nA Program computes as NumPy "
+                "does with real numbers, while pandas aligns by label and has other defaults, such "
+                "as ddof=1. Spell out what you mean, or give the examples as arrays."
             )
         first, second = (results_of(self._tracer, example) for _ in range(2))
         if len(first) != len(second) or not all(

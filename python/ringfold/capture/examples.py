@@ -32,7 +32,7 @@ class _Rows(Sequence[Sequence[Any]]):
         return len(self._batch)
 
     def __getitem__(self, index: Any) -> Any:
-        return [self._batch[index : index + 1]]
+        return [getattr(self._batch, "iloc", self._batch)[index : index + 1]]
 
 
 class Examples:
@@ -59,8 +59,10 @@ class Examples:
     @classmethod
     def of_batch(cls, arguments: Arguments, given: Any, batch: Array) -> Examples:
         """The rows of `given`, whose numbers are `batch`."""
-        own = given if is_torch_tensor(given) else np.asarray(given)
-        return cls(arguments, _Rows(own if element_type(own) else batch), batch)
+        own = given if is_torch_tensor(given) or hasattr(given, "iloc") else np.asarray(given)
+        return cls(
+            arguments, _Rows(own if hasattr(own, "iloc") or element_type(own) else batch), batch
+        )
 
     @classmethod
     def of_calls(

@@ -63,6 +63,9 @@ fn run_named(table: &str) -> Outcome {
 
 #[test]
 fn other_headers_are_not_read_by_position() {
+    for table in ["# c a b\n3,1,2\n", "c a b\n3,1,2\n", "# a,b,label\n# by me\n1,2,0\n"] {
+        run_named(table).refuses(&["x.csv:1", "is no header"]);
+    }
     for header in ["a,b,label", "p,q,r", "b,a,z", "C (pts),A (y),B (USD)", "# p,q,r", "p,q"] {
         let last = format!("{:?}", header.rsplit(',').next().unwrap());
         run_named(&format!("{header}\n1,2,3\n")).refuses(&[
@@ -75,6 +78,9 @@ fn other_headers_are_not_read_by_position() {
 
 #[test]
 fn no_row_vanishes_or_appears() {
+    for answers in ["T,F,T", "yes,no,yes", "?,?,?"] {
+        run_named(&format!("a,b,c\n{answers}\n1,0,1\n")).refuses(&["x.csv:2", "not a number"]);
+    }
     let labelled = run_named("name,a,b,c\n#1,1,2,3\n# 2,3,2,1\n").json();
     assert_eq!(numbers(&labelled["outputs"]), [321.0, 123.0]);
     run_named("a,b,c\n31y,$52000,50%\n1,2,3\n").refuses(&["x.csv:2", "\"31y\" is not a number"]);

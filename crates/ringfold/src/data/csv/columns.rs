@@ -33,6 +33,11 @@ pub(super) fn is_index_name(name: &str) -> bool {
         || ["_id", " id", "_index", "Id", "ID"].iter().any(|end| name.ends_with(end))
 }
 
+/// Whether `cell` is an answer, or the mark of a missing one.
+pub(super) fn is_answer(cell: &str) -> bool {
+    ["yes", "no", "y", "n", "t", "f", "?", "-"].iter().any(|own| cell.eq_ignore_ascii_case(own))
+}
+
 /// The columns of a table.
 pub(super) struct Choice {
     /// The name of each; none if there is no header.
@@ -113,8 +118,8 @@ impl Choice {
 
     /// Whether `row` may give the units of a sample: it has words there, and no value even among them.
     pub fn are_units(&self, row: &Record) -> bool {
-        let mut words = self.kept.iter().flat_map(|&at| row.cell(at).split_whitespace()).peekable();
-        !row.has_value() && words.peek().is_some() && !words.any(is_value)
+        let words = || self.kept.iter().flat_map(|&at| row.cell(at).split_whitespace());
+        !row.has_value() && !words().all(is_answer) && !words().any(is_value)
     }
 
     pub fn note(&self) -> Option<String> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use ringfold_ir::Result;
 
-use super::columns::is_index_name;
+use super::columns::{is_answer, is_index_name};
 use super::numbers::{is_datum, is_value, ramp_start};
 use super::records::Record;
 use crate::data::names::KnownNames;
@@ -50,6 +50,9 @@ impl<'a> Heading<'a> {
         let header = own.names_in(top, width, columns);
         own.end = header.unwrap_or_else(|| top.iter().take_while(|row| own.is_title(row)).count());
         own.is_numbered = header.is_none() && is_ramp(&top[own.end..], source)?;
+        if header.is_none() {
+            check_no_names(&top[..own.end], columns, source)?;
+        }
         if header.is_some() || own.is_numbered {
             (own.header, own.end) = (top.get(own.end), own.end + 1);
         }
@@ -109,10 +112,24 @@ impl<'a> Heading<'a> {
     }
 }
 
+/// Refuses `titles` with the model's names in them, since the columns below would be taken in their order.
+fn check_no_names(titles: &[Record], columns: &Columns, source: &Source<'_>) -> Result<()> {
+    let known = KnownNames::new(&columns.wanted);
+    let has_names = |row: &&Record| {
+        let words = row.cells.iter().flat_map(|cell| cell.split([' ', '\t', ',', ';', '|']));
+        known.count_in(words).max(known.count_in(row.cells.iter())) >= 2
+    };
+    let Some(row) = titles.iter().find(has_names) else { return Ok(()) };
+    Err(refusal("this line has names of the model's columns, but is no header of the table")
+        .at(&source.at(row.lines.start, 0))
+        .note("put it right above the rows, with their separator, or delete it"))
+}
+
 /// Whether `row` has no number, and more names than cells such as `31y` or `$5`.
 fn is_names(row: &Record) -> bool {
     let (values, others): (Vec<_>, Vec<_>) = row.cells.iter().partition(|cell| is_value(cell));
     let names = others.iter().filter(|cell| cell.contains(char::is_alphabetic));
+    let names = names.filter(|cell| cell.len() == 1 || !is_answer(cell));
     names.count() > values.len() && !values.into_iter().any(is_datum)
 }
 

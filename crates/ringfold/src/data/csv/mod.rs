@@ -122,7 +122,9 @@ impl Table<'_> {
         if row.cells.len() > length || row.written < choice.needed {
             let (found, line) = (row.written, heading.header.unwrap_or(heading.usual).lines.start);
             let text = format!("the row's length is {found}, but line {line} has {length} cells");
-            return Err(refusal(text).note(format!("it starts with {}", quoted(row.cell(0)))));
+            let fault = refusal(text).note(format!("it starts with {}", quoted(row.cell(0))));
+            let hint = "if that names the row, as in R, give its column a name in the header";
+            return Err((found == length + 1).then_some(hint).into_iter().fold(fault, Error::note));
         }
         choice.check_label(row, first, row.lines.start == survey.last)?;
         let values = choice.kept.iter().map(|&at| survey.notation.value(row.cell(at), at + 1));
