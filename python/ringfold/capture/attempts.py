@@ -13,10 +13,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ringfold.capture.arguments import Arguments, holds_torch
-from ringfold.capture.comparison import Comparison, SourceFails, results_of
+from ringfold.capture.comparison import SourceFails, results_of
 from ringfold.capture.examples import Examples
 from ringfold.capture.numpy_tracer import NumpyTracer
-from ringfold.capture.recording import Recording, Tracer
+from ringfold.capture.recording import Tracer
 from ringfold.capture.tape import is_users_fault, place_of_fault
 from ringfold.capture.traced import NeedsNumpy, NeedsTorch
 from ringfold.capture.values import is_torch_module
@@ -37,10 +37,12 @@ def first_capture(
     source: Callable[..., Any],
     arguments: Arguments,
     examples: Examples,
-    finish: Callable[[Recording], T],
+    finish: Callable[[Tracer, Tracer | None], T],
 ) -> T:
-    """Starts with the tracer that the source and its examples suggest; the other may take over."""
+    """Starts with the tracer that the source and its examples suggest; the other may take over.
 
+    `finish` traces. After a change of library it also gets the caller of the examples as they came.
+    """
     is_torch = is_torch_module(getattr(source, "__self__", source)) or holds_torch(examples.first)
 
     def torch_choices() -> Sequence[Tracer]:
@@ -54,13 +56,9 @@ def first_capture(
     own_choices = torch_choices if is_torch else numpy_choices
 
     def by(choices: Callable[[], Sequence[Tracer]]) -> T:
-        def checked(recording: Recording) -> T:
-            # After a change of library, the source must agree on the examples as they came too.
-            if choices is not own_choices and examples and _runs(own := own_choices()[0], examples):
-                Comparison(recording, own).check(examples)
-            return finish(recording)
-
-        return _first_of(choices(), arguments, examples, checked)
+        own = own_choices()[0] if choices is not own_choices and examples else None
+        own = own if own is not None and _runs(own, examples) else None
+        return _first_of(choices(), examples, lambda tracer: finish(tracer, own))
 
     by_torch, by_numpy = partial(by, torch_choices), partial(by, numpy_choices)
     try:
@@ -98,14 +96,13 @@ def _from_numpy(by_numpy: Callable[[], T], by_torch: Callable[[], T]) -> T:
 
 def _first_of(
     tracers: Sequence[Tracer],
-    arguments: Arguments,
     examples: Examples,
-    finish: Callable[[Recording], T],
+    finish: Callable[[Tracer], T],
 ) -> T:
     failures = []
     for tracer in tracers:
         try:
-            return finish(Recording(arguments, tracer))
+            return finish(tracer)
         except (NeedsTorch, LimitError, UnsupportedError):
             raise
         except SourceFails as failure:

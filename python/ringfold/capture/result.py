@@ -30,7 +30,7 @@ from ringfold.capture.element_types import is_integral
 from ringfold.capture.examples import Examples
 from ringfold.capture.kept_calls import public_handlers
 from ringfold.capture.open_shapes import PROBES, erase_shapes
-from ringfold.capture.recording import Recording
+from ringfold.capture.recording import Recording, Tracer
 from ringfold.capture.tape import capturing, place_of_fault
 from ringfold.capture.values import Structure, runnable
 from ringfold.errors import Error, InputError, UnsupportedError
@@ -50,9 +50,18 @@ class CaptureResult:
     """
 
     def __init__(
-        self, function: Callable[..., Any], recording: Recording, examples: Examples
+        self,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        tracer: Tracer,
+        as_given: Tracer | None = None,
+        examples: Examples | None = None,
     ) -> None:
-        arguments, tape = recording.arguments, recording.tape
+        examples = Examples(arguments) if examples is None else examples
+        recording = Recording(arguments, tracer)
+        tape = recording.tape
+        if as_given is not None:
+            Comparison(recording, as_given).check(examples)
         comparison = Comparison(recording, recording.tracer)
         comparison.check(examples)
 
@@ -159,7 +168,7 @@ def run_tracer(
     """Traces `source`, and compares it with its Program on `examples`."""
     if not arguments.names:
         raise InputError("the source has no argument but static ones")
-    finish = partial(CaptureResult, source, examples=examples)
+    finish = partial(CaptureResult, source, arguments, examples=examples)
     return first_capture(source, arguments, examples, finish)
 
 
