@@ -50,7 +50,9 @@ def _false_proof(outcome: Outcome) -> str | None:
 
 
 def _noisy_layers(outcome: Outcome) -> str | None:
-    if outcome.report and not outcome.crash and not compared(outcome):
+    # A function that is linear on its whole range may leave a plan that returns its argument.
+    is_identity = not outcome.layers and outcome.report.get("levels") == 0
+    if outcome.report and not outcome.crash and not is_identity and not compared(outcome):
         return f"no layer has {LEAST_VALUES} measured values"
     noisy = [layer for layer in compared(outcome) if not layer.ratio <= MOST_RATIO]
     return (

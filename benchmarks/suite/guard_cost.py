@@ -37,7 +37,7 @@ def seconds(case: Case, rounds: int) -> list[float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"of {', '.join(cases())}; the default is all")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=8)
     options = parser.parse_args()
     if unknown := set(options.models) - set(cases()):
         parser.error(f"there is no model {min(unknown)!r}")

@@ -29,6 +29,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--tolerance", type=float, default=0.5, help="of any logit")
     parser.add_argument("--backend", choices=["cpu", "cuda", "opencl"], default="cpu")
     parser.add_argument("--memory-limit", help="of the server, such as 8GB")
+    parser.add_argument("--no-guard", action="store_true", help="to measure what the guard costs")
     parser.add_argument("--explain", action="store_true", help="print the plan layer by layer")
     return parser.parse_args()
 
@@ -48,7 +49,11 @@ def main() -> int:
 
     start = time.process_time()
     model = rf.compile(
-        network, examples, tolerance=asked.tolerance, memory_limit=asked.memory_limit
+        network,
+        examples,
+        tolerance=asked.tolerance,
+        memory_limit=asked.memory_limit,
+        pipeline=rf.default_pipeline().without("place-guard") if asked.no_guard else None,
     )
     show(step="compile", seconds=time.process_time() - start, key_bytes=model.report.key_bytes)
     print(model.explain() if asked.explain else model.report, file=sys.stderr, flush=True)

@@ -132,6 +132,16 @@ def test_rare_pixels_are_accepted_once_they_are_standardized():
         assert ((rows < low) | (rows > high)).any(1).mean() <= 1 / 500
 
 
+def test_a_pixel_that_the_examples_leave_dark_may_be_faintly_lit():
+    def layer(x):
+        return np.tanh((x[:, 1:] - x[:, 1:].mean(-1, keepdims=True)) / 16 + x[:, :1] * 3)
+
+    rows = np.random.default_rng(0).integers(0, 17, (400, 4)) * [0.0, 1, 1, 1]
+    model, lit = rf.compile(layer, rows, tolerance=0.05, batch_size=8), rows[:8].copy()
+    lit[::2, 0] = 1
+    assert_right(model, layer, lit)
+
+
 # A proved plan serves every input within the bounds.
 
 

@@ -8,7 +8,7 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use ringfold_ir::Tensor;
 
 pub(crate) use self::special::{corner_ends, special_calls};
-pub(crate) use self::variations::{fixed_arguments, variations};
+pub(crate) use self::variations::{faintly_lit, fixed_arguments, variations};
 use crate::Interval;
 
 /// The calls of each random kind.

@@ -1,4 +1,4 @@
-//! Calls that fill up few examples.
+//! Calls that show what the examples may have missed: where they are few, or leave a pixel dark.
 
 use ndarray::Zip;
 use ringfold_ir::pass::Compilation;
@@ -9,6 +9,10 @@ use crate::{Calibration, Interval};
 
 /// Fewer examples than this are filled up with variations.
 const LEAST_CALLS: usize = 48;
+/// The calls with faint pixels, the share of the dark ones that each lights, and their share of the brightest.
+const LIT_CALLS: usize = 16;
+const LIT_SHARE: f64 = 0.25;
+const FAINT: f64 = 1.0 / 16.0;
 
 /// For each argument, whether it is an integer, which steers the program and is never varied.
 pub(crate) fn fixed_arguments(compilation: &Compilation) -> Result<Vec<bool>> {
@@ -46,4 +50,34 @@ pub(crate) fn variations(
         example.iter().zip(&ends).zip(&fixed).map(tensor).collect()
     };
     Ok(calibration.examples.iter().cycle().take(lacking).enumerate().map(vary).collect())
+}
+
+/// Examples in which some elements that are always at their argument's least value lie a little above it.
+///
+/// An argument whose columns differ in their units has no such pixels. There are no calls if no argument has any.
+pub(crate) fn faintly_lit(calibration: &Calibration) -> Vec<Vec<Tensor>> {
+    let (examples, mut generator) = (&calibration.examples, generator(8));
+    let glow = |index: usize| {
+        let mut brightest = examples[0][index].clone();
+        for example in examples {
+            brightest.zip_mut_with(&example[index], |most, &x| *most = most.max(x));
+        }
+        let all = Interval::of(examples.iter().flat_map(|example| &example[index]));
+        let has_one_unit = calibration.columns[index].is_none();
+        brightest.mapv(|most| f64::from(has_one_unit && most == all.low) * FAINT * all.width())
+    };
+    let glows = Vec::from_iter((0..examples[0].len()).map(glow));
+    if examples.len() < LIT_CALLS || glows.iter().flatten().all(|&glow| glow == 0.0) {
+        return Vec::new();
+    }
+    let lit = |example: &Vec<Tensor>| {
+        let mut call = example.clone();
+        for (tensor, glow) in call.iter_mut().zip(&glows) {
+            tensor.zip_mut_with(glow, |x, glow| {
+                *x += glow * f64::from(uniform(&mut generator) < LIT_SHARE);
+            });
+        }
+        call
+    };
+    examples.iter().step_by(examples.len() / LIT_CALLS).take(LIT_CALLS).map(lit).collect()
 }

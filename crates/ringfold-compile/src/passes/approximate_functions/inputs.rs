@@ -6,10 +6,13 @@ use ringfold_ir::{Error, Result, Tensor, Value};
 use super::site::Site;
 use crate::analyses::range::{ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
+use crate::probes::faintly_lit;
 use crate::{Calibration, Goal, Interval, coarse};
 
 /// A site that the examples show fewer numbers than this gets more than the margin.
 const FEW_NUMBERS: usize = 32;
+/// A faint pixel that widens a range more than this, as one over its deviation of 0 does, is left to the guard.
+const MOST_LIT_GROWTH: f64 = 8.0;
 
 /// The arguments of the program and their bounds, which sites narrow unless the user has declared them.
 #[derive(Clone)]
@@ -73,6 +76,27 @@ impl Inputs {
             }
         }
         Ok(())
+    }
+
+    /// Adds to what is `seen` at the sites the effect of pixels that the examples leave dark, unless it is vast.
+    pub(super) fn allow_dark_pixels(
+        &self,
+        compilation: &Compilation,
+        sites: &[Site],
+        seen: &mut ValueRanges,
+    ) {
+        let calls = if sites.is_empty() { Vec::new() } else { faintly_lit(&self.calibration) };
+        // A user's function may refuse them, and they then add nothing.
+        let lit = (!calls.is_empty()).then(|| measure_ranges(compilation, &calls).ok()).flatten();
+        for (site, lit) in
+            sites.iter().filter_map(|it| Some((it, lit.as_ref()?.get(&it.argument)?)))
+        {
+            let (dark, both) = (range_of(seen, site), range_of(seen, site).hull(*lit));
+            let is_near = |other: &Site| other.argument != site.argument || other.admits(both);
+            if both.width() <= MOST_LIT_GROWTH * dark.width() && sites.iter().all(is_near) {
+                seen.insert(site.argument, both);
+            }
+        }
     }
 
     /// For each site, the arguments that data like the examples may give it.

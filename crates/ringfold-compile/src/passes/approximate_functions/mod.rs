@@ -61,6 +61,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         false => measure_ranges(compilation, &calibration.examples)?,
     };
     inputs.keep_in_domains(&sites, &mut seen)?;
+    inputs.allow_dark_pixels(compilation, &sites, &mut seen);
     let proved =
         Proof::new(compilation, inputs.calibration.ends(), ValueRanges::default())?.ranges();
 
