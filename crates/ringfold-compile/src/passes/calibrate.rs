@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ringfold_dialects::{ProgramMetadata, State, ckks, tensor_shape};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor, TypeKind, Value};
+use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
 use super::emit::{finish, straight_line};
@@ -65,10 +65,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     check_goal(&goal, &names)?;
     goal.flooding.map_or(Ok(()), Flooding::check)?;
     let margin = goal.margin_or_default();
-    let is_integer = |&argument: &Value| {
-        matches!(program.type_of(argument).kind(), TypeKind::Int(..) | TypeKind::Index)
-    };
-    let are_integers: Vec<_> = arguments.iter().map(is_integer).collect();
+    let are_integers = probes::fixed_arguments(compilation)?;
     let bounds = (0..names.len())
         .map(|index| bounds_of(&goal, &names, index, are_integers[index]))
         .collect::<Result<Vec<_>>>()?;

@@ -66,7 +66,7 @@ impl Inputs {
             }
             let rounded = coarse::outwards(range_of(seen, site));
             let rounded = overlap(rounded, self.calibration.bounds[index]);
-            if sites.iter().all(|other| other.argument != site.argument || other.admits(rounded)) {
+            if all_admit(sites, site.argument, rounded) {
                 seen.insert(site.argument, rounded);
             }
             if site.may_end_near(self.calibration.bounds[index]) {
@@ -92,8 +92,9 @@ impl Inputs {
             sites.iter().filter_map(|it| Some((it, lit.as_ref()?.get(&it.argument)?)))
         {
             let (dark, both) = (range_of(seen, site), range_of(seen, site).hull(*lit));
-            let is_near = |other: &Site| other.argument != site.argument || other.admits(both);
-            if both.width() <= MOST_LIT_GROWTH * dark.width() && sites.iter().all(is_near) {
+            if both.width() <= MOST_LIT_GROWTH * dark.width()
+                && all_admit(sites, site.argument, both)
+            {
                 seen.insert(site.argument, both);
             }
         }
@@ -138,6 +139,11 @@ impl Inputs {
             })
             .collect()
     }
+}
+
+/// Whether every one of `sites` that takes `argument` is finite on all of `range`.
+fn all_admit(sites: &[Site], argument: Value, range: Interval) -> bool {
+    sites.iter().all(|site| site.argument != argument || site.admits(range))
 }
 
 pub(super) fn range_of(ranges: &ValueRanges, site: &Site) -> Interval {
