@@ -5,7 +5,8 @@
 
 It needs Linux on x86-64, cargo, and micromamba, mamba or conda. The first run installs the peers
 in the cache folder. The sides take turns, and each keeps its lowest median. Every result is checked.
-The exit status is 1 if one is wrong or a goal is missed. docs/performance.md has the method.
+The exit status is 1 if one is wrong or a goal is missed.
+docs/reference/performance.md has the method.
 """
 
 import argparse

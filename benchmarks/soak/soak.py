@@ -1,6 +1,6 @@
 """Runs random programs and trained models encrypted, and checks that each row is right or refused.
 
-Exits with status 1 if a check fails. docs/contributing.md says what is drawn and what is checked.
+Exits with status 1 if a check fails. README.md says what is drawn and what is checked.
 """
 
 import argparse

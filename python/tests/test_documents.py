@@ -65,7 +65,7 @@ def test_a_broken_link_is_found(tmp_path):
 
 def test_the_readme_lists_every_page():
     listed = {target for _, target, _ in links(ROOT / "README.md")}
-    assert [name_of(page) for page in (ROOT / "docs").glob("*.md") if page not in listed] == []
+    assert [name_of(page) for page in (ROOT / "docs").rglob("*.md") if page not in listed] == []
 
 
 @pytest.mark.parametrize("page", [name_of(p) for p in PAGES if "```python" in p.read_text("utf-8")])

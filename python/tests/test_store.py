@@ -135,7 +135,7 @@ def test_forked_processes_share_a_store(store):
 
 
 def test_the_manual_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "artifact-store.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/artifact-store.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     Path("page.py").write_text("\n".join(blocks), encoding="utf-8")

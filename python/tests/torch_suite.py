@@ -24,7 +24,7 @@ from ringfold import _core
 from ringfold.capture.torch_graph import _KNOWN
 
 VERDICTS = ["right", "refused", "WRONG", "CRASHED"]
-# Promised in docs/models.md, and read through torch's decompositions.
+# Promised in docs/reference/capture.md, and read through torch's decompositions.
 DECOMPOSED = set(
     "__getitem__ __radd__ __rdiv__ __rmatmul__ __rmul__ __rpow__ __rsub__ T einsum tensordot kron "
     "interpolate upsample_bilinear upsample_nearest rms_norm normalize cosine_similarity glu "

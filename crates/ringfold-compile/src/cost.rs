@@ -8,7 +8,7 @@ use ringfold_ir::{Block, OpRef, Program, Result, Value};
 use crate::analyses::CkksState;
 use crate::bootstrap_plan;
 
-/// The table of measured costs, from `ringfold bench` and the model suite on the machine of docs/performance.md.
+/// The table of measured costs, from `ringfold bench` and the model suite on the machine of docs/reference/performance.md.
 mod measured {
     /// Seconds for one transform of one limb, over N log N, as it runs among other work.
     pub(super) const TRANSFORM_SECONDS: f64 = 0.325e-9;

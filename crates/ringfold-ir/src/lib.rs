@@ -41,5 +41,5 @@ pub use types::{Shape, Signedness, Type, TypeKind};
 pub use verify::DominatorTree;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/ir-text.md")]
+#[doc = include_str!("../../../docs/reference/ir-text.md")]
 struct TextManual;

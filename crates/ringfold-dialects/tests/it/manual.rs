@@ -3,7 +3,7 @@
 use ringfold_dialects::{Components, Count, Expect, Port, Signature, registry, torch};
 use ringfold_ir::{Dialect, Effect, OperationSpec};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/dialects.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/dialects.md");
 const MARKER: &str =
     "<!-- The rest is generated: RINGFOLD_BLESS=1 cargo test -p ringfold-dialects manual -->\n";
 
@@ -72,5 +72,5 @@ fn the_tables_are_current() {
     if std::env::var_os("RINGFOLD_BLESS").is_some_and(|value| value == "1") {
         return std::fs::write(PAGE, current).unwrap();
     }
-    assert!(page == current, "docs/dialects.md is stale; run this test with RINGFOLD_BLESS=1");
+    assert!(page == current, "{PAGE} is stale; run this test with RINGFOLD_BLESS=1");
 }

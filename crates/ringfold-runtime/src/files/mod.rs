@@ -1,7 +1,7 @@
 //! Ringfold's files: versioned safetensors containers in which a checksum covers every byte.
 //!
 //! A [`Writer`] streams one out, a [`Reader`] reads and checks any one tensor of it alone, and whatever is [`Stored`]
-//! has `save`, `load`, `to_bytes` and `from_bytes`. `docs/formats.md` gives the layout.
+//! has `save`, `load`, `to_bytes` and `from_bytes`. `docs/reference/formats.md` gives the layout.
 
 mod atomic;
 mod compilation;

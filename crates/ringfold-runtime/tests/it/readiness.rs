@@ -237,6 +237,6 @@ fn online_encryption_needs_a_public_key_that_fits() {
 #[test]
 fn the_manual_lists_every_code() {
     let words: Vec<_> = ReadinessCode::ALL.iter().map(|code| format!("`{code}`")).collect();
-    let manual = include_str!("../../../../docs/runtime.md");
+    let manual = include_str!("../../../../docs/reference/runtime.md");
     assert_eq!(words.iter().filter(|word| manual.contains(&**word)).count(), 16);
 }

@@ -1,6 +1,6 @@
 //! Forging Ringfold's files with valid checksums, and using whatever is then accepted.
 //!
-//! It follows `docs/formats.md` and shares no code with the product's writer. The fuzz targets include it too.
+//! It follows `docs/reference/formats.md` and shares no code with the product's writer. The fuzz targets include it too.
 
 use ringfold::ckks::{Ciphertext, Plaintext};
 use ringfold::files::{Stored, secret_key_from_bytes};
