@@ -11,6 +11,7 @@ pub mod clear;
 pub mod core;
 mod define;
 pub mod dist;
+pub mod element;
 pub mod fusion;
 pub mod logical;
 pub mod memory;

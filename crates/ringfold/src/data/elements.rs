@@ -2,10 +2,10 @@
 
 use half::{bf16, f16};
 use ndarray::{ArrayD, Dimension, IxDyn, ShapeBuilder};
+use ringfold_dialects::element::Element;
 use ringfold_ir::{Result, Tensor};
 
 use super::{long_double, refusal};
-use crate::onnx::elements::Element;
 
 /// What the bits of an element stand for.
 #[derive(Clone, Copy)]

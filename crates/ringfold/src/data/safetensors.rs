@@ -1,12 +1,12 @@
 //! `.safetensors` files: named little-endian, row-major arrays.
 
+use ringfold_dialects::element::{Element, Specials};
 use ringfold_ir::{Result, Tensor};
 use safetensors::tensor::{Metadata, TensorView};
 use safetensors::{Dtype, SafeTensors};
 
 use super::elements::{Number, RawArray, decode, finite, unreadable_type};
 use super::{MAX_ELEMENTS, Source, Weights, check_limit, quoted, refusal};
-use crate::onnx::elements::{Element, Specials};
 
 /// Every tensor in the file, in order of name.
 pub(super) fn tensors(source: &Source<'_>) -> Result<Weights> {

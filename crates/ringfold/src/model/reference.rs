@@ -1,7 +1,5 @@
 //! The source program, in the clear.
 
-use std::sync::Arc;
-
 use ringfold_compile::{ClearRun, Interval, passes};
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, Result, Tensor};
@@ -16,7 +14,7 @@ pub struct Reference {
     run: ClearRun,
     linked: Compilation,
     /// What each call must keep in range. Compilation proves that for all calls within the bounds.
-    integers: Option<Arc<Integers>>,
+    integers: Option<Integers>,
 }
 
 impl Reference {

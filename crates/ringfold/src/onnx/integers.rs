@@ -1,35 +1,22 @@
 //! The check that a model's integer arithmetic does not wrap.
 //!
-//! A Program computes on real numbers. That agrees with ONNX while every integer stays within its type and below 2^53.
 //! Compilation proves this for all inputs within their bounds, and a clear run checks it for each call.
 
 use std::sync::Arc;
 
 use ringfold_compile::analyses::range::prove_ranges;
 use ringfold_compile::{ClearRun, Interval};
+use ringfold_dialects::element::{Element, INEXACT};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::standard::func::RETURN;
-use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor};
+use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
-use super::elements::{Element, INEXACT};
-
-/// The integers that a model computes from its inputs. It is kept in the Compilation's workspace.
-pub(crate) struct Integers {
-    /// It has the model's arguments, and those integers as its results. No pass changes it.
-    pub(super) compilation: Compilation,
-    pub(super) inputs: Vec<Element>,
-    pub(super) results: Vec<(Element, Location)>,
-}
+/// The integers that a model computes from its inputs.
+pub(crate) struct Integers(Arc<ringfold_onnx::Integers>);
 
 impl Integers {
-    const KEY: &str = "onnx integers";
-
-    pub fn of(compilation: &Compilation) -> Option<Arc<Self>> {
-        compilation.workspace.get(Self::KEY)
-    }
-
-    pub(super) fn store(self, compilation: &mut Compilation) {
-        compilation.workspace.insert(Self::KEY, self);
+    pub fn of(compilation: &Compilation) -> Option<Self> {
+        ringfold_onnx::Integers::of(compilation).map(Self)
     }
 
     /// Refuses a model that may wrap for some arguments within `bounds`.
@@ -41,9 +28,9 @@ impl Integers {
                 Interval::of(&ends.map(|end| end.clamp(range.start, range.end - 1.0)))
             })
         };
-        let bounds: Vec<_> = bounds.iter().zip(&self.inputs).map(typed).collect();
+        let bounds: Vec<_> = bounds.iter().zip(&self.0.inputs).map(typed).collect();
         let (proved, program) =
-            (prove_ranges(&self.compilation, &bounds)?, &self.compilation.program);
+            (prove_ranges(&self.0.compilation, &bounds)?, &self.0.compilation.program);
         let results = program.walk().filter(|op| op.name() == RETURN).flat_map(|op| op.operands());
         let spans = results.map(|result| proved.get(result).copied().unwrap_or(Interval::ALL));
         self.check_spans(spans, "within the bounds of the inputs").map_err(|fault| {
@@ -53,13 +40,13 @@ impl Integers {
 
     /// Refuses a call that wraps.
     pub fn check(&self, call: &[Tensor]) -> Result<()> {
-        let results = ClearRun::new(&self.compilation)?.run(call)?;
+        let results = ClearRun::new(&self.0.compilation)?.run(call)?;
         self.check_spans(results.iter().map(Interval::of), "for this input")
     }
 
     /// Refuses the first result whose span its type does not hold. Later ones follow from it.
     fn check_spans(&self, spans: impl Iterator<Item = Interval>, when: &str) -> Result<()> {
-        for (span, (element, place)) in spans.zip(&self.results) {
+        for (span, (element, place)) in spans.zip(&self.0.results) {
             let holds = |end| element.integers().is_some_and(|range| range.contains(&end));
             let why = if !(holds(span.low) && holds(span.high)) {
                 format!("which {element} cannot hold")

@@ -5,9 +5,9 @@ use ringfold_ir::Result;
 
 use super::Rule::{Direct, One};
 use super::{MANY, Operator, Takes, operator};
-use crate::onnx::node::Node;
-use crate::onnx::terms::{Term, Terms};
-use crate::onnx::{idioms, invalid, unsupported};
+use crate::node::Node;
+use crate::terms::{Term, Terms};
+use crate::{idioms, invalid, unsupported};
 
 /// ONNX's softplus has no threshold. Past this one, it and `x` are the same `f64`.
 const SOFTPLUS: Operation = Softplus { beta: 1.0, threshold: 40.0 };

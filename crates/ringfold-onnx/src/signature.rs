@@ -5,14 +5,14 @@
 use std::collections::HashMap;
 
 use ringfold_dialects::Role;
+use ringfold_dialects::element::Element;
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::{Error, Result};
 
-use super::elements::Element;
 use super::proto::{Attribute, Dimension, ModelProto, TensorType, ValueInfo};
 use super::{Options, invalid, printable, unsupported};
 
-pub(super) struct Input {
+pub(crate) struct Input {
     pub role: Role,
     pub element: Element,
     pub shape: Vec<usize>,
@@ -21,7 +21,7 @@ pub(super) struct Input {
 }
 
 /// Refuses options that name no input.
-pub(super) fn check_names(declared: &[&ValueInfo], options: &Options) -> Result<()> {
+pub(crate) fn check_names(declared: &[&ValueInfo], options: &Options) -> Result<()> {
     let names: Vec<_> = declared.iter().map(|input| input.name.as_str()).collect();
     let given = options.shapes.keys().chain(options.roles.keys());
     Error::all(given.filter(|name| !names.contains(&name.as_str())).map(|name| {
@@ -31,7 +31,7 @@ pub(super) fn check_names(declared: &[&ValueInfo], options: &Options) -> Result<
 }
 
 /// What each of `declared` becomes, or why it cannot be an argument.
-pub(super) fn resolve(declared: &[&ValueInfo], options: &Options) -> Vec<Result<Input>> {
+pub(crate) fn resolve(declared: &[&ValueInfo], options: &Options) -> Vec<Result<Input>> {
     let mut named = HashMap::new();
     for input in declared {
         let given = options.shapes.get(&input.name).into_iter().flatten();
@@ -48,7 +48,7 @@ pub(super) fn resolve(declared: &[&ValueInfo], options: &Options) -> Vec<Result<
 ///
 /// skl2onnx does, as for a RidgeClassifier of two classes. PyTorch declares what ONNX's shape inference finds. That
 /// misreads a negative axis before set 11, and counts a window that starts in the padding before set 22.
-pub(super) fn may_misdeclare(model: &ModelProto, opset: i64) -> bool {
+pub(crate) fn may_misdeclare(model: &ModelProto, opset: i64) -> bool {
     let misleads = |attribute: &Attribute| match attribute.name.as_str() {
         "axis" | "axes" => {
             opset < 11 && attribute.ints.iter().chain([&attribute.i]).any(|&i| i < 0)
@@ -63,7 +63,7 @@ pub(super) fn may_misdeclare(model: &ModelProto, opset: i64) -> bool {
 /// Refuses a computed `shape` that is not the one that `output` declares.
 ///
 /// Where an input `is_batched`, the first axis may still have the extent that it had in the export.
-pub(super) fn check_output(output: &ValueInfo, shape: &[usize], is_batched: bool) -> Result<()> {
+pub(crate) fn check_output(output: &ValueInfo, shape: &[usize], is_batched: bool) -> Result<()> {
     // Some exporters write no axes for a shape that they do not know.
     let Some(axes) = axes(output).filter(|axes| !axes.is_empty()) else { return Ok(()) };
     let agrees = |(axis, &found)| fixed(axis).is_none_or(|extent| extent == found);
@@ -100,7 +100,7 @@ fn resolve_one(
 ) -> Result<Input> {
     const WAY_OUT: &str = "give the input's shape, or export the model with that size fixed";
     let ty = tensor_type(input).ok_or_else(|| unsupported("it is not a dense tensor"))?;
-    let element = Element::of(ty.elem_type.into())?;
+    let element = Element::from_onnx(ty.elem_type.into())?;
     let extent = |axis: &Dimension| fixed(axis).or(named.get(axis.dim_param.as_str()).copied());
     let shape = match (axes(input), options.shapes.get(&input.name)) {
         (None, None) => return Err(invalid("the file does not give its shape").note(WAY_OUT)),

@@ -9,7 +9,7 @@ use super::proto::{Attribute, AttributeType, NodeProto, lookup};
 use super::terms::{Term, Terms};
 use super::{invalid, printable, unsupported};
 
-pub(super) struct Node<'m> {
+pub(crate) struct Node<'m> {
     pub proto: &'m NodeProto,
     /// None for an optional input that is left out.
     pub inputs: Vec<Option<Term>>,
@@ -112,18 +112,18 @@ impl<'m> Node<'m> {
     }
 }
 
-pub(super) fn required<T>(found: Option<T>, name: &str) -> Result<T> {
+pub(crate) fn required<T>(found: Option<T>, name: &str) -> Result<T> {
     found.ok_or_else(|| invalid(format!("{name} is missing")))
 }
 
 /// The axis that `index` names among `rank`.
-pub(super) fn axis(index: i64, rank: usize) -> Result<usize> {
+pub(crate) fn axis(index: i64, rank: usize) -> Result<usize> {
     tensor::axis(index, rank)
         .ok_or_else(|| invalid(format!("there is no axis {index} among {rank}")))
 }
 
 /// The distinct axes that `indices` name among `rank`, in their order.
-pub(super) fn axes(indices: &[i64], rank: usize) -> Result<Vec<usize>> {
+pub(crate) fn axes(indices: &[i64], rank: usize) -> Result<Vec<usize>> {
     match tensor::reduced_axes(indices, rank) {
         Some(_) => indices.iter().map(|&index| axis(index, rank)).collect(),
         None => Err(invalid(format!("{indices:?} are not distinct axes among {rank}"))),
@@ -131,7 +131,7 @@ pub(super) fn axes(indices: &[i64], rank: usize) -> Result<Vec<usize>> {
 }
 
 /// The node's name, on the Python line that it came from if the exporter recorded one, or else on `file`.
-pub(super) fn location(node: &NodeProto, file: &Location) -> Location {
+pub(crate) fn location(node: &NodeProto, file: &Location) -> Location {
     let trace = lookup(&node.metadata_props, "pkg.torch.onnx.stack_trace").unwrap_or_default();
     let frames = trace.lines().filter_map(|line| {
         let (path, rest) = line.trim_start().strip_prefix("File \"")?.rsplit_once("\", line ")?;

@@ -96,7 +96,7 @@ fn gated(terms: &Terms, x: Term, gate: Term) -> Option<(Operation, f64)> {
 }
 
 /// `a * b`, as GELU or SiLU if that is what it completes.
-pub(super) fn multiply(terms: &mut Terms, a: Term, b: Term) -> Result<Term> {
+pub(crate) fn multiply(terms: &mut Terms, a: Term, b: Term) -> Result<Term> {
     let product = terms.apply(Multiply, &[a, b])?;
     // The argument may be a product itself, so try the shallow readings first.
     let found = (1..=2).flat_map(|depth| [(0, depth - 1), (depth - 1, 0)]).find_map(|depths| {
@@ -121,7 +121,7 @@ pub(super) fn multiply(terms: &mut Terms, a: Term, b: Term) -> Result<Term> {
 }
 
 /// `1 / x`, as one function where `x` is a square root.
-pub(super) fn reciprocal(terms: &mut Terms, x: Term) -> Result<Term> {
+pub(crate) fn reciprocal(terms: &mut Terms, x: Term) -> Result<Term> {
     match parts(terms, x) {
         Some((Sqrt, &[square])) => terms.apply(Rsqrt, &[square]),
         _ => terms.apply(Reciprocal, &[x]),
@@ -129,7 +129,7 @@ pub(super) fn reciprocal(terms: &mut Terms, x: Term) -> Result<Term> {
 }
 
 /// `a / b`, as a product where `b` is a square root, as it is in a layer norm.
-pub(super) fn divide(terms: &mut Terms, a: Term, b: Term) -> Result<Term> {
+pub(crate) fn divide(terms: &mut Terms, a: Term, b: Term) -> Result<Term> {
     if let Some((Sqrt, _)) = parts(terms, b) {
         let inverse = reciprocal(terms, b)?;
         return multiply(terms, a, inverse);
@@ -138,7 +138,7 @@ pub(super) fn divide(terms: &mut Terms, a: Term, b: Term) -> Result<Term> {
 }
 
 /// `yes` where `larger` passes `smaller`, and otherwise `no`, if the two meet there so that nothing need be compared.
-pub(super) fn choose(
+pub(crate) fn choose(
     terms: &mut Terms,
     [larger, smaller]: [Term; 2],
     [yes, no]: [Term; 2],
@@ -172,7 +172,7 @@ pub(super) fn choose(
 }
 
 /// Whether `x` holds positive numbers that sum to 1 along its last axis.
-pub(super) fn is_distribution(terms: &Terms, x: Term) -> bool {
+pub(crate) fn is_distribution(terms: &Terms, x: Term) -> bool {
     let last = terms.rank(x) as i64 - 1;
     let opposed = |term| {
         terms.known(term).is_some_and(|both| {

@@ -1,5 +1,6 @@
 //! The operators of `ai.onnx.ml` that scikit-learn's linear models, scalers and pipelines become.
 
+use ringfold_dialects::element::Element;
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::Result;
 
@@ -9,11 +10,10 @@ use super::layout::as_matrix;
 use super::normalization::divide_by_norm;
 use super::reductions::{Over, Reduction};
 use super::{MANY, Operator, Takes, operator};
-use crate::onnx::elements::Element;
-use crate::onnx::node::{self, Node, required};
-use crate::onnx::proto::AttributeType;
-use crate::onnx::terms::{Form, Term, Terms};
-use crate::onnx::{idioms, invalid, unsupported};
+use crate::node::{self, Node, required};
+use crate::proto::AttributeType;
+use crate::terms::{Form, Term, Terms};
+use crate::{idioms, invalid, unsupported};
 
 const REGRESSOR: &[&str] = &["coefficients", "intercepts", "post_transform", "targets"];
 /// The last three bear only on the label.

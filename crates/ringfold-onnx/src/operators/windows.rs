@@ -8,9 +8,9 @@ use super::Rule::One;
 use super::reductions::{Over, Reduction};
 use super::resampling::weighted;
 use super::{Operator, operator};
-use crate::onnx::node::Node;
-use crate::onnx::terms::{Term, Terms};
-use crate::onnx::{invalid, unsupported};
+use crate::node::Node;
+use crate::terms::{Term, Terms};
+use crate::{invalid, unsupported};
 
 const CONV: &[&str] = &["kernel_shape", "strides", "pads", "auto_pad", "dilations", "group"];
 const TRANSPOSED: &[&str] = &[

@@ -5,10 +5,10 @@ use ringfold_ir::Result;
 
 use super::Rule::{Direct, One};
 use super::{MANY, Operator, operator};
-use crate::onnx::node::{Node, required};
-use crate::onnx::proto::AttributeType;
-use crate::onnx::terms::{Term, Terms};
-use crate::onnx::{invalid, printable, unsupported};
+use crate::node::{Node, required};
+use crate::proto::AttributeType;
+use crate::terms::{Term, Terms};
+use crate::{invalid, printable, unsupported};
 
 pub(super) const OPERATORS: &[Operator] = &[
     operator("MatMul", 2, &[], Direct(|_| Ok(Matmul))),

@@ -6,10 +6,10 @@ use ringfold_ir::Result;
 
 use super::Rule::{Direct, One, Several};
 use super::{MANY, Operator, Takes, operator};
-use crate::onnx::node::{self, Node, required};
-use crate::onnx::tensors::extents;
-use crate::onnx::terms::{Form, Term, Terms};
-use crate::onnx::{invalid, unsupported};
+use crate::node::{self, Node, required};
+use crate::tensors::extents;
+use crate::terms::{Form, Term, Terms};
+use crate::{invalid, unsupported};
 
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Reshape", 2, &["allowzero"], One(reshape)).taking(Takes::Labels),

@@ -5,8 +5,8 @@ use ringfold_ir::Result;
 
 use super::Rule::One;
 use super::{Operator, operator};
-use crate::onnx::node::{self, Node, required};
-use crate::onnx::terms::{Form, Term, Terms};
+use crate::node::{self, Node, required};
+use crate::terms::{Form, Term, Terms};
 
 const REDUCE: &[&str] = &["axes", "keepdims", "noop_with_empty_axes"];
 const LOCATE: &[&str] = &["axis", "keepdims", "select_last_index"];

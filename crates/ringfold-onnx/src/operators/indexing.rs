@@ -1,15 +1,15 @@
 //! Operators that pick elements by constant indices. Most become one gather from the flattened tensor.
 
+use ringfold_dialects::element::Element;
 use ringfold_dialects::tensor::Operation::{Concatenate, Gather, Multiply};
 use ringfold_dialects::tensor::axis;
 use ringfold_ir::Result;
 
 use super::Rule::One;
 use super::{Operator, Takes, operator};
-use crate::onnx::elements::Element;
-use crate::onnx::node::Node;
-use crate::onnx::terms::{Term, Terms};
-use crate::onnx::{invalid, unsupported};
+use crate::node::Node;
+use crate::terms::{Term, Terms};
+use crate::{invalid, unsupported};
 
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Gather", 2, &["axis"], One(gather)).taking(Takes::Labels),

@@ -8,9 +8,9 @@ use super::arithmetic::in_training_mode;
 use super::layout::as_matrix;
 use super::reductions::{Over, Reduction};
 use super::{Operator, operator};
-use crate::onnx::node::{Node, required};
-use crate::onnx::terms::{Form, Term, Terms};
-use crate::onnx::{invalid, unsupported};
+use crate::node::{Node, required};
+use crate::terms::{Form, Term, Terms};
+use crate::{invalid, unsupported};
 
 // `stash_type` names a precision for intermediate values, and `momentum` bears only on training.
 const BATCH: &[&str] = &["epsilon", "momentum", "training_mode", "spatial"];

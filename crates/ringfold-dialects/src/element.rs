@@ -1,38 +1,44 @@
-//! ONNX's element types, and the number that each pattern of bits stands for.
+//! The element types of files of weights, and the number that each pattern of bits stands for.
 
 use std::fmt;
 use std::ops::Range;
 
 use half::{bf16, f16};
-use ringfold_ir::Result;
+use ringfold_ir::{Error, ErrorKind, Result};
 
-use super::unsupported;
-
-/// The code of text, which models use for class labels.
-pub(super) const STRING: i64 = 8;
+/// ONNX's code for text, which models use for class labels.
+pub const ONNX_STRING: i64 = 8;
 
 /// From this size on, an `f64` stands for more than one integer.
-pub(super) const INEXACT: f64 = (1_u64 << 53) as f64;
+pub const INEXACT: f64 = (1_u64 << 53) as f64;
 
 /// An element type. Numbers of every type are kept as `f64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Element {
+pub enum Element {
+    /// `float64`.
     Double,
+    /// `float32`.
     Float,
+    /// `float16`.
     Half,
+    /// `bfloat16`.
     Brain,
     /// A sign, then these counts of exponent and fraction bits.
     Small(u32, u32, Specials),
     /// A power of two in eight bits.
     Exponent,
+    /// An integer of this many bits, in two's complement.
     Signed(u32),
+    /// An integer of this many bits, without a sign.
     Unsigned(u32),
+    /// A byte, which is true unless it is 0.
     Boolean,
 }
 
 /// Which patterns of a small float are not numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Specials {
+pub enum Specials {
+    /// All are numbers.
     None,
     /// Those with the largest exponent.
     Ieee,
@@ -47,7 +53,8 @@ impl Element {
     pub const INT64: Self = Self::Signed(64);
 
     /// The type with ONNX's number `code`.
-    pub fn of(code: i64) -> Result<Self> {
+    pub fn from_onnx(code: i64) -> Result<Self> {
+        let unsupported = |why: &str| Err(Error::new(ErrorKind::Unsupported, why));
         Ok(match code {
             1 => Self::Float,
             2 => Self::Unsigned(8),
@@ -74,9 +81,9 @@ impl Element {
             26 => Self::Signed(2),
             27 => Self::Small(2, 3, Specials::None),
             28 => Self::Small(3, 2, Specials::None),
-            STRING => return Err(unsupported("its elements are text, not numbers")),
-            14 | 15 => return Err(unsupported("its elements are complex, not real")),
-            _ => return Err(unsupported(format!("the element type {code} is not known"))),
+            ONNX_STRING => return unsupported("its elements are text, not numbers"),
+            14 | 15 => return unsupported("its elements are complex, not real"),
+            _ => return unsupported(&format!("the element type {code} is not known")),
         })
     }
 
@@ -91,6 +98,7 @@ impl Element {
         }
     }
 
+    /// Whether the type is a float.
     pub fn is_float(self) -> bool {
         self.integers().is_none()
     }

@@ -38,7 +38,7 @@ struct Walk<'m> {
 }
 
 /// The Program of the main `graph` of `model`, which is in `file`.
-pub(super) fn import(
+pub(crate) fn import(
     model: &ModelProto,
     graph: &GraphProto,
     options: &Options,

@@ -1,15 +1,15 @@
 //! Operators that make constants, and those of shape arithmetic, which are only of use on constants.
 
+use ringfold_dialects::element::Element;
 use ringfold_dialects::tensor::Operation::{Add, Multiply};
 use ringfold_ir::Result;
 
 use super::Rule::{Branch, One};
 use super::{Operator, Takes, operator};
-use crate::onnx::elements::Element;
-use crate::onnx::node::{Node, required};
-use crate::onnx::proto::AttributeType;
-use crate::onnx::terms::{Form, Term, Terms};
-use crate::onnx::{idioms, invalid, tensors, unsupported};
+use crate::node::{Node, required};
+use crate::proto::AttributeType;
+use crate::terms::{Form, Term, Terms};
+use crate::{idioms, invalid, tensors, unsupported};
 
 const CONSTANT_FORMS: &[&str] = &[
     "value",
@@ -115,7 +115,7 @@ fn range(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 }
 
 fn cast(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    convert(terms, node.input(0)?, Element::of(required(node.int("to")?, "to")?)?)
+    convert(terms, node.input(0)?, Element::from_onnx(required(node.int("to")?, "to")?)?)
 }
 
 fn cast_like(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {

@@ -5,13 +5,12 @@
 //! check of its range. An integer constant of 2^53 or more may have been rounded, so it can be moved and ordered, as
 //! the end of a slice is, but takes part in no arithmetic.
 
-use ringfold_compile::{Figure, Interval};
+use ringfold_dialects::element::{Element, INEXACT};
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::Result;
 
 use super::{Form, Term, Terms};
-use crate::onnx::elements::{Element, INEXACT};
-use crate::onnx::{invalid, unsupported};
+use crate::{invalid, unsupported};
 
 /// Whether each element of the result is an element of an operand, or an attribute.
 fn only_moves(operation: &Operation) -> bool {
@@ -41,7 +40,7 @@ fn check_size(size: f64) -> Result<()> {
     if size < INEXACT {
         return Ok(());
     }
-    Err(unsupported(format!("an integer reaches {}, and is exact only below 2^53", Figure(size))))
+    Err(unsupported(format!("an integer reaches {size:.3e}, and is exact only below 2^53")))
 }
 
 impl Terms {
@@ -105,7 +104,11 @@ impl Terms {
     /// The largest size in `term` if it is a constant of integers, and otherwise 0. Settling refuses what is not finite.
     fn integer_size(&self, term: Term) -> f64 {
         let integers = self.known(term).filter(|_| !self[term].element.is_float());
-        Interval::of(integers.into_iter().flatten().filter(|x| x.is_finite())).magnitude()
+        integers
+            .into_iter()
+            .flatten()
+            .filter(|x| x.is_finite())
+            .fold(0.0, |size, x| x.abs().max(size))
     }
 
     /// Refuses a constant of integers that may have been rounded.

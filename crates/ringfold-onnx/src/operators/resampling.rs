@@ -6,9 +6,9 @@ use ringfold_ir::Result;
 use super::Rule::One;
 use super::indexing::take;
 use super::{Operator, operator};
-use crate::onnx::node::{self, Node, required};
-use crate::onnx::terms::{Term, Terms};
-use crate::onnx::{invalid, unsupported};
+use crate::node::{self, Node, required};
+use crate::terms::{Term, Terms};
+use crate::{invalid, unsupported};
 
 /// The last three bear only on modes that are refused.
 const RESIZE: &[&str] = &[

@@ -3,20 +3,20 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use ringfold_dialects::element::{Element, ONNX_STRING};
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::Result;
 
-use super::elements::{Element, STRING};
 use super::proto::{SparseTensor, TensorProto};
 use super::terms::{Form, Term, Terms};
 use super::{files, invalid};
 
 /// The tensor that `proto` stores. External data is looked for under `folder`.
-pub(super) fn dense(proto: &TensorProto, folder: Option<&Path>, terms: &mut Terms) -> Result<Term> {
-    if i64::from(proto.data_type) == STRING {
+pub(crate) fn dense(proto: &TensorProto, folder: Option<&Path>, terms: &mut Terms) -> Result<Term> {
+    if i64::from(proto.data_type) == ONNX_STRING {
         return terms.opaque(Form::Label);
     }
-    let element = Element::of(proto.data_type.into())?;
+    let element = Element::from_onnx(proto.data_type.into())?;
     let shape = extents(&proto.dims)?;
     let (count, width) = (element_count(&shape)?, element.width() as usize);
     let length = (count * width).div_ceil(8);
@@ -61,7 +61,7 @@ fn typed(proto: &TensorProto, element: Element) -> Vec<f64> {
 }
 
 /// The tensor that `proto` stores as values with flat indices or with coordinates.
-pub(super) fn sparse(
+pub(crate) fn sparse(
     proto: &SparseTensor,
     folder: Option<&Path>,
     terms: &mut Terms,
@@ -89,7 +89,7 @@ pub(super) fn sparse(
 }
 
 /// `dims` as a shape within the limits.
-pub(super) fn extents(dims: &[i64]) -> Result<Vec<usize>> {
+pub(crate) fn extents(dims: &[i64]) -> Result<Vec<usize>> {
     let extent = |&dim: &i64| {
         usize::try_from(dim).map_err(|_| invalid(format!("an axis cannot have the extent {dim}")))
     };

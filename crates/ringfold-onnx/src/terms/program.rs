@@ -5,7 +5,7 @@ use ringfold_ir::Result;
 use ringfold_ir::pass::Compilation;
 
 use super::{Form, Term, Terms};
-use crate::onnx::{Integers, invalid, printable};
+use crate::{Integers, invalid, printable};
 
 impl Terms {
     /// The Program that gives `outputs`, with the [`Integers`] that it computes on the way.

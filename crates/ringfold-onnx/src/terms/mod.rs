@@ -10,10 +10,10 @@ mod types;
 use std::ops::Index;
 
 use ringfold_dialects::Role;
+use ringfold_dialects::element::Element;
 use ringfold_dialects::tensor::{MAX_ELEMENTS, Operation, broadcast_shapes, element_count};
 use ringfold_ir::{Error, ErrorKind, Location, Name, Result, Tensor};
 
-use super::elements::Element;
 use super::{invalid, printable, unsupported};
 
 /// The elements that may be computed for a model without weights.

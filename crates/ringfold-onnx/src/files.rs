@@ -17,7 +17,7 @@ use super::{invalid, printable};
 const MAX_BYTES: u64 = 1 << 31;
 
 /// The bytes of the model at `path`.
-pub(super) fn model(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn model(path: &Path) -> Result<Vec<u8>> {
     let unreadable = |cause| Error::new(ErrorKind::Io, format!("cannot be read: {cause}"));
     let file = File::open(path).map_err(unreadable)?;
     let mut bytes = Vec::new();
@@ -31,7 +31,7 @@ pub(super) fn model(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// The files in which the model at `path` says that it has weights; none if it cannot be read.
-pub(crate) fn external_files(path: &Path) -> Vec<PathBuf> {
+pub fn external_files(path: &Path) -> Vec<PathBuf> {
     let decode = |bytes: Vec<u8>| ModelProto::decode(prost::bytes::Bytes::from(bytes)).ok();
     let graph = model(path).ok().and_then(decode).and_then(|model| model.graph);
     let (mut graphs, mut dense, mut sparse) = (Vec::from_iter(&graph), Vec::new(), Vec::new());
@@ -50,7 +50,7 @@ pub(crate) fn external_files(path: &Path) -> Vec<PathBuf> {
 }
 
 /// The `length` bytes that `entries` place in a file under `folder`.
-pub(super) fn external(folder: Option<&Path>, entries: &[Entry], length: usize) -> Result<Vec<u8>> {
+pub(crate) fn external(folder: Option<&Path>, entries: &[Entry], length: usize) -> Result<Vec<u8>> {
     let location = lookup(entries, "location").unwrap_or_default();
     let subject = format!("its data is in \"{}\"", printable(location));
     let refusal = |why: &str| invalid(format!("{subject}, {why}"));
