@@ -68,9 +68,11 @@ def load_source(
     *,
     materials: _Path | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    examples: Mapping[str, Sequence[int]] | None = None,
     roles: Mapping[str, str] | None = None,
     entry: str = "main",
 ) -> Compilation: ...
+def dynamic_inputs(path: _Path) -> list[str]: ...
 
 # Compilations
 
@@ -82,8 +84,6 @@ class Argument:
     def shape(self) -> tuple[int, ...] | None: ...
     @property
     def role(self) -> _Role | None: ...
-    @property
-    def batched(self) -> bool: ...
 
 @final
 class Compilation:

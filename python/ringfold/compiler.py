@@ -98,13 +98,8 @@ def compile(
         compilation, arguments = source.compilation, source._arguments
         structure = source._recording.structure
     else:
-        compilation, structure = _load(source, inputs, entry), None
+        compilation, structure = _load(source, examples, inputs, entry), None
         arguments = _arguments_of(compilation, inputs)
-        if isinstance(source, str | os.PathLike) and (
-            shapes := _batch_shapes(compilation, arguments, examples)
-        ):
-            compilation = _core.load_source(source, shapes=shapes, entry=entry)
-            arguments = _arguments_of(compilation, inputs)
     workspace = _merged(compilation, workspace)
     if isinstance(source, CaptureResult) and pipeline is None:
         refuse_unhandled(source._recording.tape.kept, workspace.get("torch_handlers", ()))
@@ -184,14 +179,15 @@ def _flooding(given: Any) -> tuple[int, int] | None:
         ) from None
 
 
-def _load(source: Source, inputs: Inputs, entry: str) -> _core.Compilation:
+def _load(source: Source, examples: Any, inputs: Inputs, entry: str) -> _core.Compilation:
     """A Compilation of our own, for a source that is a Program already."""
     if isinstance(source, str | os.PathLike):
         if way_out := _NO_SOURCES.get(os.path.splitext(os.fsdecode(source))[1].lower()):
             raise InputError(f"{os.fsdecode(source)} is not IR text or ONNX; {way_out}")
         declared = by_name(inputs, []) if isinstance(inputs, Mapping) else {}
         shapes = {name: spec.shape for name, spec in declared.items() if spec.shape is not None}
-        return _core.load_source(source, shapes=shapes, entry=entry)
+        found = _example_shapes(source, examples)
+        return _core.load_source(source, shapes=shapes, examples=found, entry=entry)
     if isinstance(source, _core.Program):
         return _core.Compilation(source.clone(), entry=entry)
     if hasattr(source, "predict"):
@@ -225,14 +221,28 @@ def _arguments_of(compilation: _core.Compilation, inputs: Inputs) -> Arguments:
     return Arguments(binder, specs)
 
 
-def _batch_shapes(
-    compilation: _core.Compilation, arguments: Arguments, examples: Any
-) -> dict[str, Shape]:
-    """The shapes in a list of calls, where a file leaves an argument's first axis open."""
-    if examples is None or is_batch(examples) or not any(a.batched for a in compilation.arguments):
+def _example_shapes(path: str | os.PathLike[str], examples: Any) -> dict[str, Shape]:
+    """The shape of each input in the examples, where an ONNX file leaves an axis open."""
+    is_onnx = os.fsdecode(path).lower().endswith(".onnx")
+    if examples is None or not is_onnx or not (names := _core.dynamic_inputs(path)):
         return {}
-    arrays = arguments.call(*calls_in(examples)[0]).arrays
-    return {name: array.shape for name, array in zip(arguments.names, arrays, strict=True)}
+    if is_frame(examples):
+        return {names[0]: (len(examples.columns),)} if len(names) == 1 else {}
+    if is_batch(examples):
+        row = batch_array("the batch of examples", examples).shape[1:]
+        return dict.fromkeys(names, row) if len(names) == 1 else {}
+    arguments = Arguments(NameBinder(names, None), dict.fromkeys(names, InputSpec("encrypted")))
+    first, *others = (
+        [array.shape for array in arguments.call(*call).arrays] for call in calls_in(examples)
+    )
+    for index, shapes in enumerate(others, 1):
+        for name, expected, shape in zip(names, first, shapes, strict=True):
+            if shape != expected:
+                raise InputError(
+                    f"{name} has the shape {expected} in example 0 and {shape} in example {index}; "
+                    "a model is compiled for one size of each dynamic axis, so pad the examples"
+                )
+    return dict(zip(names, first, strict=True))
 
 
 def _merged(source: _core.Compilation, given: Mapping[str, Any] | None) -> Mapping[str, Any]:

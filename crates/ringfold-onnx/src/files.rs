@@ -1,7 +1,7 @@
 //! The model's file, and the files that hold its external weights.
 //!
 //! A model chooses the paths of its weights, so each must resolve, links and all, to a plain file inside the model's
-//! folder. Offsets and lengths are checked against that file's size before anything is allocated.
+//! [`Folder`]. Offsets and lengths are checked against that file's size before anything is allocated.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use prost::Message;
 use ringfold_ir::{Error, ErrorKind, Result};
 
-use super::proto::{Entry, ModelProto, lookup};
+use super::proto::{Entry, GraphProto, ModelProto, lookup};
 use super::{invalid, printable};
 
 /// The largest model file, which is also the largest protobuf message.
@@ -30,10 +30,42 @@ pub(crate) fn model(path: &Path) -> Result<Vec<u8>> {
     Err(Error::new(ErrorKind::Limit, format!("the file passes the limit of {MAX_BYTES} bytes")))
 }
 
+/// The main graph of the model at `path`, if it is a sound file that can be read again, as a pipe cannot.
+pub(crate) fn preview(path: &Path) -> Option<GraphProto> {
+    let bytes = path.is_file().then(|| model(path).ok())??;
+    ModelProto::decode(prost::bytes::Bytes::from(bytes)).ok()?.graph
+}
+
+/// Where a model's external weights may lie.
+pub(crate) struct Folder {
+    /// The folder that the model was opened in, with its links resolved.
+    own: PathBuf,
+    /// The folders of blobs, if the model is a link from a snapshot of Hugging Face's cache into one of them.
+    blobs: Vec<PathBuf>,
+}
+
+impl Folder {
+    /// That of the model at `path`.
+    pub fn of(path: &Path) -> Option<Self> {
+        let own = Path::new(".").join(path.parent()?).canonicalize().ok()?;
+        let snapshots = own.ancestors().filter(|folder| folder.ends_with("snapshots"));
+        let mut blobs = Vec::new();
+        for repository in snapshots.filter_map(Path::parent) {
+            // A repository's blob may itself link to one that the whole cache shares.
+            let shared = repository.with_file_name("blobs");
+            blobs.extend(shared.join(".huggingface-shared-blobs").is_file().then_some(shared));
+            blobs.push(repository.join("blobs"));
+        }
+        if !path.canonicalize().is_ok_and(|model| blobs.iter().any(|own| model.starts_with(own))) {
+            blobs.clear();
+        }
+        Some(Self { own, blobs })
+    }
+}
+
 /// The files in which the model at `path` says that it has weights; none if it cannot be read.
 pub fn external_files(path: &Path) -> Vec<PathBuf> {
-    let decode = |bytes: Vec<u8>| ModelProto::decode(prost::bytes::Bytes::from(bytes)).ok();
-    let graph = model(path).ok().and_then(decode).and_then(|model| model.graph);
+    let graph = preview(path);
     let (mut graphs, mut dense, mut sparse) = (Vec::from_iter(&graph), Vec::new(), Vec::new());
     while let Some(graph) = graphs.pop() {
         dense.extend(&graph.initializer);
@@ -50,7 +82,11 @@ pub fn external_files(path: &Path) -> Vec<PathBuf> {
 }
 
 /// The `length` bytes that `entries` place in a file under `folder`.
-pub(crate) fn external(folder: Option<&Path>, entries: &[Entry], length: usize) -> Result<Vec<u8>> {
+pub(crate) fn external(
+    folder: Option<&Folder>,
+    entries: &[Entry],
+    length: usize,
+) -> Result<Vec<u8>> {
     let location = lookup(entries, "location").unwrap_or_default();
     let subject = format!("its data is in \"{}\"", printable(location));
     let refusal = |why: &str| invalid(format!("{subject}, {why}"));
@@ -71,9 +107,9 @@ pub(crate) fn external(folder: Option<&Path>, entries: &[Entry], length: usize) 
     if !Path::new(location).components().all(goes_down) {
         return Err(outside());
     }
-    let folder = Path::new(".").join(folder).canonicalize().map_err(unreadable)?;
-    let path = folder.join(location).canonicalize().map_err(unreadable)?;
-    if !path.starts_with(&folder) || !path.is_file() {
+    let path = folder.own.join(location).canonicalize().map_err(unreadable)?;
+    if !path.is_file() || !folder.blobs.iter().chain([&folder.own]).any(|own| path.starts_with(own))
+    {
         return Err(outside());
     }
 

@@ -4,11 +4,11 @@
 //! and attributes, but add no fault for the missing input, so each cause is reported once.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, Location, Result};
 
+use super::files::Folder;
 use super::node::{self, Node, required};
 use super::operators::{self, Rule};
 use super::proto::{AttributeType, GraphProto, ModelProto, NodeProto, OperatorSetId};
@@ -20,8 +20,8 @@ const NEWEST_OPSET: i64 = 29;
 /// The oldest set in which every operator that is read means what it does today.
 const OLDEST_OPSET: i64 = 7;
 /// The operators that had other defaults, modes or rules of broadcasting before it, with no attribute to show that.
-const CHANGED_BY_THEN: [&str; 6] =
-    ["BatchNormalization", "Dropout", "PRelu", "Selu", "Tile", "Upsample"];
+const CHANGED_BY_THEN: [&str; 9] =
+    ["BatchNormalization", "Dropout", "GRU", "LSTM", "PRelu", "RNN", "Selu", "Tile", "Upsample"];
 /// The newest set of `ai.onnx.ml`.
 const NEWEST_LEARNING_OPSET: i64 = 5;
 /// The most faults that are listed.
@@ -34,7 +34,7 @@ struct Walk<'m> {
     faults: Vec<Error>,
     opset: Option<i64>,
     file: &'m Location,
-    folder: Option<&'m Path>,
+    folder: Option<&'m Folder>,
 }
 
 /// The Program of the main `graph` of `model`, which is in `file`.
@@ -43,29 +43,26 @@ pub(crate) fn import(
     graph: &GraphProto,
     options: &Options,
     file: &Location,
-    folder: Option<&Path>,
+    folder: Option<&Folder>,
 ) -> Result<Compilation> {
     let opset = default_version(&model.opset_import)?;
     let terms = Terms::new(file.clone());
     let mut walk = Walk { terms, values: HashMap::new(), faults: Vec::new(), opset, file, folder };
     let mut interface = Interface::default();
 
-    // Older files list their weights among the inputs too.
-    let stored: HashSet<_> = stored_names(graph).collect();
-    let declared: Vec<_> =
-        graph.input.iter().filter(|input| !stored.contains(input.name.as_str())).collect();
+    let declared = signature::declared(graph);
     signature::check_names(&declared, options)?;
-    for (info, input) in declared.iter().zip(signature::resolve(&declared, options)) {
-        if input.as_ref().is_ok_and(|input| input.batched) {
-            interface.batched_inputs.push(info.name.clone());
+    for (own, input) in declared.iter().zip(signature::resolve(&declared, options)) {
+        if own.is_batched() {
+            interface.batched_inputs.push(own.info.name.clone());
         }
-        walk.declare("input", &info.name, |terms| {
+        walk.declare("input", &own.info.name, |terms| {
             input.and_then(|input| terms.push(Form::Input(input.role), input.shape, input.element))
         });
     }
 
     let checks_shapes = !signature::may_misdeclare(model, opset.unwrap_or(NEWEST_OPSET));
-    let mut results = Vec::new();
+    let (stale, mut results) = (signature::stale_axes(&declared), Vec::new());
     for (output, term) in graph.output.iter().zip(walk.graph(graph)) {
         let Some(term) = term else { continue };
         if let Form::Label = walk.terms[term].form {
@@ -74,9 +71,7 @@ pub(crate) fn import(
         }
         let mut checked = walk.terms.check_tensor(term).and(walk.terms.check_exact(term));
         if checks_shapes {
-            let is_batched = !interface.batched_inputs.is_empty();
-            checked =
-                checked.and(signature::check_output(output, &walk.terms[term].shape, is_batched));
+            checked = checked.and(signature::check_output(output, &walk.terms[term].shape, stale));
         }
         if let Err(fault) = checked {
             walk.report(fault.at(&walk.place("output", &output.name)));
@@ -121,11 +116,6 @@ fn default_version(opsets: &[OperatorSetId]) -> Result<Option<i64>> {
         }
         version => Ok(version),
     }
-}
-
-fn stored_names(graph: &GraphProto) -> impl Iterator<Item = &str> {
-    let sparse = graph.sparse_initializer.iter().filter_map(|tensor| tensor.values.as_deref());
-    graph.initializer.iter().chain(sparse).map(|tensor| tensor.name.as_str())
 }
 
 /// The names that the outputs of `graph` depend on, in it or outside it.
@@ -208,7 +198,7 @@ impl<'m> Walk<'m> {
             outputs.push(found.ok().flatten());
         }
         let computed = graph.node.iter().flat_map(|node| &node.output).map(String::as_str);
-        for name in stored_names(graph).chain(computed) {
+        for name in graph.stored_names().chain(computed) {
             self.values.remove(name);
         }
         outputs

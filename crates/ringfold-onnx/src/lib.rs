@@ -28,18 +28,28 @@ use ringfold_dialects::Role;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 
+use self::files::Folder;
 pub use self::files::external_files;
 pub use self::integers::Integers;
+pub use self::signature::Dynamic;
 
 /// Reads the model at `path`, with every input encrypted and a dynamic batch axis set to 1.
 pub fn load(path: impl AsRef<Path>) -> Result<Compilation> {
     Options::default().load(path)
 }
 
+/// The inputs of the model at `path`, each with how much of its shape is open; none if the file cannot be read twice.
+pub fn declared_inputs(path: &Path) -> Vec<(String, Dynamic)> {
+    let graph = files::preview(path).unwrap_or_default();
+    let declared = signature::declared(&graph);
+    declared.iter().map(|input| (input.info.name.clone(), input.dynamic())).collect()
+}
+
 /// What a model's file leaves open about its inputs.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     shapes: BTreeMap<String, Vec<usize>>,
+    examples: BTreeMap<String, Vec<usize>>,
     roles: BTreeMap<String, Role>,
 }
 
@@ -51,6 +61,15 @@ impl Options {
         self
     }
 
+    /// Gives the shape of an example of `input`, which settles its dynamic axes unless it has a shape of its own.
+    ///
+    /// The example may lack the batch axis and axes of 1. It may be flat if that leaves only one axis open.
+    #[must_use]
+    pub fn with_example(mut self, input: impl Into<String>, shape: impl Into<Vec<usize>>) -> Self {
+        self.examples.insert(input.into(), shape.into());
+        self
+    }
+
     /// Gives `input` a role other than encrypted.
     #[must_use]
     pub fn with_role(mut self, input: impl Into<String>, role: Role) -> Self {
@@ -58,11 +77,11 @@ impl Options {
         self
     }
 
-    /// Reads the model at `path`. External weights must lie in its folder, or below it.
+    /// Reads the model at `path`. External weights must lie in its folder or below it, or be blobs of the same cache of Hugging Face.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Compilation> {
         let path = path.as_ref();
         let file = Location::of_path(path);
-        let read = || self.decode(files::model(path)?.into(), &file, path.parent());
+        let read = || self.decode(files::model(path)?.into(), &file, Folder::of(path).as_ref());
         read().map_err(|error| error.at(&file))
     }
 
@@ -72,7 +91,12 @@ impl Options {
         self.decode(Bytes::copy_from_slice(bytes), &file, None).map_err(|error| error.at(&file))
     }
 
-    fn decode(&self, bytes: Bytes, file: &Location, folder: Option<&Path>) -> Result<Compilation> {
+    fn decode(
+        &self,
+        bytes: Bytes,
+        file: &Location,
+        folder: Option<&Folder>,
+    ) -> Result<Compilation> {
         let not_onnx = |why: &str| {
             invalid(format!("this is not an ONNX model, or it is cut short or damaged: {why}"))
         };

@@ -1,10 +1,9 @@
 //! One node as its operator sees it: evaluated inputs, and attributes whose types are checked.
 
-use std::path::Path;
-
 use ringfold_dialects::tensor::{self, MAX_RANK};
 use ringfold_ir::{Location, Result};
 
+use super::files::Folder;
 use super::proto::{Attribute, AttributeType, NodeProto, lookup};
 use super::terms::{Term, Terms};
 use super::{invalid, printable, unsupported};
@@ -16,7 +15,7 @@ pub(crate) struct Node<'m> {
     /// The version of the default operator set.
     pub opset: i64,
     /// Where external data is.
-    pub folder: Option<&'m Path>,
+    pub folder: Option<&'m Folder>,
 }
 
 impl<'m> Node<'m> {

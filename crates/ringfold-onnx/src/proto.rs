@@ -35,6 +35,14 @@ pub(crate) struct GraphProto {
     pub sparse_initializer: Vec<SparseTensor>,
 }
 
+impl GraphProto {
+    /// The names of its weights.
+    pub fn stored_names(&self) -> impl Iterator<Item = &str> {
+        let sparse = self.sparse_initializer.iter().filter_map(|tensor| tensor.values.as_deref());
+        self.initializer.iter().chain(sparse).map(|tensor| tensor.name.as_str())
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct NodeProto {
     #[prost(string, repeated, tag = "1")]
@@ -71,6 +79,8 @@ pub(crate) struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub strings: Vec<Vec<u8>>,
     #[prost(int32, tag = "20")]
     pub r#type: i32,
     #[prost(message, optional, boxed, tag = "22")]

@@ -1,18 +1,22 @@
 //! Stored tensors as constants: raw, typed, external or sparse. No shape is believed until the data's length agrees.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use ringfold_dialects::element::{Element, ONNX_STRING};
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::Result;
 
+use super::files::Folder;
 use super::proto::{SparseTensor, TensorProto};
 use super::terms::{Form, Term, Terms};
 use super::{files, invalid};
 
 /// The tensor that `proto` stores. External data is looked for under `folder`.
-pub(crate) fn dense(proto: &TensorProto, folder: Option<&Path>, terms: &mut Terms) -> Result<Term> {
+pub(crate) fn dense(
+    proto: &TensorProto,
+    folder: Option<&Folder>,
+    terms: &mut Terms,
+) -> Result<Term> {
     if i64::from(proto.data_type) == ONNX_STRING {
         return terms.opaque(Form::Label);
     }
@@ -63,7 +67,7 @@ fn typed(proto: &TensorProto, element: Element) -> Vec<f64> {
 /// The tensor that `proto` stores as values with flat indices or with coordinates.
 pub(crate) fn sparse(
     proto: &SparseTensor,
-    folder: Option<&Path>,
+    folder: Option<&Folder>,
     terms: &mut Terms,
 ) -> Result<Term> {
     let (Some(values), Some(indices)) = (&proto.values, &proto.indices) else {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use prost::Message;
-use ringfold_dialects::clear;
+use ringfold_dialects::{clear, tensor_shape};
 use ringfold_ir::interp::Interpreter;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Datum, ErrorKind, Result, Tensor};
@@ -129,6 +129,40 @@ fn other_dynamic_axes_need_a_shape() {
     assert_eq!(run(given("x", [2, 1, 3]).unwrap(), &[2, 1, 3], &[0.0; 6]).shape(), [2, 3]);
     assert!(given("x", [2, 2, 3]).unwrap_err().message().contains("not [2, 2, 3]"));
     assert!(given("z", [2, 1, 3]).unwrap_err().message().contains("no input \"z\""));
+}
+
+#[test]
+fn an_example_sizes_dynamic_axes() {
+    let sized = |axes, example: &[usize]| {
+        let bytes = model(axes, vec![node("Neg", "x", "y")], vec![]);
+        let program = Options::default().with_example("x", example).read(&bytes, "m")?.program;
+        Ok(tensor_shape(program.type_of(program.function_arguments("main")?[0])).unwrap())
+    };
+    let cases: [(_, &[_], &[_]); 8] = [
+        ("N T 4", &[2, 3, 4], &[2, 3, 4]),
+        ("N T 4", &[3, 4], &[1, 3, 4]),
+        ("-1 0 4", &[12], &[1, 3, 4]),
+        ("1 1 H W", &[5, 6], &[1, 1, 5, 6]),
+        ("N 2 2", &[4], &[1, 2, 2]),
+        ("T batch 4", &[3, 2, 4], &[3, 2, 4]),
+        ("N", &[7], &[7]),
+        ("N", &[], &[1]),
+    ];
+    for (axes, example, expected) in cases {
+        assert_eq!(sized(axes, example).unwrap(), expected, "{axes}");
+    }
+    let refused: [(_, &[_], _); 6] = [
+        ("N T 4", &[3, 5], "[N, T, 4], which an example of the shape [3, 5] does not settle"),
+        ("N T 4", &[13], "does not settle"),
+        ("N T 4", &[4], "does not settle"),
+        ("N H W", &[12], "does not settle"),
+        ("T batch 4", &[3, 4], "does not settle"),
+        ("N T T", &[2, 3], "axis 2 (\"T\") is given as 3, but as 2"),
+    ];
+    for (axes, example, expected) in refused {
+        let outcome: Result<_> = sized(axes, example);
+        assert!(outcome.as_ref().unwrap_err().message().contains(expected), "{outcome:?}");
+    }
 }
 
 #[test]
@@ -278,6 +312,53 @@ fn damaged_files_never_panic() {
     assert!(refused.count() > 4 * bytes.len());
 }
 
+/// A model whose weight is `length` bytes from `offset` in the file at `location`.
+fn external_model(location: &str, offset: &str, length: &str) -> Vec<u8> {
+    let pairs = [("location", location), ("offset", offset), ("length", length)];
+    let external_data = pairs.map(|(key, value)| Entry { key: key.into(), value: value.into() });
+    times(TensorProto {
+        external_data: external_data.into(),
+        data_location: 1,
+        ..tensor("w", 1, &[2])
+    })
+}
+
+#[cfg(unix)]
+#[test]
+fn a_snapshot_of_a_cache_reads_its_blobs_and_nothing_else() {
+    let root = tempfile::tempdir().unwrap();
+    let (cache, data) = (root.path(), [1.0_f32, -2.0].map(f32::to_le_bytes).concat());
+    let place = |path: &str| {
+        std::fs::create_dir_all(cache.join(path).parent().unwrap()).unwrap();
+        let _ = std::fs::remove_file(cache.join(path));
+        cache.join(path)
+    };
+    let link = |path: &str, target: &str| std::os::unix::fs::symlink(target, place(path)).unwrap();
+    for path in ["repo/blobs/2", "repo/token", "other/blobs/2", "blobs/ab/3"] {
+        std::fs::write(place(path), &data).unwrap();
+    }
+    std::fs::write(place("repo/blobs/1"), external_model("w", "0", "8")).unwrap();
+    link("repo/blobs/3", "../../blobs/ab/3");
+    link("repo/blobs/4", "../token");
+    let model = "repo/snapshots/r/onnx/m.onnx";
+    link(model, "../../../blobs/1");
+    let with = |target: &str| {
+        link("repo/snapshots/r/onnx/w", &format!("../../../{target}"));
+        load(cache.join(model))
+    };
+    let is_refused = |target| with(target).unwrap_err().message().contains("not a file inside");
+    let y = run(with("blobs/2").unwrap(), &[2], &[1.0, 1.0]);
+    assert_eq!(y.as_slice().unwrap(), [1.0, -2.0]);
+    assert!(
+        ["token", "../other/blobs/2", "blobs/3", "blobs/4", "blobs"].into_iter().all(is_refused)
+    );
+    std::fs::write(place("blobs/.huggingface-shared-blobs"), "1\n").unwrap();
+    assert!(with("blobs/3").is_ok());
+    // A model that is no blob has only its own folder.
+    std::fs::write(place(model), external_model("w", "0", "8")).unwrap();
+    assert!(is_refused("blobs/2"));
+}
+
 #[test]
 fn external_weights_come_only_from_inside_the_folder() {
     let root = tempfile::tempdir().unwrap();
@@ -287,12 +368,8 @@ fn external_weights_come_only_from_inside_the_folder() {
     std::fs::write(folder.join("weights/w.bin"), &data).unwrap();
     std::fs::write(&outside, &data).unwrap();
     let external = |location: &Path, offset: &str, length: &str| {
-        let pairs =
-            [("location", location.to_str().unwrap()), ("offset", offset), ("length", length)];
-        let external_data =
-            pairs.map(|(key, value)| Entry { key: key.into(), value: value.into() }).into();
-        let weight = TensorProto { external_data, data_location: 1, ..tensor("w", 1, &[2]) };
-        std::fs::write(folder.join("m.onnx"), times(weight)).unwrap();
+        let bytes = external_model(location.to_str().unwrap(), offset, length);
+        std::fs::write(folder.join("m.onnx"), bytes).unwrap();
         load(folder.join("m.onnx"))
     };
     let inside = Path::new("weights/w.bin");

@@ -4,9 +4,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use ringfold::compiler::recorded_parameters;
 use ringfold::dialects::tensor_shape;
+use ringfold::ir;
 use ringfold::ir::{Bindings, value_role};
 use ringfold::runtime::prepare_material_bindings;
-use ringfold::{ir, onnx};
 use ringfold_compile::PARAMETERS;
 use ringfold_sync::Mutex;
 
@@ -196,11 +196,10 @@ impl Compilation {
     #[getter]
     fn arguments(&self) -> Outcome<Vec<Argument>> {
         let Parts { program, rest, .. } = self.parts();
-        let (program, interface) = (program.read(), onnx::Interface::of(&rest));
+        let program = program.read();
         let argument = |(name, value): (String, ir::Value)| Argument {
             shape: tensor_shape(program.type_of(value)),
             role: value_role(&program, value).map(role_name),
-            batched: interface.iter().any(|interface| interface.batched_inputs.contains(&name)),
             name,
         };
         Ok(named_arguments(&program, rest.entry())?.into_iter().map(argument).collect())
@@ -300,9 +299,6 @@ pub struct Argument {
     /// Its role, if its type has one.
     #[pyo3(get)]
     role: Option<String>,
-    /// Whether its first axis is dynamic in an ONNX file.
-    #[pyo3(get)]
-    batched: bool,
 }
 
 #[pymethods]

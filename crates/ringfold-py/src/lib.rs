@@ -52,7 +52,7 @@ mod _core {
         model::{CompiledModel, Input, Reference, Report, Run, compile},
         passes::{Pass, all_passes, default_passes, run_passes},
         roles::{CompiledClient, CompiledServer, Encrypted, Plan},
-        source::load_source,
+        source::{dynamic_inputs, load_source},
         store::{ArtifactMaterial, Store, load_compilation, save_compilation},
         tensor_builder::{TensorBuilder, TensorValue},
         workspace::LinkCache,

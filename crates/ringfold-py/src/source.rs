@@ -68,14 +68,23 @@ pub fn change_role(program: &mut ir::Program, entry: &str, name: &str, role: Rol
     Ok(())
 }
 
-/// Reads a model: ONNX, or IR text with the .safetensors file beside it. `shapes` are for ONNX inputs.
+/// The names of all inputs of the ONNX model at `path` if one has a dynamic axis, and otherwise none.
 #[pyfunction]
-#[pyo3(signature = (path, *, materials = None, shapes = None, roles = None, entry = "main"))]
+pub fn dynamic_inputs(py: Python<'_>, path: PathBuf) -> Outcome<Vec<String>> {
+    let inputs = work(py, move || Ok(onnx::declared_inputs(&path)))?;
+    let is_dynamic = inputs.iter().any(|input| input.1 != onnx::Dynamic::Nothing);
+    Ok(inputs.into_iter().filter(|_| is_dynamic).map(|input| input.0).collect())
+}
+
+/// Reads a model: ONNX, or IR text with the .safetensors file beside it. `shapes` and the shapes of `examples` are for ONNX inputs.
+#[pyfunction]
+#[pyo3(signature = (path, *, materials = None, shapes = None, examples = None, roles = None, entry = "main"))]
 pub fn load_source(
     py: Python<'_>,
     path: PathBuf,
     materials: Option<PathBuf>,
     shapes: Option<BTreeMap<String, Vec<i64>>>,
+    examples: Option<BTreeMap<String, Vec<usize>>>,
     roles: Option<BTreeMap<String, String>>,
     entry: &str,
 ) -> Outcome<Compilation> {
@@ -87,6 +96,9 @@ pub fn load_source(
             let mut options = onnx::Options::default();
             for (name, shape) in shapes.into_iter().flatten() {
                 options = options.with_shape(name, counts("an extent", &shape)?);
+            }
+            for (name, shape) in examples.into_iter().flatten() {
+                options = options.with_example(name, shape);
             }
             roles
                 .iter()

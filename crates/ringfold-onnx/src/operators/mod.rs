@@ -7,6 +7,7 @@ mod indexing;
 mod layout;
 mod learning;
 mod normalization;
+mod quantization;
 mod reductions;
 mod resampling;
 mod windows;
@@ -69,6 +70,7 @@ const TABLES: &[&[Operator]] = &[
     indexing::OPERATORS,
     layout::OPERATORS,
     normalization::OPERATORS,
+    quantization::OPERATORS,
     reductions::OPERATORS,
     resampling::OPERATORS,
     windows::OPERATORS,
@@ -83,6 +85,7 @@ pub(super) fn find(node: &NodeProto) -> Result<&'static Operator> {
     let tables = match node.domain.as_str() {
         domain if is_default(domain) => TABLES,
         LEARNING => &[learning::OPERATORS],
+        "com.microsoft" => &[quantization::RUNTIME_OPERATORS],
         domain => {
             let message = format!("operators of \"{}\" are not supported", printable(domain));
             return Err(unsupported(message)

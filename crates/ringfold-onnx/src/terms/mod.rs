@@ -306,6 +306,9 @@ impl Terms {
 
     /// The positions of `x` from `start` up to `stop` on `axis`.
     pub fn slice(&mut self, x: Term, axis: usize, start: usize, stop: usize) -> Result<Term> {
+        if (start, Some(&stop)) == (0, self[x].shape.get(axis)) {
+            return Ok(x);
+        }
         let (start, stop) = (Some(start as i64), Some(stop as i64));
         self.apply(Operation::Slice { axis: axis as i64, start, stop, step: 1 }, &[x])
     }

@@ -31,7 +31,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<u8> {
     let compiled = arguments.model.compiled(Some(&arguments.compile))?;
     let source = match &compiled {
         Some(model) => model.compilation().clone(),
-        None => arguments.model.load()?,
+        None => arguments.model.load(&arguments.compile, None)?,
     };
     let workspace = Options::default().workspace_for(&source);
     let mut report = source_readiness(&source.program, &workspace, source.entry());

@@ -25,7 +25,7 @@ pub(super) struct Arguments {
 }
 
 fn compile_source(arguments: &Arguments) -> Result<Model> {
-    let source = arguments.model.load()?;
+    let source = arguments.model.load(&arguments.compile, None)?;
     let examples = arguments.compile.examples(&source)?;
     let mut options = arguments.compile.options(1)?;
     if examples.is_empty() && arguments.compile.ranges.is_empty() {

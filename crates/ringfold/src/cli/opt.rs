@@ -52,7 +52,7 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
     let flags = &arguments.compile;
     let mut source = match model.compiled(Some(flags))? {
         Some(compiled) => compiled.compilation().clone(),
-        None => model.load()?,
+        None => model.load(flags, None)?,
     };
     if flags.examples.is_some() || !flags.ranges.is_empty() {
         flags.options(1)?.goal(&flags.examples(&source)?).store(&mut source);

@@ -119,7 +119,7 @@ pub(super) fn compile(arguments: &Compile) -> Result<()> {
     let model = match flags.compiled(Some(compile))? {
         Some(model) => model,
         None => {
-            let source = flags.load()?;
+            let source = flags.load(compile, None)?;
             let examples = compile.example_file(&source)?;
             say(format_args!("Compiling {}", flags.path.display()));
             compile.compile(source, &examples, 1)?

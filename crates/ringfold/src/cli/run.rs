@@ -147,7 +147,7 @@ fn show(
 
 /// The input, the run, the plan if there is one, and the seconds that compiling took.
 fn run_source(arguments: &Arguments) -> Result<(Calls, Served, Option<Report>, f64)> {
-    let mut source = arguments.model.load()?;
+    let mut source = arguments.model.load(&arguments.compile, Some(&arguments.input))?;
     let examples = arguments.compile.example_file(&source)?;
     let inputs = Inputs::of_source(&source)?.named(examples.columns.clone());
     let input = Calls::read(&arguments.input, &arguments.compile.narrowed(inputs))?;

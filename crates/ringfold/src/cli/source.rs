@@ -13,6 +13,7 @@ use ringfold_ir::{Error, ErrorKind, Location, Program, Result, Tensor};
 use ringfold_runtime::files::Reader;
 
 use super::calls::{COLUMNS, Calls, Inputs};
+use crate::data::{self, Columns, Samples};
 use crate::{Model, Options, Source, ir, onnx};
 
 /// In a list of passes, the whole default pipeline.
@@ -31,7 +32,7 @@ pub(super) struct ModelFlags {
     /// The function to start from
     #[arg(long, value_name = "NAME", default_value = "main")]
     entry: String,
-    /// The shape of an ONNX input with dynamic axes; may be repeated
+    /// The shape of an ONNX input with dynamic axes; may be repeated [default: that of the data]
     #[arg(long = "shape", value_name = "NAME=1x3x32", value_parser = shape)]
     shapes: Vec<(String, Vec<usize>)>,
     /// An ONNX input that is not encrypted; may be repeated
@@ -69,8 +70,8 @@ impl ModelFlags {
             .note("Compile its source again, or leave that out."))
     }
 
-    /// The model with its materials and its entry.
-    pub(super) fn load(&self) -> Result<Compilation> {
+    /// The model with its materials and its entry. The examples in `flags`, or else the `input`, size its dynamic axes.
+    pub(super) fn load(&self, flags: &CompileFlags, input: Option<&Path>) -> Result<Compilation> {
         let text = || {
             if self.shapes.is_empty() && self.public.is_empty() {
                 return self.program();
@@ -78,12 +79,12 @@ impl ModelFlags {
             let message = "--shape and --public are for ONNX models; IR text has them on its types";
             Err(Error::new(ErrorKind::Input, message))
         };
-        let compilation =
-            Source::read(&self.path, self.materials.as_deref(), || self.onnx(), text)?;
+        let onnx = || self.onnx(flags.examples.as_deref().or(input), &flags.ignored);
+        let compilation = Source::read(&self.path, self.materials.as_deref(), onnx, text)?;
         Ok(compilation.with_entry(&self.entry))
     }
 
-    fn onnx(&self) -> Result<Compilation> {
+    fn onnx(&self, data: Option<&Path>, ignored: &[String]) -> Result<Compilation> {
         let options =
             self.shapes.iter().fold(onnx::Options::default(), |options, (name, shape)| {
                 options.with_shape(name, shape.clone())
@@ -92,6 +93,12 @@ impl ModelFlags {
             .public
             .iter()
             .fold(options, |options, name| options.with_role(name, Role::Message));
+        // A pipe can be read only once.
+        let examples =
+            data.filter(|path| path.is_file()).map(|path| self.example_shapes(path, ignored));
+        let examples = examples.transpose()?.into_iter().flatten();
+        let options =
+            examples.fold(options, |options, (name, shape)| options.with_example(name, shape));
         let compilation = options.load(&self.path)?;
         for label in onnx::Interface::of(&compilation)
             .iter()
@@ -102,6 +109,29 @@ impl ModelFlags {
             ));
         }
         Ok(compilation)
+    }
+
+    /// The shapes in the first sample of the file `data`, if they may size an axis of this ONNX model.
+    fn example_shapes(&self, data: &Path, ignored: &[String]) -> Result<Vec<(String, Vec<usize>)>> {
+        let inputs = onnx::declared_inputs(&self.path);
+        let open = inputs.iter().filter(|(name, _)| self.shapes.iter().all(|own| own.0 != *name));
+        // The rows of a table are flat, so they cannot hold a batch.
+        let has_axes = data
+            .extension()
+            .is_some_and(|own| own.eq_ignore_ascii_case("npy") || own.eq_ignore_ascii_case("json"));
+        let least = if has_axes { onnx::Dynamic::Batch } else { onnx::Dynamic::More };
+        if open.map(|input| input.1).max() < Some(least) {
+            return Ok(Vec::new());
+        }
+        let columns = Columns { ignored: ignored.to_vec(), ..Columns::default() };
+        let named = match (data::read_columns(data, None, &columns)?.samples, &inputs[..]) {
+            (Samples::Call(named), _) => named,
+            (Samples::Rows(rows), [(name, _)]) => {
+                rows.into_iter().take(1).map(|(_, row)| (name.clone(), row)).collect()
+            }
+            _ => Vec::new(),
+        };
+        Ok(named.into_iter().map(|(name, tensor)| (name, tensor.shape().to_vec())).collect())
     }
 
     fn program(&self) -> Result<Program> {

@@ -9,7 +9,8 @@
 
 mod integers;
 
-pub(crate) use ringfold_onnx::external_files;
+#[doc(hidden)]
+pub use ringfold_onnx::{Dynamic, declared_inputs, external_files};
 pub use ringfold_onnx::{Interface, Options, load};
 
 pub(crate) use self::integers::Integers;
