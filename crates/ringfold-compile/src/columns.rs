@@ -9,7 +9,7 @@ use ringfold_ir::Tensor;
 
 use crate::Interval;
 use crate::coarse::to_step;
-use crate::passes::NARROW_MARGIN;
+use crate::goal::NARROW_MARGIN;
 
 /// Fewer examples say too little of a column's tails.
 const LEAST_EXAMPLES: usize = 32;
@@ -145,7 +145,7 @@ mod tests {
     use rand_chacha::rand_core::RngCore;
 
     use super::*;
-    use crate::probes::generator;
+    use crate::goal::probes::generator;
 
     /// `count` tensors, whose elements `value` makes from their index and two normal draws.
     fn draw(

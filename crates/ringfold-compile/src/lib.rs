@@ -2,32 +2,65 @@
 //!
 //! [`default_pipeline`] lowers a program level by level. With a [`Goal`] in the workspace it also approximates
 //! functions, and chooses layouts and parameters for a tolerance. It knows of no key and no device.
+//!
+//! The modules stand below in the order of their imports: each uses only those above it.
 
-pub mod analyses;
-mod approximation;
 mod bootstraps;
 mod bytes;
-mod clear_run;
 mod coarse;
 mod columns;
 mod cost;
 mod figures;
-mod goal;
 mod interval;
 mod keys;
-mod linear_forms;
 mod memory;
-mod noise;
 mod packing;
-pub mod passes;
-mod planner;
-mod probes;
 mod recorded;
-mod watch;
 
+// What the user asks for, and the calls that a plan is judged on.
+mod goal;
+
+// Facts about a Program, and the editing that keeps them up to date.
+pub mod analyses;
+mod emit;
+
+// Stage 1.
+mod read;
+
+// Stage 2.
+mod prepare;
+
+// Stage 3.
+mod calibrate;
+
+// Stage 4.
+mod expand;
+
+// Stage 5.
+mod approximate;
+
+// Stage 6.
+mod pack;
+
+// Stage 7.
+mod schedule;
+
+// Stage 8, and the noise model that it rests on.
+mod noise;
+mod plan;
+
+// Stage 9.
+mod lower;
+
+// Stage 10.
+mod partition;
+
+// The passes by name, and the default pipeline.
+pub mod passes;
+
+pub use analyses::clear_run::{ClearExtensions, ClearRun, as_argument};
 pub use bootstraps::{bootstrap_options, bootstrap_plan};
 pub use bytes::Bytes;
-pub use clear_run::{ClearExtensions, ClearRun, as_argument};
 pub use columns::Columns;
 pub use cost::Cost;
 pub use figures::{Counted, Figure};
@@ -36,9 +69,10 @@ pub use interval::Interval;
 pub use keys::{key_kind, key_plan};
 pub use memory::{Memory, Residency};
 pub use noise::{Flooding, FloodingPlan, Simulation};
+pub use pack::Target;
 pub use packing::{Checks, Feed, Layout, Layouts, Opened, Output, Packing, Refusal};
 pub use passes::{default_pipeline, pass_table};
-pub use planner::{Plan, Target};
+pub use plan::Plan;
 pub use recorded::{PARAMETERS, recorded_parameters};
 
 use ringfold_sync::lock;

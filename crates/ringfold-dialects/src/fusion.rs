@@ -67,3 +67,9 @@ pub(crate) fn same_kind(op: OpRef<'_>, a: Value, b: Value) -> bool {
     let (a, b) = (op.program().type_of(a), op.program().type_of(b));
     a.as_open().zip(b.as_open()).map_or_else(|| a == b, |(a, b)| a.0 == b.0)
 }
+
+/// Whether `op`, or one that it is nested in, has been given to a back end.
+pub fn is_selected(op: ringfold_ir::OpRef<'_>) -> bool {
+    std::iter::successors(Some(op), |op| op.parent())
+        .any(|op| op.attr(attr::IMPLEMENTATION.name()).is_some())
+}

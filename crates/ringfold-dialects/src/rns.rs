@@ -253,3 +253,8 @@ fn check_terms(op: OpRef<'_>, groups: Option<usize>) -> Result<()> {
         format!("has {found} terms for {terms} ciphertexts and {groups} x {terms} plaintexts")
     })
 }
+
+/// Whether `op` is of the RNS or the NTT level.
+pub fn is_on_residues(op: ringfold_ir::OpRef<'_>) -> bool {
+    [DIALECT, EXTENSION, crate::ntt::DIALECT].contains(&op.dialect())
+}

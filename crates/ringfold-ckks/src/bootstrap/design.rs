@@ -59,7 +59,7 @@ impl Design {
     pub(crate) fn new(request: Bootstrapping, log_n: u32, scale_bits: u32) -> Result<Self> {
         let (bits, range) = (request.precision_bits(), Bootstrapping::PRECISION_BITS);
         let log_slots = request.log_slots(log_n)?;
-        let search = |bits| Search::new(bits, log_n, log_slots, scale_bits).run();
+        let search = |bits| CircuitSearch::new(bits, log_n, log_slots, scale_bits).run();
         if !range.contains(&bits) {
             return Err(Error::InvalidParameters(format!(
                 "a bootstrap keeps {} to {} bits, not {bits}",
@@ -120,7 +120,7 @@ fn scales_with_product(sizes: &[u32], product: f64) -> Vec<f64> {
     scales
 }
 
-struct Search {
+struct CircuitSearch {
     precision_bits: u32,
     log_n: u32,
     log_slots: u32,
@@ -134,7 +134,7 @@ struct Search {
     amplification: [f64; LEVELS + 1],
 }
 
-impl Search {
+impl CircuitSearch {
     fn new(precision_bits: u32, log_n: u32, log_slots: u32, scale_bits: u32) -> Self {
         let error = power(precision_bits).recip();
         // The distortion is angle² / 24.

@@ -13,7 +13,7 @@ use ringfold_ir::{Error, ErrorKind, OpRef, Program, Result, Value};
 
 use super::depth::recorded_depth;
 use super::handler_keys;
-use crate::passes::upgrade_dialects::upgraded;
+use crate::read::upgrade_dialects::upgraded;
 
 /// The keys that an entry needs. Each has the least recorded depth of a use, which is 0 if a use records none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

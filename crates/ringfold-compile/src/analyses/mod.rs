@@ -1,14 +1,17 @@
 //! Analyses: each reads a Program, changes nothing, and holds one kind of fact.
 
 pub(crate) mod ckks_state;
+pub(crate) mod clear_run;
 pub(crate) mod depth;
 pub(crate) mod deviation;
 mod entry_requirements;
 mod handler_keys;
 mod inventory;
 mod key_requirements;
+pub(crate) mod linear_forms;
 pub mod range;
 pub mod shapes;
+pub(crate) mod sparse;
 mod value_states;
 
 pub use ckks_state::{CkksState, CkksStates, LEVELS, analyze_ckks_states};

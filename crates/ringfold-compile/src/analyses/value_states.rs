@@ -3,7 +3,7 @@
 use ringfold_dialects::{Role, State};
 use ringfold_ir::{Dict, Program, Result, Type, Value};
 
-use crate::passes::upgrade_dialects::upgraded;
+use crate::read::upgrade_dialects::upgraded;
 
 /// The recorded facts of one value.
 #[derive(Clone, Debug, PartialEq)]

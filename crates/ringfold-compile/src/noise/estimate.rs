@@ -12,9 +12,9 @@ use std::ops::Range;
 use ringfold_ckks::Parameters;
 use ringfold_ir::{Error, Op, Result, Tensor};
 
+use super::noisy_run::{NoisyRun, out_of_range};
 use super::simulation::{Reading, Simulation};
-use super::trial::{Trial, out_of_range};
-use crate::probes::{Kind, Probe, distance};
+use crate::goal::probes::{Kind, Probe, distance};
 use crate::{Checks, Interval};
 
 /// Noise that is a product with the secret has Laplace tails, which pass this many deviations once in 2^24 elements.
@@ -31,7 +31,7 @@ const REPEATED_PROBES: usize = 3;
 const DRAWS: std::ops::RangeInclusive<usize> = 6..=32;
 /// A probe that raises the guard this far with no noise is well past the edge of a watch, and says nothing.
 const REFUSED_GUARD: f64 = 8.0;
-/// A guard grows exponentially with noise that is too large for it, so its strain tells only this much.
+/// A guard grows exponentially with noise that is too large for it, so its ratio is capped at this.
 const MOST_GUARD_STRAIN: f64 = 16.0;
 
 /// The deviations that noise under `parameters` passes once in 2^24 elements.
@@ -50,7 +50,7 @@ pub(crate) struct Estimate {
     pub(crate) usual_noise: f64,
     pub(crate) usual_deviation: f64,
     /// The noise over the most that composite signs and the guard can take.
-    pub(crate) strain: f64,
+    pub(crate) overload: f64,
     /// The most bits by which a value outgrew its modulus; negative if all fit.
     pub(crate) excess: f64,
     /// The index of the probe that amplifies noise most.
@@ -75,7 +75,9 @@ fn guard_strain(exact: &Reading, noisy: &Reading) -> f64 {
 fn passing(simulation: &Simulation, probes: &[Probe]) -> Result<Vec<(usize, Reading)>> {
     let read = |probes: &[&Probe]| {
         let strayed = vec![false; simulation.packing.lanes];
-        Ok::<_, Error>(simulation.run_trial(probes, Trial { strayed, ..Trial::new(0, 0..0) })?.0)
+        Ok::<_, Error>(
+            simulation.run_trial(probes, NoisyRun { strayed, ..NoisyRun::new(0, 0..0) })?.0,
+        )
     };
     let readings = read(&Vec::from_iter(probes))?;
     let is_raised =
@@ -84,7 +86,7 @@ fn passing(simulation: &Simulation, probes: &[Probe]) -> Result<Vec<(usize, Read
         probes.iter().zip(&readings).find(|it| it.0.kind == Kind::Example && is_raised(it.1))
     {
         // This run says where, if a value leaves its interval.
-        simulation.run_trial(&[probe], Trial::new(0, 0..0))?;
+        simulation.run_trial(&[probe], NoisyRun::new(0, 0..0))?;
         return Err(out_of_range(
             "the errors of the approximations raise the guard on an example".into(),
         ));
@@ -101,7 +103,7 @@ fn passing(simulation: &Simulation, probes: &[Probe]) -> Result<Vec<(usize, Read
 /// Estimates the noise on `probes`, which begin with an example.
 pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Estimate> {
     let (lanes, all) = (simulation.packing.lanes, 0..usize::MAX);
-    let work = simulation.run_trial(&probes[..1], Trial::new(0, 0..0))?.1.work;
+    let work = simulation.run_trial(&probes[..1], NoisyRun::new(0, 0..0))?.1.work;
     let calls = (WORK / work.max(1)).max(1) * lanes;
     let count = (calls / 4).clamp(*PROBES.start(), *PROBES.end()).min(probes.len());
     let (indices, exact): (Vec<_>, Vec<_>) =
@@ -109,8 +111,10 @@ pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Esti
     let chosen: Vec<&Probe> = indices.iter().map(|&index| &probes[index]).collect();
 
     let tail = tail(&simulation.parameters);
-    let (noisy, trial) = simulation
-        .run_trial(&chosen, Trial { stress: tail / SEEN_TAIL, ..Trial::new(1, all.clone()) })?;
+    let (noisy, noisy_run) = simulation.run_trial(
+        &chosen,
+        NoisyRun { stress: tail / SEEN_TAIL, ..NoisyRun::new(1, all.clone()) },
+    )?;
     let pairs = || exact.iter().zip(&noisy);
     let mut errors: Vec<_> = pairs().map(|(a, b)| distance(&a.outputs, &b.outputs)).collect();
     let mut order: Vec<_> = (0..errors.len()).collect();
@@ -123,7 +127,7 @@ pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Esti
         order.iter().position(is_ordinary).filter(|&place| place >= repeated && repeated > 1);
     let again: Vec<usize> = (0..repeated).chain(usual).map(|place| order[place]).collect();
     let repeats = again.iter().flat_map(|&index| std::iter::repeat_n(chosen[index], draws));
-    let (results, _) = simulation.run_trial(&Vec::from_iter(repeats), Trial::new(2, all))?;
+    let (results, _) = simulation.run_trial(&Vec::from_iter(repeats), NoisyRun::new(2, all))?;
     for (&index, results) in again.iter().zip(results.chunks(draws)) {
         let mut squares = vec![0.0; exact[index].outputs.iter().map(Tensor::len).sum()];
         for result in results {
@@ -148,10 +152,10 @@ pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Esti
         // Where no run can be spared for an ordinary probe, it is taken to be as noisy as any.
         usual_noise: if again.iter().any(is_ordinary) { usual(&errors) } else { noise },
         usual_deviation: usual(&deviations),
-        strain: pairs().map(|(a, b)| guard_strain(a, b)).fold(trial.strain, f64::max),
-        excess: trial.excess,
+        overload: pairs().map(|(a, b)| guard_strain(a, b)).fold(noisy_run.overload, f64::max),
+        excess: noisy_run.excess,
         worst: indices[errors.iter().position(|&error| error == noise).unwrap_or(0)],
-        largest_result: trial.largest_result,
+        largest_result: noisy_run.largest_result,
         calls,
     })
 }
@@ -166,7 +170,7 @@ pub(crate) enum Origin {
 
 /// For each of `origins`, the largest mean square that its noise alone gives the outputs of one of `probes`.
 ///
-/// A strain of 1 counts as much as noise that takes all of `budget`.
+/// An overload of 1 counts as much as noise that takes all of `budget`.
 pub(crate) fn variances(
     simulation: &Simulation,
     probes: &[Probe],
@@ -180,22 +184,23 @@ pub(crate) fn variances(
             Origin::Depths(depths) => (depths, false),
             Origin::Bootstraps => (0..0, true),
         };
-        let trial = Trial { depths, bootstraps, ..Trial::new(seed, 0..usize::MAX) };
-        let (noisy, trial) = simulation.run_trial(&probes, trial)?;
+        let noisy_run = NoisyRun { depths, bootstraps, ..NoisyRun::new(seed, 0..usize::MAX) };
+        let (noisy, noisy_run) = simulation.run_trial(&probes, noisy_run)?;
         let mean_square = |(exact, noisy): (&Reading, &Reading)| {
             let count = exact.outputs.iter().map(Tensor::len).sum::<usize>().max(1);
             differences(exact, noisy).map(|error| error * error).sum::<f64>() / count as f64
         };
         let pairs = || exact.iter().zip(&noisy);
-        let strain = pairs().map(|(a, b)| guard_strain(a, b)).fold(trial.strain, f64::max);
-        Ok(pairs().map(mean_square).fold((strain * budget / SEEN_TAIL).powi(2), f64::max))
+        let overload = pairs().map(|(a, b)| guard_strain(a, b)).fold(noisy_run.overload, f64::max);
+        Ok(pairs().map(mean_square).fold((overload * budget / SEEN_TAIL).powi(2), f64::max))
     };
     origins.into_iter().zip(0..).map(variance).collect()
 }
 
 /// The operation whose noise does most to the results of `probe`, by halving; none if it is the encryption itself.
 pub(crate) fn noisiest(simulation: &Simulation, probe: &[Tensor]) -> Result<Option<Op>> {
-    let run = |noisy| Ok(simulation.run_trial(&[probe], Trial::new(3, noisy))?.0.remove(0).outputs);
+    let run =
+        |noisy| Ok(simulation.run_trial(&[probe], NoisyRun::new(3, noisy))?.0.remove(0).outputs);
     let exact: Vec<Tensor> = run(0..0)?;
     let mut suspects = 0..simulation.ops.len() + 1;
     while suspects.len() > 1 {

@@ -6,12 +6,12 @@
 mod estimate;
 mod flooding;
 mod imaginary;
+mod noisy_run;
 mod simulation;
 mod sources;
-mod trial;
 mod worst_case;
 
 pub(crate) use estimate::{Estimate, Origin, estimate, noisiest, variances};
 pub use flooding::{Flooding, FloodingPlan};
 pub use simulation::Simulation;
-pub(crate) use worst_case::{Sizes, Tails};
+pub(crate) use worst_case::{SlotBounds, Tails};

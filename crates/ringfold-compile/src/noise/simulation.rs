@@ -15,13 +15,13 @@ use ringfold_sync::{Mutex, Turn};
 use rustc_hash::FxHashMap;
 
 use super::imaginary;
+use super::noisy_run::{NoisyRun, magnitude, out_of_range};
 use super::sources::{FLOAT_NOISE, Noise, noise};
-use super::trial::{Trial, magnitude, out_of_range};
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::is_handled;
-use crate::passes::PERIOD;
+use crate::approximate::watch::IMAGINARY_ROOM;
+use crate::pack::PERIOD;
 use crate::recorded::chosen_parameters;
-use crate::watch::IMAGINARY_ROOM;
 use crate::{ClearRun, FloodingPlan, Interval, Opened, Packing, Refusal, lock};
 
 /// No vector is shorter.
@@ -63,8 +63,8 @@ pub struct Simulation {
     least_width: usize,
     /// The operations, from position 1.
     pub(super) ops: Vec<Op>,
-    trial: Arc<Mutex<Trial>>,
-    /// Held for a whole run, since all share one trial.
+    noisy_run: Arc<Mutex<NoisyRun>>,
+    /// Held for a whole run, since all share one `NoisyRun`.
     turn: Turn,
 }
 
@@ -86,8 +86,8 @@ impl Simulation {
         let uses =
             program.ops(block).flat_map(|op| op.operands().iter().map(move |&it| (it, op.id())));
         let last_users: FxHashMap<Value, Op> = uses.collect();
-        let trial = Arc::new(Mutex::new(Trial::new(0, 0..0)));
-        let (shared, owned) = (trial.clone(), parameters.clone());
+        let noisy_run = Arc::new(Mutex::new(NoisyRun::new(0, 0..0)));
+        let (shared, owned) = (noisy_run.clone(), parameters.clone());
         let table = MethodTable::new("*").key("simulate").observing().linked("*", move |op| {
             let position = positions.get(&op.id());
             let position =
@@ -128,23 +128,23 @@ impl Simulation {
             parameters,
             arguments,
             ops,
-            trial,
+            noisy_run,
             turn: Turn::new(()),
         })
     }
 
     /// The results of `calls`, with noise that `seed` decides. A call that decryption would refuse is an error.
     pub fn run(&self, calls: &[Vec<Tensor>], seed: u64) -> Result<Vec<Vec<Tensor>>> {
-        let trial = Trial {
+        let noisy_run = NoisyRun {
             refuses_overflow: true,
             rounds_exactly: true,
-            ..Trial::new(seed, 0..usize::MAX)
+            ..NoisyRun::new(seed, 0..usize::MAX)
         };
         let accepted = |reading: Reading| match reading.refusal {
             None => Ok(reading.outputs),
             Some(refusal) => Err(out_of_range(refusal.to_string())),
         };
-        self.run_trial(calls, trial)?.0.into_iter().map(accepted).collect()
+        self.run_trial(calls, noisy_run)?.0.into_iter().map(accepted).collect()
     }
 
     /// The slots that `values` hold in a run on `call`, with noise or without.
@@ -156,43 +156,44 @@ impl Simulation {
     ) -> Result<FxHashMap<Value, Tensor>> {
         let watched = values.iter().map(|&value| (value, None)).collect();
         let noisy = 0..if is_noisy { usize::MAX } else { 0 };
-        let trial = Trial { watched, rounds_exactly: true, ..Trial::new(0, noisy) };
-        let watched = self.run_trial(&[call], trial)?.1.watched.into_iter();
+        let noisy_run = NoisyRun { watched, rounds_exactly: true, ..NoisyRun::new(0, noisy) };
+        let watched = self.run_trial(&[call], noisy_run)?.1.watched.into_iter();
         Ok(watched.filter_map(|(value, slots)| Some((value, slots?))).collect())
     }
 
     pub(super) fn run_trial(
         &self,
         calls: &[impl AsRef<[Tensor]>],
-        trial: Trial,
-    ) -> Result<(Vec<Reading>, Trial)> {
+        noisy_run: NoisyRun,
+    ) -> Result<(Vec<Reading>, NoisyRun)> {
         let _turn = self.turn.take();
-        let is_complex = self.is_complex && !trial.noisy.is_empty();
-        *lock(&self.trial) = trial;
+        let is_complex = self.is_complex && !noisy_run.noisy.is_empty();
+        *lock(&self.noisy_run) = noisy_run;
         let mut readings = Vec::new();
         for batch in calls.chunks(self.packing.lanes) {
-            lock(&self.trial).imaginary = is_complex.then(FxHashMap::default);
+            lock(&self.noisy_run).imaginary = is_complex.then(FxHashMap::default);
             let arguments = self.packing.pack(batch).into_iter().zip(&self.arguments);
             let arguments = arguments
                 .map(|(tensor, &(value, state))| self.encrypt(tensor, value, state))
                 .collect::<Result<Vec<_>>>()?;
             readings.extend(self.decrypt(self.run.run(&arguments)?, batch.len())?);
         }
-        Ok((readings, std::mem::replace(&mut *lock(&self.trial), Trial::new(0, 0..0))))
+        Ok((readings, std::mem::replace(&mut *lock(&self.noisy_run), NoisyRun::new(0, 0..0))))
     }
 
     /// What the `results` of one run say of its `calls`.
     fn decrypt(&self, mut results: Vec<Tensor>, calls: usize) -> Result<Vec<Reading>> {
-        let (mut trial, &Packing { lanes, checks, .. }) = (lock(&self.trial), &*self.packing);
+        let (mut noisy_run, &Packing { lanes, checks, .. }) =
+            (lock(&self.noisy_run), &*self.packing);
         let own = results.len() - checks.guard.iter().len();
         let mut opened = Vec::new();
         for (index, (slots, room)) in results.iter_mut().zip(&self.rooms).enumerate() {
             let Some(room) = *room else { continue };
             if index < own {
-                trial.largest_result = trial.largest_result.max(magnitude(slots));
+                noisy_run.largest_result = noisy_run.largest_result.max(magnitude(slots));
             }
-            if let Some(deviation) = self.flooding.filter(|_| !trial.noisy.is_empty()) {
-                trial.disturb(slots, |_| deviation);
+            if let Some(deviation) = self.flooding.filter(|_| !noisy_run.noisy.is_empty()) {
+                noisy_run.disturb(slots, |_| deviation);
             }
             opened.push((Vec::from_iter(slots.iter().copied()), room));
         }
@@ -201,12 +202,12 @@ impl Simulation {
         let reading = |(lane, refusal): (usize, Option<Refusal>)| {
             let guard =
                 results[own..].iter().flat_map(|guard| guard.iter().skip(lane).step_by(lanes));
-            let has_strayed = trial.strayed.get(lane) == Some(&true);
+            let has_strayed = noisy_run.strayed.get(lane) == Some(&true);
             let guard = if has_strayed { f64::INFINITY } else { Interval::of(guard).magnitude() };
             Ok(Reading { outputs: self.packing.unpack(&results, lane)?, guard, refusal })
         };
         let readings = refusals.into_iter().enumerate().map(reading).collect();
-        trial.strayed.fill(false);
+        noisy_run.strayed.fill(false);
         readings
     }
 
@@ -216,9 +217,9 @@ impl Simulation {
         let mut slots = ndarray::Array1::from_iter(tensor.iter().copied().cycle().take(width))
             .into_dyn()
             .into_shared();
-        let mut trial = lock(&self.trial);
-        let mut imaginary = trial.imaginary.as_ref().map(|_| Tensor::zeros(slots.shape()));
-        if trial.is_noisy(0, state) {
+        let mut noisy_run = lock(&self.noisy_run);
+        let mut imaginary = noisy_run.imaginary.as_ref().map(|_| Tensor::zeros(slots.shape()));
+        if noisy_run.is_noisy(0, state) {
             // The plan must hold for a public key too, which is the noisier.
             let fresh = self
                 .parameters
@@ -228,12 +229,12 @@ impl Simulation {
             [&mut slots]
                 .into_iter()
                 .chain(&mut imaginary)
-                .for_each(|it| trial.disturb(it, |_| deviation));
+                .for_each(|it| noisy_run.disturb(it, |_| deviation));
         }
-        if let Some((known, imaginary)) = trial.imaginary.as_mut().zip(imaginary) {
+        if let Some((known, imaginary)) = noisy_run.imaginary.as_mut().zip(imaginary) {
             known.insert(value, imaginary);
         }
-        trial.measure(&slots, state, &self.parameters)?;
+        noisy_run.measure(&slots, state, &self.parameters)?;
         Ok(slots)
     }
 }
@@ -243,7 +244,7 @@ fn method(
     op: OpRef<'_>,
     (position, spent): (usize, Vec<Value>),
     parameters: Parameters,
-    trial: Arc<Mutex<Trial>>,
+    noisy_run: Arc<Mutex<NoisyRun>>,
 ) -> Result<Method<Datum>> {
     let noise = noise(op, &parameters)?;
     let states: Vec<_> = op.result_types().map(CkksState::of).collect();
@@ -258,21 +259,21 @@ fn method(
     let imaginary_room = IMAGINARY_ROOM.get(op)?;
     Ok(Method::new(move |call: &mut Call<'_, Datum>| {
         if let Some(interval) = interval {
-            lock(&trial).check_interval(&call.operand(0)?.tensor()?, interval)?;
+            lock(&noisy_run).check_interval(&call.operand(0)?.tensor()?, interval)?;
         }
         if let Some(bound) = bound {
-            lock(&trial).check_bound(&call.operand(0)?.tensor()?, bound)?;
+            lock(&noisy_run).check_bound(&call.operand(0)?.tensor()?, bound)?;
         }
         let mut flow = call.next()?;
         let Flow::Values(results) = &mut flow else { return Ok(flow) };
-        let (mut trial, op) = (lock(&trial), call.op());
+        let (mut noisy_run, op) = (lock(&noisy_run), call.op());
         let mut parts = Vec::new().into_iter();
-        if let Some(known) = &mut trial.imaginary {
+        if let Some(known) = &mut noisy_run.imaginary {
             parts = imaginary::of_results(op, (call.operands(), results), known)?.into_iter();
-            let strain = imaginary_room
+            let overload = imaginary_room
                 .and_then(|room| Some(magnitude(known.get(&op.operands()[0])?) / room));
             spent.iter().for_each(|value| drop(known.remove(value)));
-            trial.strain = trial.strain.max(strain.unwrap_or(0.0));
+            noisy_run.overload = noisy_run.overload.max(overload.unwrap_or(0.0));
         }
         for ((result, &state), value) in results.iter_mut().zip(&states).zip(op.results()) {
             let (Datum::Tensor(slots), part) = (result, parts.next()) else { continue };
@@ -282,25 +283,25 @@ fn method(
             let part = part.filter(|_| is_secret(op.program().type_of(*value)));
             let mut part = part.map(|part| imaginary::fitted(part, slots));
             let is_noisy = match noise {
-                Noise::Bootstrap(_) => trial.bootstraps && trial.noisy.contains(&position),
-                _ => trial.is_noisy(position, state),
+                Noise::Bootstrap(_) => noisy_run.bootstraps && noisy_run.noisy.contains(&position),
+                _ => noisy_run.is_noisy(position, state),
             };
             if is_noisy {
                 noise.add(
                     (slots, part.as_mut()),
                     (op, call.operands()),
                     &parameters,
-                    &mut trial,
+                    &mut noisy_run,
                 )?;
             }
-            if let Some((known, part)) = trial.imaginary.as_mut().zip(part) {
+            if let Some((known, part)) = noisy_run.imaginary.as_mut().zip(part) {
                 known.insert(*value, part);
             }
             if let Noise::Transform { steps, .. } = &noise {
-                trial.work += steps.len() * slots.len() / 8;
+                noisy_run.work += steps.len() * slots.len() / 8;
             }
-            trial.measure(slots, state, &parameters)?;
-            if let Some(kept) = trial.watched.get_mut(value) {
+            noisy_run.measure(slots, state, &parameters)?;
+            if let Some(kept) = noisy_run.watched.get_mut(value) {
                 *kept = Some(slots.clone());
             }
         }

@@ -10,7 +10,7 @@ use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Tensor};
 use ringfold_sync::Mutex;
 
 use super::imaginary::fitted;
-use super::trial::{Trial, magnitude};
+use super::noisy_run::{NoisyRun, magnitude};
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::{CkksState, declared_keys};
 use crate::{bootstrap_plan, lock};
@@ -115,7 +115,7 @@ impl Noise {
         (slots, imaginary): (&mut Tensor, Option<&mut Tensor>),
         (op, operands): (OpRef<'_>, &[Datum]),
         parameters: &Parameters,
-        trial: &mut Trial,
+        noisy_run: &mut NoisyRun,
     ) -> Result<()> {
         let float_noise = |tensor: &Tensor| FLOAT_NOISE * magnitude(tensor);
         match self {
@@ -125,14 +125,14 @@ impl Noise {
                 [slots]
                     .into_iter()
                     .chain(imaginary)
-                    .for_each(|it| trial.disturb(it, |_| deviation));
+                    .for_each(|it| noisy_run.disturb(it, |_| deviation));
             }
-            &Self::Encoding(scale) => match rounding_of(slots, slots.len(), scale, trial) {
+            &Self::Encoding(scale) => match rounding_of(slots, slots.len(), scale, noisy_run) {
                 Some(errors) => *slots += &errors,
                 None => {
                     let deviation =
                         (parameters.encoding_noise(slots.len()) / scale).hypot(float_noise(slots));
-                    trial.disturb(slots, |_| deviation);
+                    noisy_run.disturb(slots, |_| deviation);
                 }
             },
             Self::Bootstrap(error) => {
@@ -144,7 +144,7 @@ impl Noise {
                 [slots]
                     .into_iter()
                     .chain(imaginary)
-                    .for_each(|it| trial.disturb(it, |_| deviation));
+                    .for_each(|it| noisy_run.disturb(it, |_| deviation));
             }
             &Self::Rounding(share) => slots.scaled_add(share, &operands[0].tensor()?),
             Self::Transform { steps, hoisted, weights, baby, factor_scale, giants } => {
@@ -157,7 +157,7 @@ impl Noise {
                         held.insert((operands[1].clone(), hoisted_weights(&diagonals, hoisted)))
                     }
                 };
-                let energy = match rounding_of(&diagonals, period, *factor_scale, trial) {
+                let energy = match rounding_of(&diagonals, period, *factor_scale, noisy_run) {
                     Some(errors) => {
                         let mut taken = vec![input, errors];
                         taken.resize(operands.len(), Tensor::zeros(&[][..]));
@@ -176,16 +176,24 @@ impl Noise {
                     + giants * giants;
                 let deviation =
                     |slot: usize| (weights[slot % period] * baby * baby + rounding).sqrt();
-                [slots].into_iter().chain(imaginary).for_each(|it| trial.disturb(it, deviation));
+                [slots]
+                    .into_iter()
+                    .chain(imaginary)
+                    .for_each(|it| noisy_run.disturb(it, deviation));
             }
         }
         Ok(())
     }
 }
 
-/// What encoding at `scale` adds to `vectors` of `period` slots each, if `trial` computes that.
-fn rounding_of(vectors: &Tensor, period: usize, scale: f64, trial: &Trial) -> Option<Tensor> {
-    if !trial.rounds_exactly || vectors.len() > MOST_ROUNDED || !period.is_power_of_two() {
+/// What encoding at `scale` adds to `vectors` of `period` slots each, if `noisy_run` computes that.
+fn rounding_of(
+    vectors: &Tensor,
+    period: usize,
+    scale: f64,
+    noisy_run: &NoisyRun,
+) -> Option<Tensor> {
+    if !noisy_run.rounds_exactly || vectors.len() > MOST_ROUNDED || !period.is_power_of_two() {
         return None;
     }
     let errors = encoding_errors(&Vec::from_iter(vectors.iter().copied()), period, scale);

@@ -35,7 +35,7 @@ pub(crate) enum Tails {
 }
 
 /// The largest size of any exact slot of each value. It does not depend on the parameters.
-pub(crate) struct Sizes {
+pub(crate) struct SlotBounds {
     of: FxHashMap<Value, f64>,
     /// For the diagonals of a linear transform, the largest sum of their sizes in one slot.
     gains: FxHashMap<Value, f64>,
@@ -51,7 +51,7 @@ struct Curve {
     points: Tensor,
 }
 
-impl Sizes {
+impl SlotBounds {
     pub(crate) fn new(
         compilation: &Compilation,
         block: Block,

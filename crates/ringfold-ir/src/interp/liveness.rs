@@ -34,7 +34,7 @@ pub(super) fn mark_last_uses<V>(program: &Program, plan: &mut Plan<V>) {
             targets.iter().map(|&target| plan.positions[target]).collect()
         });
         let budget = EDGES_PER_ITEM * (lives.len() + successors.len());
-        let mut search = Search::new(successors.collect(), budget);
+        let mut search = BackwardSearch::new(successors.collect(), budget);
         let region = &mut plan.regions[index];
         for (slot, life) in lives {
             if life.home.is_none() {
@@ -79,7 +79,7 @@ fn lives<V>(plan: &Plan<V>, region: &RegionPlan<V>) -> FxHashMap<Slot, Life> {
 }
 
 /// The backward search in one region. Blocks are stamped with the slot that was last found live there.
-struct Search {
+struct BackwardSearch {
     successors: Vec<Vec<usize>>,
     predecessors: Vec<Vec<usize>>,
     live_in: Vec<Option<Slot>>,
@@ -87,7 +87,7 @@ struct Search {
     budget: usize,
 }
 
-impl Search {
+impl BackwardSearch {
     fn new(successors: Vec<Vec<usize>>, budget: usize) -> Self {
         let mut predecessors = vec![Vec::new(); successors.len()];
         for (block, targets) in successors.iter().enumerate() {

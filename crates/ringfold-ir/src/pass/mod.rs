@@ -26,6 +26,15 @@ pub trait Pass: Send + Sync {
 
     /// Transforms `compilation` in place.
     fn run(&self, compilation: &mut Compilation) -> Result<PassResult>;
+
+    /// As [`Pass::run`], in a pipeline that goes on with the passes `later`. A pass that plans for those overrides it.
+    fn run_before(
+        &self,
+        compilation: &mut Compilation,
+        _later: &[Arc<dyn Pass>],
+    ) -> Result<PassResult> {
+        self.run(compilation)
+    }
 }
 
 /// The pass that calls `run`.

@@ -91,8 +91,8 @@ impl Pipeline {
             let named = || format!("the pass {} ({number} of {})", pass.name(), self.passes.len());
             ringfold_sync::checkpoint();
             let start = Instant::now();
-            let result =
-                pass.run(&mut current).map_err(|error| error.note(format!("in {}", named())))?;
+            let result = pass.run_before(&mut current, &self.passes[number..]);
+            let result = result.map_err(|error| error.note(format!("in {}", named())))?;
             let duration = start.elapsed();
             let verdict = verify(&current.program);
             verdict.map_err(|error| error.note(format!("{} left the program invalid", named())))?;

@@ -6,8 +6,8 @@
 use std::time::Instant;
 
 use ringfold_ckks::{Backend, Engine, Parameters};
-use ringfold_compile::passes::is_on_residues;
 use ringfold_compile::{as_argument, passes, recorded_parameters};
+use ringfold_dialects::rns::is_on_residues;
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Datum, Error, ErrorKind, OpRef, Result, Tensor};
 use ringfold_runtime::{CkksDatum, Workspace, ckks_error, link, required_keys};

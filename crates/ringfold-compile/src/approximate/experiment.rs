@@ -1,0 +1,177 @@
+//! What errors at the sites do to the outputs and to later sites' arguments, on the probes.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use ringfold_ir::Result;
+
+use super::disturbed::{Disturbed, NUDGE, Outcome, Treatment};
+use super::polynomials::Fit;
+use super::site::Placement;
+use crate::Calibration;
+use crate::goal::probes::{Kind, Probe, distance};
+
+/// The standard deviations that unseen data may add to the largest effect seen. Effects have heavy tails.
+const DEVIATIONS: f64 = 4.0;
+/// More sites than this are perturbed in groups, so that time stays linear in the program.
+pub(super) const MAX_GROUPS: usize = 24;
+/// So many of the probes that show the largest effects are run again, in other phases.
+const REPEATED: usize = 4;
+/// Fewer examples do not tell ordinary data from odd.
+const TELLING_EXAMPLES: usize = 8;
+
+/// What errors at the sites cause.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Effect {
+    /// The largest change of an output.
+    pub output: f64,
+    /// The largest change of a site's argument, as a share of the room that it has.
+    pub drift: f64,
+}
+
+impl Effect {
+    pub(super) fn max(self, other: Self) -> Self {
+        Self { output: self.output.max(other.output), drift: self.drift.max(other.drift) }
+    }
+}
+
+/// A program whose sites can be disturbed, and the calls to run it on.
+pub(super) struct Experiment<'a> {
+    run: &'a Disturbed<'a>,
+    calibration: &'a Calibration,
+    /// The undisturbed outcome of each probe, once it has been needed.
+    exact: Vec<OnceCell<Option<Outcome>>>,
+}
+
+impl<'a> Experiment<'a> {
+    pub(super) fn new(run: &'a Disturbed<'a>, calibration: &'a Calibration) -> Self {
+        Self {
+            run,
+            calibration,
+            exact: calibration.probes.iter().map(|_| OnceCell::new()).collect(),
+        }
+    }
+
+    /// The indices of the probes of `kind`, examples being ordinary, the most telling first.
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = usize> {
+        let probes = self.calibration.probes.iter().enumerate();
+        let is_of_kind = move |own: Kind| own == kind || own.is_ordinary() && kind.is_ordinary();
+        probes.filter(move |(_, probe)| is_of_kind(probe.kind)).map(|(index, _)| index)
+    }
+
+    /// The effect of each site for an error of 1.
+    pub(super) fn gains(&self) -> Result<Vec<Effect>> {
+        let count = self.run.placements.len();
+        let indices: Vec<usize> = (0..count).collect();
+        let groups: Vec<&[usize]> = indices.chunks(count.div_ceil(MAX_GROUPS)).collect();
+        let nudge = |index: usize| NUDGE * self.run.placements[index].span;
+        let calls = self.run.affordable(2 * groups.len(), 32 * groups.len()) / groups.len();
+        let mut gains = Vec::new();
+        for group in groups {
+            let mut treatments = vec![Treatment::Exact; count];
+            group.iter().for_each(|&index| treatments[index] = Treatment::Signs(nudge(index)));
+            let ordinary = self.effects(self.of_kind(Kind::Ordinary).take(calls), &treatments)?;
+            let odd = self.effects(self.of_kind(Kind::Odd).take(calls / 4), &treatments)?;
+            let Effect { output, drift } = ceiling(&ordinary, DEVIATIONS).max(ceiling(&odd, 0.0));
+            let sizes = group.iter().map(|&index| nudge(index) * (group.len() as f64).sqrt());
+            gains.extend(sizes.map(|size| Effect { output: output / size, drift: drift / size }));
+        }
+        Ok(gains)
+    }
+
+    fn treatments(&self, fits: &[Arc<Fit>], of: fn(f64, Arc<Fit>) -> Treatment) -> Vec<Treatment> {
+        let treatment =
+            |(fit, placement): (&Arc<Fit>, &Placement)| of(placement.scale, fit.clone());
+        fits.iter().zip(self.run.placements).map(treatment).collect()
+    }
+
+    /// What `fits` are expected to cause at most on unseen data that is ordinary, and on odd data that is not refused.
+    pub(super) fn foreseen(&self, fits: &[Arc<Fit>]) -> Result<[Effect; 2]> {
+        let waves = self.treatments(fits, Treatment::Wave);
+        // Every choice of fits meets the same phases, so that the verdicts are consistent.
+        self.run.seed(2);
+        let (calls, repeats) = (self.run.affordable(8, 256), self.run.affordable(0, 256) / 8);
+        let foreseen = |kind: Kind, deviations: f64| {
+            let mut once = self.effects(self.of_kind(kind).take(calls), &waves)?;
+            let first = ceiling(&once, deviations);
+            once.sort_by(|a, b| b.1.output.total_cmp(&a.1.output));
+            let largest = once.iter().take(REPEATED).map(|(index, _)| *index);
+            let again = self.effects(largest.cycle().take(repeats), &waves)?;
+            Ok(first.max(ceiling(&again, deviations)))
+        };
+        let [ordinary, odd]: [Result<Effect>; 2] =
+            [foreseen(Kind::Ordinary, DEVIATIONS), foreseen(Kind::Odd, DEVIATIONS / 2.0)];
+        Ok([ordinary?, odd?])
+    }
+
+    /// The largest error of any output that `fits` really cause on all examples and ordinary probes, and on odd probes.
+    pub(super) fn measured(&self, fits: &[Arc<Fit>]) -> Result<[f64; 2]> {
+        let fitted = self.treatments(fits, Treatment::Fitted);
+        let Calibration { examples, expected, probes, .. } = self.calibration;
+        let mut errors = [0.0f64; 2];
+        for (call, expected) in examples.iter().zip(expected) {
+            errors[0] =
+                errors[0].max(distance(&self.run.outcome(call, &fitted)?.outputs, expected));
+        }
+        for probe in probes.iter().filter(|it| matches!(it.kind, Kind::Ordinary | Kind::Odd)) {
+            let (outcome, is_odd) =
+                (self.run.outcome(&probe.call, &fitted)?, probe.kind == Kind::Odd);
+            if !is_odd || self.run.all(&outcome, |sides, x| !sides.refuses(x)) {
+                let error = &mut errors[usize::from(is_odd)];
+                *error = error.max(distance(&outcome.outputs, &probe.expected));
+            }
+        }
+        Ok(errors)
+    }
+
+    /// Of the errors on ordinary and on odd probes, that which data like the examples is to expect.
+    pub(super) fn usual(&self, [ordinary, odd]: [f64; 2]) -> f64 {
+        if self.calibration.examples.len() < TELLING_EXAMPLES {
+            ordinary.max(odd)
+        } else {
+            ordinary
+        }
+    }
+
+    /// The effect of `treatments` on each of the probes at `indices`.
+    fn effects(
+        &self,
+        indices: impl Iterator<Item = usize>,
+        treatments: &[Treatment],
+    ) -> Result<Vec<(usize, Effect)>> {
+        let mut effects = Vec::new();
+        for index in indices {
+            let Probe { call, kind, .. } = &self.calibration.probes[index];
+            let Some(exact) = self.exact[index].get_or_init(|| self.run.exact(call)) else {
+                continue;
+            };
+            let (found, mut drift) = (self.run.outcome(call, treatments)?, 0.0f64);
+            let sites = exact.arguments.iter().zip(&found.arguments).zip(self.run.sides);
+            for ((exact, found), sides) in sites {
+                for (&x, &moved) in exact.iter().zip(found) {
+                    let share = (moved - x).abs() / sides.room(x, kind.is_ordinary());
+                    drift = if share.is_nan() { f64::INFINITY } else { drift.max(share) };
+                }
+            }
+            effects
+                .push((index, Effect { output: distance(&exact.outputs, &found.outputs), drift }));
+        }
+        Ok(effects)
+    }
+}
+
+/// The largest of `effects`, plus so many of their standard deviations for what has not been seen.
+fn ceiling(effects: &[(usize, Effect)], deviations: f64) -> Effect {
+    let of = |part: fn(&Effect) -> f64| {
+        let (values, count) =
+            (|| effects.iter().map(|it| part(&it.1)), effects.len().max(1) as f64);
+        let mean = values().sum::<f64>() / count;
+        let deviation = (values().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt();
+        if mean.is_finite() {
+            values().fold(0.0, f64::max) + deviations * deviation
+        } else {
+            f64::INFINITY
+        }
+    };
+    Effect { output: of(|effect| effect.output), drift: of(|effect| effect.drift) }
+}

@@ -1,0 +1,171 @@
+//! Stage 5, `approximate-functions`: every function of a secret becomes polynomials, within a share of the tolerance.
+//!
+//! A site is one application of a function to a secret tensor. Each site gets an interval, which the guard checks at run
+//! time unless it is proved. Its argument is mapped to [-1, 1] by arithmetic that later fuses with the layer before it.
+//! The pass also chooses the probes, the test inputs on which the planner estimates noise, since what a client may send
+//! depends on those intervals.
+
+mod budget;
+mod choice;
+mod disturbed;
+mod experiment;
+mod factors;
+mod hardest;
+mod inputs;
+mod polynomials;
+mod site;
+pub(crate) mod watch;
+mod watching;
+mod worst_case;
+
+use std::sync::Arc;
+
+use ringfold_ckks::Chebyshev;
+use ringfold_dialects::tensor::Operation;
+use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
+use ringfold_ir::{Result, Value};
+
+use self::choice::{Choice, Chooser};
+use self::inputs::Inputs;
+use self::polynomials::{Fit, Form};
+use self::site::{Placement, Site};
+use crate::analyses::range::{Proof, ValueRanges, measure_ranges};
+use crate::analyses::shapes::Shapes;
+use crate::approximate::watch::{OperandMarks, Watch};
+use crate::emit::{Emit, finish, straight_line, sweep};
+use crate::{Accuracy, Calibration, Figure, Interval, Ranges};
+
+/// The pass.
+pub fn approximate_functions() -> Arc<dyn Pass> {
+    let summary = "Replaces functions of secrets with polynomials, at the least depth that meets the tolerance.";
+    pass::from_fn("approximate-functions", summary, run)
+}
+
+fn run(compilation: &mut Compilation) -> Result<PassResult> {
+    let mut result = PassResult::unchanged();
+    let Some(block) = straight_line(compilation) else { return Ok(result) };
+    let mut shapes = Shapes::of(compilation)?;
+    let site = |op| Site::of(op, compilation, &shapes).transpose();
+    let sites: Vec<Site> =
+        compilation.program.ops(block).filter_map(site).collect::<Result<_>>()?;
+    let Some(calibration) = Calibration::of(compilation) else {
+        for site in sites {
+            result.skip(
+                &site.location,
+                format!("{} of a secret needs examples or ranges", site.name()),
+            );
+        }
+        return Ok(result);
+    };
+    let mut inputs = Inputs::new(compilation, &calibration)?;
+    let mut seen = match sites.is_empty() {
+        true => ValueRanges::default(),
+        false => measure_ranges(compilation, &calibration.examples)?,
+    };
+    inputs.keep_in_domains(&sites, &mut seen)?;
+    inputs.allow_dark_pixels(compilation, &sites, &mut seen);
+    let proved =
+        Proof::new(compilation, inputs.calibration.ends(), ValueRanges::default())?.ranges();
+
+    // The last first, so that no site's argument is replaced before its turn.
+    for site in sites.iter().rev() {
+        if let Some((slope, offset)) =
+            proved.get(&site.argument).and_then(|&range| site.line_on(range))
+        {
+            let mut emit = Emit::before(compilation, &mut shapes, site.op);
+            let line = emit.affine(site.argument, slope, offset)?;
+            emit.replace(line);
+            result.stats.changed += 1;
+            result.decisions.push(
+                DecisionRecord::new(site.name(), "a line", "its argument never passes a kink")
+                    .at(&site.location),
+            );
+        }
+    }
+    if result.stats.changed > 0 {
+        finish(compilation);
+        inputs.calibration.store(compilation);
+        result.merge(run(compilation)?);
+        return Ok(result);
+    }
+
+    let chooser = Chooser {
+        compilation,
+        block,
+        shapes: &shapes,
+        sites: &sites,
+        inputs: &inputs,
+        seen: &seen,
+        proved: &proved,
+    };
+    let choice = chooser.choose()?;
+    let factors = chooser.factors(&choice);
+    let is_watched = choice.is_watched() || !factors.is_empty();
+    let ranges = if is_watched { Ranges::Measured } else { Ranges::Proved };
+    let Choice { placements, sides, plan, calibration, .. } = choice;
+    calibration.store(compilation);
+    if sites.is_empty() {
+        return Ok(result);
+    }
+    factors.iter().for_each(|factor| factor.mark(&mut compilation.program));
+    for (index, site) in sites.iter().enumerate().rev() {
+        let (placement, fit, watch) = (&placements[index], &plan.fits[index], sides[index].watch());
+        let (error, interval) = (placement.scale * fit.error, placement.fitted);
+        let reason = format!(
+            "the range is {}; an error of {} here moves an output by about {}",
+            if watch.is_some() { Ranges::Measured } else { Ranges::Proved },
+            Figure(error),
+            Figure(error * plan.gains[index])
+        );
+        let decision = DecisionRecord::new(site.name(), format!("{fit} on {interval}"), reason);
+        result.decisions.push(decision.at(&site.location));
+        let mut emit = Emit::before(compilation, &mut shapes, site.op);
+        let value = emit_fit(&mut emit, site.argument, placement, (fit, watch))?;
+        emit.replace(value);
+    }
+    result.decisions.reverse();
+    result.stats.changed += sites.len();
+    sweep(compilation, block);
+    finish(compilation);
+    let (approximation_error, hardest_error) = (plan.usual_error, plan.error);
+    let is_bounded = plan.is_bounded && !sites.iter().any(Site::is_sampled);
+    Accuracy { ranges, approximation_error, hardest_error, is_bounded }.store(compilation);
+    Ok(result)
+}
+
+fn emit_fit(
+    emit: &mut Emit<'_>,
+    argument: Value,
+    placement: &Placement,
+    (fit, watch): (&Fit, Option<Watch>),
+) -> Result<Value> {
+    let Placement { fitted: Interval { low, high }, scale, .. } = *placement;
+    let x = emit.affine(argument, 2.0 / (high - low), (low + high) / (low - high))?;
+    let mut marks = OperandMarks { watch, imaginary_room: fit.imaginary_room() };
+    let mut polynomial = |emit: &mut Emit<'_>, series: &Chebyshev, of: Value| {
+        let interval = if of == x { vec![low, high] } else { vec![-1.0, 1.0] };
+        let series =
+            Operation::Polynomial { coefficients: series.coefficients().to_vec(), interval };
+        let shape = emit.shape(of)?;
+        emit.shaped(std::mem::take(&mut marks).on(series.to_op([of])), &[of], shape)
+    };
+    let (constant, kinks) = match &fit.form {
+        Form::Single(series) => return polynomial(emit, &(series * scale), x),
+        Form::Composite { constant, kinks } => (constant, kinks),
+    };
+    let mut sum = emit.number(scale * constant);
+    for (kink, stages) in kinks {
+        let mut slope = x;
+        for (index, stage) in stages.iter().enumerate() {
+            slope = polynomial(
+                emit,
+                &(stage * if index + 1 == stages.len() { scale } else { 1.0 }),
+                slope,
+            )?;
+        }
+        let distance = emit.affine(x, 1.0, -kink)?;
+        let term = emit.op(Operation::Multiply, &[distance, slope])?;
+        sum = emit.op(Operation::Add, &[term, sum])?;
+    }
+    Ok(sum)
+}

@@ -1,0 +1,309 @@
+//! Stage 3, `calibrate`: checks the goal, runs the examples, and fills in every default.
+//!
+//! It writes the shape of each value on its type, and a [`Calibration`] in the workspace.
+
+use std::sync::Arc;
+
+use ringfold_dialects::{ProgramMetadata, State, ckks, tensor_shape};
+use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
+use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor, Value};
+use rustc_hash::FxHashMap;
+
+use crate::analyses::ckks_state::{LEVELS, is_handled};
+use crate::analyses::range::{observe, prove_ranges};
+use crate::columns::tail_factor;
+use crate::emit::{finish, straight_line};
+use crate::goal::{FEW_EXAMPLES, NARROW_MARGIN};
+use crate::{Batch, Calibration, ClearRun, Columns, Counted, Figure, Flooding, Goal, Interval};
+use crate::{coarse, goal::probes};
+
+/// The default tolerance, as a share of the largest output.
+const RELATIVE_TOLERANCE: f64 = 1e-3;
+/// Outputs under this share of the inputs may be nothing but rounding.
+const SUSPECT_OUTPUT: f64 = 1e-10;
+/// The slots of the largest ring.
+const MOST_LANES: usize = 1 << 16;
+/// The levels that a handler may take unless its operation says otherwise.
+const HANDLER_LEVELS: usize = 2;
+
+/// The pass.
+pub fn calibrate() -> Arc<dyn Pass> {
+    pass::from_fn(
+        "calibrate",
+        "Runs the examples, and sets shapes, input bounds and the tolerance.",
+        run,
+    )
+}
+
+fn refusal(message: String) -> Error {
+    Error::new(ErrorKind::Input, message)
+}
+
+fn run(compilation: &mut Compilation) -> Result<PassResult> {
+    let (Some(goal), Some(block)) = (Goal::of(compilation), straight_line(compilation)) else {
+        return Ok(PassResult::unchanged());
+    };
+    let program = &compilation.program;
+    let arguments = program.arguments(block).to_vec();
+    let names = program.input_names(compilation.entry())?;
+    check_goal(&goal, &names)?;
+    goal.flooding.map_or(Ok(()), Flooding::check)?;
+    let margin = goal.margin_or_default();
+    let are_integers = probes::fixed_arguments(compilation)?;
+    let bounds = (0..names.len())
+        .map(|index| bounds_of(&goal, &names, index, are_integers[index]))
+        .collect::<Result<Vec<_>>>()?;
+    let synthetic = goal.examples.is_empty();
+    let examples = if synthetic {
+        let shape = |(&argument, name): (&Value, &String)| {
+            let lacking = || {
+                refusal(format!(
+                    "the shape of {name} is not known; give examples, or put a shape on its type"
+                ))
+            };
+            tensor_shape(program.type_of(argument)).ok_or_else(lacking)
+        };
+        probes::within(
+            &arguments.iter().zip(&names).map(shape).collect::<Result<Vec<_>>>()?,
+            &bounds,
+        )
+    } else {
+        goal.examples.clone()
+    };
+    for ((&argument, name), tensor) in arguments.iter().zip(&names).zip(&examples[0]) {
+        if let Some(declared) =
+            State::of(program.type_of(argument)).shape.filter(|shape| shape != tensor.shape())
+        {
+            return Err(refusal(format!(
+                "{name} has the shape {declared:?}, but its examples have {:?}",
+                tensor.shape()
+            )));
+        }
+    }
+
+    let (expected, shapes) = observe(
+        compilation,
+        &examples,
+        |shapes: &mut FxHashMap<Value, Vec<usize>>, op, value, tensor| {
+            let is_weight =
+                shapes.insert(value, tensor.shape().to_vec()).is_some() && op.operands().is_empty();
+            match (!is_weight).then(|| tensor.iter().find(|number| !number.is_finite())).flatten() {
+                Some(number) if !op.operands().is_empty() || number.is_nan() => Err(op.error(
+                    ErrorKind::Range,
+                    format!("gives {number} on an example; every value must be finite"),
+                )),
+                _ => Ok(()),
+            }
+        },
+    )?;
+    let argument_shapes =
+        arguments.iter().copied().zip(examples[0].iter().map(|tensor| tensor.shape().to_vec()));
+    for (value, shape) in shapes.into_iter().chain(argument_shapes) {
+        let ty = compilation.program.type_of(value);
+        if ringfold_dialects::Role::of(ty).is_some() {
+            // A count of slots says no more than the shape does.
+            let state = State { shape: Some(shape), slots: None, ..State::of(ty) };
+            compilation.program.set_type(value, state.replacing(ty));
+        }
+    }
+    allow_levels(compilation, block);
+    finish(compilation);
+
+    let tolerance = match goal.tolerance {
+        Some(tolerance) => tolerance,
+        None => coarse::down(default_tolerance(compilation, &examples, &expected)?),
+    };
+    let proved = prove_ranges(compilation, &bounds)?;
+    let results = compilation.program.last_op(block).map_or(&[][..], |end| end.operands());
+    let proved_output = results
+        .iter()
+        .try_fold(0.0, |most: f64, result| Some(most.max(proved.get(result)?.magnitude())));
+    // Many results grow with the square of the arguments, and so with that of their margin.
+    let largest = Interval::of(expected.iter().flatten().flatten()).magnitude().max(tolerance);
+    let limit = largest * margin.max(NARROW_MARGIN).powi(2);
+    let probes = probes::Probe::of_examples(&examples, &expected);
+
+    let why = if goal.tolerance.is_some() {
+        "it was asked for"
+    } else {
+        "a thousandth of the largest output, rounded down"
+    };
+    let mut result = PassResult::changed(arguments.len()).decision(DecisionRecord::new(
+        "tolerance",
+        Figure(tolerance).to_string(),
+        why,
+    ));
+    let mut columns = Vec::new();
+    for (index, (name, bounds)) in names.iter().zip(&bounds).enumerate() {
+        let is_declared = goal.ranges.iter().any(|(declared, _)| declared == name);
+        let why = if is_declared {
+            "they were declared".into()
+        } else {
+            let own = Figure(margin_of(&goal, index));
+            format!("{}, with a margin of {own}", Counted(examples.len(), "example"))
+        };
+        let seen: Vec<_> = examples.iter().map(|example| &example[index]).collect();
+        let is_free = !is_declared && !are_integers[index];
+        let own = is_free.then(|| Columns::estimate(&seen, *bounds, margin)).flatten();
+        let choice = match &own {
+            Some(Columns { axis, .. }) => format!("{bounds}, and narrower along axis {axis}"),
+            None => bounds.to_string(),
+        };
+        result = result.decision(DecisionRecord::new(format!("bounds of {name}"), choice, why));
+        columns.push(own);
+    }
+    Calibration {
+        names,
+        examples,
+        synthetic,
+        expected,
+        bounds,
+        columns,
+        proved_output,
+        limit,
+        probes,
+        tolerance,
+        margin,
+    }
+    .store(compilation);
+    Ok(result)
+}
+
+/// Gives each handler that declares no levels a few, unless it stands in a CKKS schedule, which has counted them.
+fn allow_levels(compilation: &mut Compilation, block: Block) {
+    let ops = || compilation.program.ops(block);
+    if ops().any(|op| op.dialect() == ckks::DIALECT) {
+        return;
+    }
+    let undeclared = ops().filter(|&op| is_handled(op) && op.attr(LEVELS.name()).is_none());
+    for id in undeclared.map(|op| op.id()).collect::<Vec<_>>() {
+        LEVELS.set(compilation.program.attributes_mut(id), HANDLER_LEVELS);
+    }
+}
+
+/// A share of the largest output, or of the largest input where every output is zero but for rounding.
+fn default_tolerance(
+    compilation: &Compilation,
+    examples: &[Vec<Tensor>],
+    expected: &[Vec<Tensor>],
+) -> Result<f64> {
+    let largest =
+        |calls: &[Vec<Tensor>]| Interval::of(calls.iter().flatten().flatten()).magnitude();
+    let (input, output) = (largest(examples), largest(expected));
+    let mut is_zero = output == 0.0;
+    if !is_zero && output < SUSPECT_OUTPUT * input {
+        // A result that is really this small follows its input smoothly. What cancellation leaves does not.
+        let run = ClearRun::new(compilation)?;
+        for (example, expected) in examples.iter().zip(expected) {
+            for nudge in [1.0 - 1e-7, 1.0 - 3e-7, 1.0 - 7e-7] {
+                let nudged: Vec<_> =
+                    example.iter().map(|tensor| (tensor * nudge).into_shared()).collect();
+                let results = run.run(&nudged).unwrap_or_default();
+                is_zero |= results
+                    .iter()
+                    .flatten()
+                    .zip(expected.iter().flatten())
+                    .any(|(a, b)| (a - b).abs() > output / 100.0);
+            }
+        }
+    }
+    Ok(RELATIVE_TOLERANCE
+        * if !is_zero {
+            output
+        } else if input > 0.0 {
+            input
+        } else {
+            1.0
+        })
+}
+
+fn check_goal(goal: &Goal, names: &[String]) -> Result<()> {
+    let mut faults = Vec::new();
+    match goal.tolerance {
+        Some(tolerance) if !(tolerance.is_finite() && tolerance > 0.0) => {
+            faults.push(format!("the tolerance must be a positive number, not {tolerance}"))
+        }
+        None if goal.examples.is_empty() => {
+            faults.push("without examples, a tolerance must be given".into())
+        }
+        _ => {}
+    }
+    if let Some(margin) = goal.margin.filter(|margin| !(margin.is_finite() && *margin >= 1.0)) {
+        faults.push(format!("the margin must be 1 or more, not {margin}"));
+    }
+    if let Batch::Size(size) = goal.batch
+        && !(1..=MOST_LANES).contains(&size)
+    {
+        faults.push(format!("the batch size must be from 1 to {MOST_LANES}, not {size}"));
+    }
+    for (name, range) in &goal.ranges {
+        if !names.contains(name) {
+            faults.push(format!(
+                "a range is given for {name:?}, but the arguments are: {}",
+                names.join(", ")
+            ));
+        } else if !(range.is_finite() && range.low <= range.high) {
+            faults.push(format!(
+                "the range of {name} must run from a lower to a higher finite number, not {range}"
+            ));
+        }
+    }
+    let fault_of = |(index, example): (usize, &Vec<Tensor>)| {
+        if example.len() != names.len() {
+            return Some(format!(
+                "example {index} has {} arguments, but the program takes {}",
+                example.len(),
+                names.len()
+            ));
+        }
+        names.iter().zip(example).zip(&goal.examples[0]).find_map(|((name, tensor), first)| {
+            if tensor.shape() != first.shape() {
+                return Some(format!(
+                    "{name} has the shape {:?} in example {index}, but {:?} in example 0",
+                    tensor.shape(),
+                    first.shape()
+                ));
+            }
+            let fault = tensor
+                .iter()
+                .find(|number| !number.is_finite())
+                .map(|number| format!("{name} holds {number} in example {index}"));
+            fault.or_else(|| {
+                tensor.is_empty().then(|| format!("{name} has no elements in example {index}"))
+            })
+        })
+    };
+    faults.extend(goal.examples.iter().enumerate().find_map(fault_of));
+    Error::all(faults.into_iter().map(refusal))
+}
+
+/// The margin of an argument's bounds.
+fn margin_of(goal: &Goal, index: usize) -> f64 {
+    let examples = Vec::from_iter(goal.examples.iter().map(|example| &example[index]));
+    goal.margin.unwrap_or_else(|| goal.margin_or_default() * tail_factor(&examples))
+}
+
+/// The declared bounds of an argument, or those of its examples with a margin. Integers steer the program, and get none.
+fn bounds_of(goal: &Goal, names: &[String], index: usize, is_integer: bool) -> Result<Interval> {
+    let name = &names[index];
+    let seen = (!goal.examples.is_empty())
+        .then(|| Interval::of(goal.examples.iter().flat_map(|example| &example[index])));
+    match (goal.ranges.iter().rfind(|(declared, _)| declared == name), seen) {
+        (Some(&(_, range)), Some(seen)) if range.hull(seen) != range => Err(Error::new(
+            ErrorKind::Range,
+            format!("the examples of {name} span {seen}, outside its declared range {range}"),
+        )),
+        (Some(&(_, range)), _) => Ok(range),
+        (None, Some(seen)) if is_integer => Ok(seen),
+        (None, Some(seen)) => {
+            let seen = coarse::outwards(seen);
+            // A few numbers say little of the sign or the size of the next.
+            let count: usize = goal.examples.iter().map(|example| example[index].len()).sum();
+            let mirrored = Interval { low: -seen.magnitude(), high: seen.magnitude() };
+            Ok(if count < FEW_EXAMPLES { mirrored } else { seen }.widened(margin_of(goal, index)))
+        }
+        (None, None) => Err(refusal(format!(
+            "nothing is known of the size of {name}; give examples, or a range for it"
+        ))),
+    }
+}

@@ -1,0 +1,15 @@
+//! Stage 4: writes all work on secrets with sums, products, linear operations and functions of one number.
+
+pub(crate) mod collect_polynomials;
+pub(crate) mod expand_arithmetic;
+pub(crate) mod expand_functions;
+pub(crate) mod fold_empty_tensors;
+
+use ringfold_dialects::Attribute;
+
+/// The `[low, high]` to fit a function on, where the pass that added it knows better than a measurement.
+pub(crate) const ARGUMENT_RANGE: Attribute<Vec<f64>> = Attribute::new("ringfold.argument_range");
+/// Marks a function whose argument keeps that range whenever the functions before it keep theirs.
+pub(crate) const IS_IMPLIED: Attribute<bool> = Attribute::new("ringfold.is_implied");
+/// Marks the logarithm by which a power with a varying exponent is taken.
+pub(crate) const OF_POWER: Attribute<bool> = Attribute::new("ringfold.of_power");

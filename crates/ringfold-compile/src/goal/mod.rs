@@ -1,0 +1,196 @@
+//! What the user asks of a compilation, and what the compiler makes of it. Each is a workspace entry.
+
+pub(crate) mod probes;
+
+use std::fmt;
+use std::sync::Arc;
+
+use ringfold_ckks::{Parameters, Security};
+use ringfold_ir::Tensor;
+use ringfold_ir::pass::Compilation;
+
+use crate::goal::probes::Probe;
+use crate::{Columns, Flooding, Interval};
+
+/// With fewer examples than this, their ranges get the wider margin.
+pub(crate) const FEW_EXAMPLES: usize = 32;
+/// The least default margin.
+pub const NARROW_MARGIN: f64 = 2.0;
+const WIDE_MARGIN: f64 = 4.0;
+/// A program that is deeper than this is quicker with bootstraps.
+pub(crate) const MOST_PLAIN_DEPTH: usize = 48;
+
+/// How many samples share the ciphertexts of one run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Batch {
+    /// At least this many.
+    Size(usize),
+    /// As many as get through this number of samples soonest.
+    Rows(usize),
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self::Size(1)
+    }
+}
+
+/// What the user asks for. Without one, the passes that need data leave the program as it is.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Goal {
+    /// Typical calls, each a tensor for every argument.
+    pub examples: Vec<Vec<Tensor>>,
+    /// Declared bounds of arguments, by name.
+    pub ranges: Vec<(String, Interval)>,
+    /// The largest absolute error of any output.
+    pub tolerance: Option<f64>,
+    /// The factor by which measured ranges are widened.
+    pub margin: Option<f64>,
+    /// The level of security.
+    pub security: Security,
+    /// Parameters to use, in place of the compiler's choice.
+    pub parameters: Option<Parameters>,
+    /// How many samples share a ciphertext.
+    pub batch: Batch,
+    /// The noise flooding that decryption adds, for results that will be shared.
+    pub flooding: Option<Flooding>,
+    /// The most bytes that a server may take for one run.
+    pub memory_limit: Option<u64>,
+}
+
+impl Goal {
+    /// The margin that was asked for, or the default for this many examples.
+    #[doc(hidden)]
+    pub fn margin_or_default(&self) -> f64 {
+        self.margin.unwrap_or(if self.examples.len() < FEW_EXAMPLES {
+            WIDE_MARGIN
+        } else {
+            NARROW_MARGIN
+        })
+    }
+
+    /// Whether a plan for this goal can have bootstraps.
+    pub(crate) fn may_bootstrap(&self) -> bool {
+        let pinned = self.parameters.as_ref().map(|pinned| pinned.bootstrapping().is_some());
+        pinned.unwrap_or(self.security == Security::Bits128) && self.flooding.is_none()
+    }
+}
+
+/// The goal with every default filled in, and what the source program does on it. `calibrate` writes it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Calibration {
+    /// The name of each argument.
+    pub names: Vec<String>,
+    /// Calls of the source program.
+    pub examples: Vec<Vec<Tensor>>,
+    /// Whether those were drawn from the bounds, because the user gave none.
+    pub synthetic: bool,
+    /// The source program's results on each example.
+    pub expected: Vec<Vec<Tensor>>,
+    /// The values that each argument may take.
+    pub bounds: Vec<Interval>,
+    /// For each argument, narrower bounds for its columns or channels, if it has any.
+    pub columns: Vec<Option<Columns>>,
+    /// The largest size of any result for arguments within the bounds that pass the guard, where intervals prove one.
+    pub proved_output: Option<f64>,
+    /// The largest size of any result that is planned for, unless all within the bounds are.
+    pub limit: f64,
+    /// The calls that a plan is judged on, the most telling first.
+    pub(crate) probes: Vec<Probe>,
+    /// The largest absolute error of any output.
+    pub tolerance: f64,
+    /// The factor by which measured ranges are widened.
+    pub margin: f64,
+}
+
+impl Calibration {
+    /// The least and the greatest value of each element of each argument.
+    pub(crate) fn ends(&self) -> Vec<[Tensor; 2]> {
+        let ends = |((example, bounds), columns): ((&Tensor, &Interval), &Option<Columns>)| {
+            let Some(columns) = columns else {
+                return [bounds.low, bounds.high]
+                    .map(|end| Tensor::from_elem(example.shape(), end));
+            };
+            let within = |end: Tensor| end.clamp(bounds.low, bounds.high).into_shared();
+            columns.ends(example.shape()).map(within)
+        };
+        self.examples[0].iter().zip(&self.bounds).zip(&self.columns).map(ends).collect()
+    }
+}
+
+/// How the ranges of intermediate values are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ranges {
+    /// By intervals: they hold for every input within the bounds. In a plan, so does the bound on the error.
+    Proved,
+    /// From the examples, with a margin. An input that leaves them is refused at decryption.
+    Measured,
+}
+
+impl fmt::Display for Ranges {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Proved => "proved",
+            Self::Measured => "measured",
+        })
+    }
+}
+
+/// What the approximations of functions rest on, and the error that they leave. Absent where there are none.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Accuracy {
+    /// How their intervals are known.
+    pub ranges: Ranges,
+    /// The largest error of any output that they are predicted to cause, on data like the examples.
+    pub approximation_error: f64,
+    /// The same on the hardest inputs that are not refused.
+    pub hardest_error: f64,
+    /// Whether that is a bound for all such inputs.
+    pub is_bounded: bool,
+}
+
+impl Accuracy {
+    /// That of a program which approximates nothing.
+    pub(crate) const EXACT: Self = Self {
+        ranges: Ranges::Proved,
+        approximation_error: 0.0,
+        hardest_error: 0.0,
+        is_bounded: true,
+    };
+}
+
+/// Gives a type its place in the workspace.
+macro_rules! workspace_entry {
+    ($($ty:ty = $key:literal),* $(,)?) => {$(
+        impl $ty {
+            /// The key of this entry in a compilation's workspace.
+            pub const KEY: &str = $key;
+
+            /// The entry of `compilation`, if it has one.
+            pub fn of(compilation: &Compilation) -> Option<Arc<Self>> {
+                compilation.workspace.get(Self::KEY)
+            }
+
+            /// Makes this the entry of `compilation`.
+            pub fn store(self, compilation: &mut Compilation) {
+                compilation.workspace.insert(Self::KEY, self);
+            }
+        }
+    )*};
+}
+
+workspace_entry! {
+    Goal = "goal",
+    Calibration = "calibration",
+    Accuracy = "accuracy",
+    crate::ClearExtensions = "clear_extensions",
+    crate::FloodingPlan = "flooding",
+    crate::Packing = "packing",
+    crate::Layouts = "layouts",
+    crate::Plan = "plan",
+    crate::Target = "target",
+}

@@ -1,0 +1,393 @@
+//! `fuse-linear-maps`: folds runs of linear operations on secrets into few `ringfold_tensor.linear_map`s.
+//!
+//! The result of a linear operation is held back as an affine form of earlier values. The next linear operation is
+//! composed with that form, unless the product would be larger than its factors. A form is written out when something
+//! else needs its value. So a batch norm, a transposition or the normalisation before a polynomial costs no level.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ringfold_dialects::Attribute;
+use ringfold_dialects::tensor::Operation;
+use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
+use ringfold_ir::{Location, Op, Result, Value};
+use rustc_hash::FxHashMap;
+
+use crate::analyses::linear_forms::{LinearForm, for_each_sum, linear_form};
+use crate::analyses::shapes::Shapes;
+use crate::analyses::sparse::Sparse;
+use crate::emit::{Emit, finish, snapshot, straight_line, sweep};
+
+/// Marks a linear map whose zero weights have been left out.
+pub(super) const PRUNED: Attribute<bool> = Attribute::new("ringfold.pruned");
+
+/// A form with more terms than this is written out, which keeps long sums linear in time.
+const MOST_TERMS: usize = 16;
+/// The most multiplications that one composition may take.
+const MOST_WORK: usize = 1 << 27;
+
+/// The pass.
+pub fn fuse_linear_maps() -> Arc<dyn Pass> {
+    pass::from_fn(
+        "fuse-linear-maps",
+        "Folds linear operations on secrets into few sparse maps.",
+        run,
+    )
+}
+
+/// `map * source`, or `source` itself.
+#[derive(Clone)]
+struct Term {
+    source: Value,
+    map: Option<Rc<Sparse>>,
+}
+
+impl Term {
+    /// The sign, if the term is its source or the negative of that.
+    fn sign(&self) -> Option<f64> {
+        let Some(map) = &self.map else { return Some(1.0) };
+        let sign = map.uniform_weight().filter(|weight| weight.abs() == 1.0)?;
+        (map.len() == map.height() && map.as_diagonal().is_some()).then_some(sign)
+    }
+}
+
+/// A value that has not been written out.
+#[derive(Clone)]
+struct Affine {
+    terms: Vec<Term>,
+    bias: Option<Vec<f64>>,
+    /// The shape before any closing reshape, whose axes mean something to the layout.
+    shape: Vec<usize>,
+    /// The place of the operation that gave the largest matrix, and that size.
+    origin: (Location, usize),
+}
+
+impl Affine {
+    /// Whether it only picks elements of one value, so that each user can have a copy.
+    fn only_moves(&self) -> bool {
+        let picks = |map: &Sparse| map.longest_row() <= 1 && map.uniform_weight() == Some(1.0);
+        self.bias.is_none()
+            && matches!(&self.terms[..], [term] if term.map.as_deref().is_none_or(picks))
+    }
+
+    /// `outer` applied to this, unless that is more costly than applying them in turn.
+    fn then(&self, outer: &Rc<Sparse>) -> Option<Self> {
+        if self.terms.iter().filter(|term| term.sign().is_some()).count() > 1 {
+            return None;
+        }
+        let inner: usize = self
+            .terms
+            .iter()
+            .map(|term| term.map.as_ref().map_or(outer.width(), |map| map.len()))
+            .sum();
+        let mut room = (outer.len() + inner) * 3 / 2 + 256;
+        let compose = |term: &Term| {
+            let map = match &term.map {
+                None => outer.clone(),
+                Some(inner) => Rc::new(
+                    (outer.product_work(inner) <= MOST_WORK)
+                        .then(|| outer.after(inner, room))??,
+                ),
+            };
+            room = room.checked_sub(map.len())?;
+            Some(Term { source: term.source, map: Some(map) })
+        };
+        let terms = self.terms.iter().map(compose).collect::<Option<_>>()?;
+        Some(Self { terms, bias: self.bias.as_ref().map(|bias| outer.apply(bias)), ..self.clone() })
+    }
+
+    fn add_bias(&mut self, bias: Option<Vec<f64>>) {
+        match (&mut self.bias, bias) {
+            (Some(held), Some(bias)) => {
+                held.iter_mut().zip(bias).for_each(|(held, term)| *held += term)
+            }
+            (held, bias) => *held = held.take().or(bias),
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        let count = self.shape.iter().product();
+        for term in other.terms {
+            let matrix =
+                |term: &Term| term.map.clone().unwrap_or_else(|| Rc::new(Sparse::identity(count)));
+            match self.terms.iter_mut().find(|held| held.source == term.source) {
+                Some(held) => held.map = Some(Rc::new(matrix(held).plus(&matrix(&term)))),
+                None => self.terms.push(term),
+            }
+        }
+        self.add_bias(other.bias);
+        if other.origin.1 > self.origin.1 {
+            self.origin = other.origin;
+        }
+    }
+}
+
+struct Fusion<'a> {
+    compilation: &'a mut Compilation,
+    shapes: Shapes,
+    /// The forms that are held back, with the operation that gave each.
+    forms: FxHashMap<Value, (Op, Affine)>,
+    written: FxHashMap<Value, Value>,
+}
+
+fn run(compilation: &mut Compilation) -> Result<PassResult> {
+    let Some(block) = straight_line(compilation) else { return Ok(PassResult::unchanged()) };
+    let shapes = Shapes::of(compilation)?;
+    let mut fusion =
+        Fusion { compilation, shapes, forms: FxHashMap::default(), written: FxHashMap::default() };
+    for id in snapshot(fusion.compilation, block) {
+        fusion.broadcast_secrets(id)?;
+    }
+    let mut absorbed = Vec::new();
+    for id in snapshot(fusion.compilation, block) {
+        if fusion.absorb(id)? {
+            absorbed.push(id);
+        } else {
+            fusion.write_operands(id)?;
+            fusion.write_live_map(id)?;
+        }
+    }
+    absorbed.iter().for_each(|&id| compilation.program.erase_op(id));
+    sweep(compilation, block);
+    finish(compilation);
+    Ok(PassResult::changed(absorbed.len()))
+}
+
+impl Fusion<'_> {
+    /// The tensor operation `id`, if it takes a secret.
+    fn on_secrets(&self, id: Op) -> Option<Operation> {
+        let op = self.compilation.program.op(id);
+        Operation::of(op).ok().filter(|_| self.shapes.takes_secret(op) && op.results().len() == 1)
+    }
+
+    /// Makes the broadcasting of an element-wise operation's secrets explicit.
+    fn broadcast_secrets(&mut self, id: Op) -> Result<()> {
+        let Some(Operation::Add | Operation::Subtract | Operation::Multiply) = self.on_secrets(id)
+        else {
+            return Ok(());
+        };
+        let op = self.compilation.program.op(id);
+        let Some(shape) = self.shapes.shape(op.results()[0]).map(<[usize]>::to_vec) else {
+            return Ok(());
+        };
+        for (index, operand) in op.operands().to_vec().into_iter().enumerate() {
+            if self.shapes.is_secret(operand)
+                && self.shapes.shape(operand).is_some_and(|own| own != shape)
+            {
+                let mut emit = Emit::before(self.compilation, &mut self.shapes, id);
+                let wide = emit.op(Operation::Broadcast { shape: shape.clone() }, &[operand])?;
+                self.compilation.program.set_operand(id, index, wide);
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds back the result of `id`, if that is linear in its secrets.
+    fn absorb(&mut self, id: Op) -> Result<bool> {
+        let Some(operation) = self.on_secrets(id) else { return Ok(false) };
+        let op = self.compilation.program.op(id);
+        let Some(LinearForm { terms, bias }) = linear_form(op, &operation, &self.shapes)? else {
+            return Ok(false);
+        };
+        let (result, location) = (op.results()[0], op.location().clone());
+        let shape = self.shapes.shape(result).unwrap_or_default().to_vec();
+        let mut sum: Option<Affine> = None;
+        for (operand, map) in terms {
+            let mut form = self.form_of(operand)?;
+            if let Some(map) = map.map(Rc::new) {
+                form = match form.then(&map) {
+                    Some(composed) => composed,
+                    None => self.apply_in_turn(operand, form, &map)?,
+                };
+                if map.as_diagonal().is_none() {
+                    form.shape = shape.clone();
+                }
+                if map.len() > form.origin.1 {
+                    form.origin = (location.clone(), map.len());
+                }
+            }
+            match &mut sum {
+                Some(sum) => sum.add(form),
+                None => sum = Some(form),
+            }
+        }
+        let Some(mut sum) = sum else { return Ok(false) };
+        sum.add_bias(bias);
+        if sum.origin.1 == 0 {
+            sum.origin.0 = location;
+        }
+        self.forms.insert(result, (id, sum));
+        Ok(true)
+    }
+
+    fn plain(&self, source: Value) -> Affine {
+        let shape = self.shapes.shape(source).unwrap_or_default().to_vec();
+        Affine {
+            terms: vec![Term { source, map: None }],
+            bias: None,
+            shape,
+            origin: (Location::Unknown, 0),
+        }
+    }
+
+    /// `value` as a form for one of its users to build on.
+    fn form_of(&mut self, value: Value) -> Result<Affine> {
+        let is_sole_user =
+            self.compilation.program.uses(value).len() == 1 && !self.written.contains_key(&value);
+        match self.forms.get(&value) {
+            Some((_, form)) if form.only_moves() && !self.written.contains_key(&value) => {
+                Ok(form.clone())
+            }
+            Some((_, form)) if is_sole_user && form.terms.len() <= MOST_TERMS => Ok(form.clone()),
+            _ => self.value_of(value).map(|written| self.plain(written)),
+        }
+    }
+
+    /// Writes out `form`, that of `value`, and applies `outer` to the result. A factor that all of its weights share
+    /// moves into `outer`, so an average is a plain sum.
+    fn apply_in_turn(&mut self, value: Value, mut form: Affine, outer: &Sparse) -> Result<Affine> {
+        let mut factor = 1.0;
+        if let [Term { map: Some(map), .. }] = &mut form.terms[..] {
+            factor = map.uniform_weight().unwrap_or(1.0);
+            *map = Rc::new((**map).clone().map_weights(|weight| weight / factor));
+            form.bias.iter_mut().flatten().for_each(|term| *term /= factor);
+        }
+        let source = self.write(value, &form)?;
+        let map = Some(Rc::new(outer.clone().map_weights(|weight| weight * factor)));
+        Ok(Affine { terms: vec![Term { source, map }], ..self.plain(source) })
+    }
+
+    /// A value that equals `value`, and is really computed.
+    fn value_of(&mut self, value: Value) -> Result<Value> {
+        if let Some(&written) = self.written.get(&value) {
+            return Ok(written);
+        }
+        let Some((_, form)) = self.forms.get(&value) else { return Ok(value) };
+        let written = self.write(value, &form.clone())?;
+        let program = &mut self.compilation.program;
+        if let Some(name) = program
+            .value_name(value)
+            .filter(|_| program.value_name(written).is_none())
+            .map(str::to_owned)
+        {
+            program.set_value_name(written, name);
+        }
+        self.written.insert(value, written);
+        Ok(written)
+    }
+
+    /// Computes `form` where `value` is defined, in the shape of `value`.
+    fn write(&mut self, value: Value, form: &Affine) -> Result<Value> {
+        let Some(&(id, _)) = self.forms.get(&value) else { return Ok(value) };
+        self.compilation.program.set_location(id, form.origin.0.clone());
+        let mut emit = Emit::before(self.compilation, &mut self.shapes, id);
+        let mut terms: Vec<_> = form.terms.iter().map(|term| (term.sign(), term)).collect();
+        terms.sort_by_key(|(sign, _)| *sign == Some(-1.0));
+        let mut sum = None;
+        for (sign, term) in terms {
+            let part = match term.map.as_deref().filter(|_| sign.is_none()) {
+                None => emit.reshape(term.source, &form.shape)?,
+                Some(map) => match map.as_diagonal() {
+                    Some(diagonal) => {
+                        let operands = [
+                            emit.reshape(term.source, &form.shape)?,
+                            constant(&mut emit, &form.shape, diagonal)?,
+                        ];
+                        emit.op(Operation::Multiply, &operands)?
+                    }
+                    None => {
+                        let weights = emit.tensor(&[map.len()], map.weights().to_vec())?;
+                        linear_map(&mut emit, term.source, map, weights, form.shape.clone())?
+                    }
+                },
+            };
+            sum = Some(match (sum, sign == Some(-1.0)) {
+                (None, false) => part,
+                (None, true) => emit.op(Operation::Negate, &[part])?,
+                (Some(sum), negated) => emit
+                    .op(if negated { Operation::Subtract } else { Operation::Add }, &[sum, part])?,
+            });
+        }
+        let mut sum = sum.unwrap_or(value);
+        if let Some(bias) = form.bias.clone().filter(|bias| bias.iter().any(|&term| term != 0.0)) {
+            let bias = constant(&mut emit, &form.shape, bias)?;
+            sum = emit.op(Operation::Add, &[sum, bias])?;
+        }
+        let shape = emit.shape(value)?;
+        emit.reshape(sum, &shape)
+    }
+
+    /// Gives `id`, and what is nested in it, real values for the operands that were held back.
+    fn write_operands(&mut self, id: Op) -> Result<()> {
+        let uses = |op: ringfold_ir::OpRef<'_>| {
+            op.operands()
+                .iter()
+                .enumerate()
+                .map(|(index, &operand)| (op.id(), index, operand))
+                .collect::<Vec<_>>()
+        };
+        for (user, index, operand) in
+            self.compilation.program.op(id).walk().flat_map(uses).collect::<Vec<_>>()
+        {
+            let written = self.value_of(operand)?;
+            self.compilation.program.set_operand(user, index, written);
+        }
+        Ok(())
+    }
+
+    /// Turns a product with weights that arrive at run time into a map that gathers them.
+    fn write_live_map(&mut self, id: Op) -> Result<()> {
+        let Some(operation @ (Operation::Matmul | Operation::Conv { .. })) = self.on_secrets(id)
+        else {
+            return Ok(());
+        };
+        let op = self.compilation.program.op(id);
+        let &[lhs, rhs] = op.operands() else { return Ok(()) };
+        let (Some(left), Some(right)) = (self.shapes.shape(lhs), self.shapes.shape(rhs)) else {
+            return Ok(());
+        };
+        if self.shapes.is_secret(lhs) && self.shapes.is_secret(rhs) {
+            return Ok(());
+        }
+        let (side, sizes) = (usize::from(self.shapes.is_secret(rhs)), [left, right]);
+        let mut map = Sparse::new(sizes[side].iter().product());
+        let mut indices = Vec::new();
+        for_each_sum(op, &operation, &sizes, |pairs| {
+            map.push_row(pairs.iter().map(|pair| (pair[side], 1.0)));
+            indices.extend(pairs.iter().map(|pair| Some(pair[1 - side])));
+        })?;
+        let shape = operation.result_shape(&sizes)?;
+        let mut emit = Emit::before(self.compilation, &mut self.shapes, id);
+        let weights = emit.gather([lhs, rhs][1 - side], &[map.len()], indices)?;
+        let product = linear_map(&mut emit, [lhs, rhs][side], &map, weights, shape)?;
+        emit.replace(product);
+        Ok(())
+    }
+}
+
+/// A constant of `shape`: one number if all `elements` are alike.
+fn constant(emit: &mut Emit<'_>, shape: &[usize], elements: Vec<f64>) -> Result<Value> {
+    match elements.first() {
+        Some(&first) if elements.iter().all(|&element| element == first) => Ok(emit.number(first)),
+        _ => emit.tensor(shape, elements),
+    }
+}
+
+fn linear_map(
+    emit: &mut Emit<'_>,
+    source: Value,
+    map: &Sparse,
+    weights: Value,
+    shape: Vec<usize>,
+) -> Result<Value> {
+    let offsets = emit
+        .tensor(&[map.height() + 1], map.offsets().iter().map(|&offset| offset as f64).collect())?;
+    let columns =
+        emit.tensor(&[map.len()], map.columns().iter().map(|&column| f64::from(column)).collect())?;
+    let product = emit.op(Operation::LinearMap { shape }, &[source, offsets, columns, weights])?;
+    let program = &mut emit.compilation.program;
+    if let Some(op) = program.producer(product).map(|op| op.id()).filter(|_| map.is_pruned) {
+        PRUNED.set(program.attributes_mut(op), true);
+    }
+    Ok(product)
+}

@@ -1,0 +1,268 @@
+//! `select-parameters`: the smallest secure parameters that meet the tolerance, or a check of the pinned ones.
+
+use std::sync::Arc;
+
+use ringfold_ckks::{Parameters, SECURE_LOG_N, Security, max_log_qp};
+use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
+use ringfold_ir::{Error, ErrorKind, Result};
+
+use super::Plan;
+use super::bit_widths::{BitWidths, PlannedWidths};
+use super::parameter_search::{Assessment, ParameterSearch};
+use super::scale_offsets::ScaleOffsets;
+use crate::emit::straight_line;
+use crate::recorded::PARAMETERS;
+use crate::{
+    Calibration, Checks, Cost, Counted, Figure, Goal, Memory, Packing, Ranges, Target, key_plan,
+};
+
+/// Proved ranges may move a program to a larger ring only up to this one, where everything is quick.
+const CHEAP_RING: u32 = 13;
+/// They may make a run this many times as long, or else up to this long.
+const CHEAP_FACTOR: f64 = 1.15;
+const CHEAP_SECONDS: f64 = 0.025;
+/// The bits of headroom, and the most bits of scale, that a plan gets beyond its needs where that adds no prime and no
+/// digit. Those of scale keep the noise under the client's grid.
+const SPARE_BITS: u32 = 2;
+const MOST_SPARE_SCALE: u32 = 10;
+
+const UNPIN: &str = "Remove parameters= to let the compiler choose.";
+
+/// The pass.
+pub fn select_parameters() -> Arc<dyn Pass> {
+    pass::from_fn(
+        "select-parameters",
+        "SlotBounds the parameters to the tolerance, with the noise model.",
+        run,
+    )
+}
+
+fn run(compilation: &mut Compilation) -> Result<PassResult> {
+    let (Some(block), Some(calibration), Some(packing)) =
+        (straight_line(compilation), Calibration::of(compilation), Packing::of(compilation))
+    else {
+        return Ok(PassResult::unchanged());
+    };
+    let search = ParameterSearch::new(compilation, block, calibration)?;
+    let (fit, ranges, why) = match Goal::of(compilation).and_then(|goal| goal.parameters.clone()) {
+        Some(pinned) => check_pinned(&search, pinned, &packing)?,
+        None => {
+            let target = Target::of(compilation);
+            let planned = PlannedWidths::of(compilation);
+            let slots = target.map_or(1, |target| 1 << (target.log_n - 1)).max(packing.slots);
+            let log_n = planned.unwrap_or(BitWidths::GUESS).log_n_for(slots);
+            choose(&search, log_n.max(*SECURE_LOG_N.start()), planned)?
+        }
+    };
+    let parameters = fit.parameters;
+    let assigned = search.assigned(&parameters)?;
+    let (keys, mut cost) =
+        (key_plan(&assigned, &parameters)?, Cost::of_block(&assigned.program, block, &parameters)?);
+    let memory = Memory::of(&assigned, &keys)?;
+    let residency = memory.within(Goal::of(compilation).and_then(|goal| goal.memory_limit))?;
+    cost.seconds += memory.extra_seconds(&residency, &cost);
+    let reason = format!(
+        "the program takes {}, and the predicted error is {}, or {} on the hardest inputs, of the {} allowed",
+        Counted(search.levels, "level"),
+        Figure(fit.usual_error),
+        Figure(fit.error),
+        Figure(search.calibration.tolerance)
+    );
+    let result = PassResult::changed(1)
+        .decision(DecisionRecord::new("parameters", parameters.to_string(), reason))
+        .decision(DecisionRecord::new("ranges", ranges.to_string(), why));
+    fit.room.lower(&mut compilation.program, &assigned.program, block, &parameters);
+    let checks = Checks { limit: fit.room.limit, ..packing.checks };
+    Packing { checks, ..(*packing).clone() }.store(compilation);
+    if let Some(flooding) = fit.flooding {
+        flooding.store(compilation);
+    }
+    compilation.workspace.insert(PARAMETERS, parameters.clone());
+    Plan { parameters, keys, ranges, predicted_error: fit.usual_error, cost, residency }
+        .store(compilation);
+    Ok(result)
+}
+
+type Choice = (Assessment, Ranges, &'static str);
+
+const NO_PROOF: &str =
+    "intervals prove no useful bound, so decryption refuses what leaves the planned ranges";
+const COSTLY_PROOF: &str =
+    "a bound on the error of every input within the bounds would cost too much time";
+const PROOF: &str = "every input within the bounds has room, and a bound on its error";
+
+fn check_pinned(
+    search: &ParameterSearch<'_>,
+    pinned: Parameters,
+    packing: &Packing,
+) -> Result<Choice> {
+    let refuse = |message: String| {
+        Err(Error::new(ErrorKind::Tolerance, message).at(&search.deepest).note(UNPIN))
+    };
+    // Insecure parameters were asked for by name, and only the default level gives way to that.
+    if pinned.security().unwrap_or_default() < search.security {
+        return refuse(format!(
+            "{} is asked for, but the pinned parameters are {pinned}",
+            search.security
+        ));
+    }
+    if search.levels > pinned.levels() {
+        return refuse(format!(
+            "this operation needs level {}, but the pinned parameters have {}",
+            search.levels,
+            pinned.levels()
+        ));
+    }
+    if search.bootstrap_slots.is_some() && pinned.bootstrapping().is_none() {
+        return refuse("the program bootstraps, but the pinned parameters cannot".into());
+    }
+    if packing.slots > pinned.slots() {
+        return refuse(format!(
+            "the program needs {} slots, but the pinned parameters have {}",
+            packing.slots,
+            pinned.slots()
+        ));
+    }
+    if search.switches_keys && pinned.special_primes().is_empty() {
+        return refuse(
+            "the program switches keys, but the pinned parameters have no special prime".into(),
+        );
+    }
+    let fit = search.measure(pinned.clone(), BitWidths::GUESS)?;
+    if !search.is_met(&fit) {
+        return Err(search.refusal(&fit, UNPIN));
+    }
+    let proved = search.proved().and_then(|proved| proved.measure(pinned, BitWidths::GUESS).ok());
+    Ok(match proved.filter(|proved| search.is_met(proved)) {
+        Some(proved) => (proved, Ranges::Proved, PROOF),
+        None => {
+            (fit, Ranges::Measured, "the pinned parameters have room for data like the examples")
+        }
+    })
+}
+
+/// The fit in the first ring from `log_n` up where it is secure, or else the last one tried.
+fn first_secure(
+    search: &ParameterSearch<'_>,
+    log_n: u32,
+    known: Option<BitWidths>,
+) -> Result<Assessment> {
+    let mut fit = search.fit(log_n, known)?;
+    for larger in log_n + 1..=*SECURE_LOG_N.end() {
+        if fit.parameters.security().is_some() || !search.is_met(&fit) {
+            break;
+        }
+        let widths = fit.widths.moved(i64::from(larger - fit.parameters.log_n()));
+        if larger == *SECURE_LOG_N.end()
+            || search.parameters(larger, widths.moved(-1))?.security().is_some()
+        {
+            fit = search.fit(larger, Some(widths))?;
+        }
+    }
+    Ok(fit)
+}
+
+fn choose(search: &ParameterSearch<'_>, log_n: u32, planned: Option<BitWidths>) -> Result<Choice> {
+    let is_usable = |fit: &Assessment| search.is_met(fit) && fit.parameters.security().is_some();
+    // The planned widths usually suffice, so they are tried with their spare bits first, which saves an estimate.
+    let spared = planned.and_then(|widths| roomier(search, log_n, widths, SPARE_BITS));
+    let is_spared = spared.is_some();
+    let fit = spared.map_or_else(|| first_secure(search, log_n, planned), Ok)?;
+    if let Some(widths) =
+        planned.filter(|widths| !is_usable(&fit) && widths.offsets != ScaleOffsets::NONE)
+    {
+        return choose(search, log_n, Some(BitWidths { offsets: ScaleOffsets::NONE, ..widths }));
+    }
+    if !is_usable(&fit) {
+        return Err(refusal(search, fit));
+    }
+    let (log_n, level) = (fit.parameters.log_n(), f64::from(fit.widths.scale));
+    let mut why = NO_PROOF;
+    if let Some(proved) = search.proved() {
+        why = COSTLY_PROOF;
+        let output = search.calibration.proved_output.unwrap_or(f64::INFINITY);
+        let is_cheap = |other: &Assessment| {
+            let seconds =
+                |fit: &Assessment| search.seconds(&fit.parameters).unwrap_or(f64::INFINITY);
+            other.parameters.log_q(0) <= fit.parameters.log_q(0) + level
+                && seconds(other) <= CHEAP_SECONDS.max(CHEAP_FACTOR * seconds(&fit))
+                && other.parameters.log_n() <= log_n.max(CHEAP_RING)
+        };
+        let may_be_cheap = output.log2() <= f64::from(fit.widths.headroom) + level;
+        let wider =
+            may_be_cheap.then(|| first_secure(&proved, log_n, Some(fit.widths)).ok()).flatten();
+        if let Some(wider) = wider.filter(|wider| is_usable(wider) && is_cheap(wider)) {
+            let spared = roomier(&proved, wider.parameters.log_n(), wider.widths, 0);
+            return Ok((spared.unwrap_or(wider), Ranges::Proved, PROOF));
+        }
+    }
+    let spared = (!is_spared).then(|| roomier(search, log_n, fit.widths, SPARE_BITS)).flatten();
+    Ok((spared.unwrap_or(fit), Ranges::Measured, why))
+}
+
+/// The usable fit of `widths` with as many spare bits of scale, and up to `headroom` more, as add no prime and no digit.
+fn roomier(
+    search: &ParameterSearch<'_>,
+    log_n: u32,
+    widths: BitWidths,
+    headroom: u32,
+) -> Option<Assessment> {
+    let shape = |widths: BitWidths| {
+        let parameters = search.parameters(log_n, widths).ok()?;
+        Some((
+            (parameters.security()?, parameters.primes().len(), parameters.digits(0)),
+            parameters,
+        ))
+    };
+    // Those of a circuit are never free.
+    let least = shape(widths).filter(|_| search.bootstrap_slots.is_none())?.0;
+    let free =
+        |widths: BitWidths| Some((widths, shape(widths).filter(|found| found.0 == least)?.1));
+    let roomy = free(BitWidths { headroom: widths.headroom + headroom, ..widths })
+        .or_else(|| free(widths))?;
+    let quieter = (1..=MOST_SPARE_SCALE).map_while(|bits| free(roomy.0.moved(bits.into())));
+    let (widths, parameters) = quieter.last().unwrap_or_else(|| roomy.clone());
+    search.measure(parameters, widths).ok().filter(|fit| search.is_met(fit))
+}
+
+/// Why no secure parameters meet the tolerance, given the last `fit`.
+pub(super) fn refusal(search: &ParameterSearch<'_>, fit: Assessment) -> Error {
+    let way_out = "Ask for a larger tolerance, or bring the values nearer to 1.";
+    if fit.parameters.security().is_some() || !search.is_met(&fit) {
+        return search.refusal(&fit, way_out);
+    }
+    let log_n = *SECURE_LOG_N.end();
+    let secure = |scale| {
+        let widths = BitWidths { scale, ..fit.widths };
+        Some((
+            search
+                .parameters(log_n, widths)
+                .ok()
+                .filter(|parameters| parameters.security().is_some())?,
+            widths,
+        ))
+    };
+    let best = (search.least_scale(log_n)..fit.widths.scale).rev().find_map(secure);
+    match best
+        .and_then(|(parameters, widths)| search.measure(parameters, widths).ok())
+        .filter(|best| best.error.is_finite() && !search.is_met(best))
+    {
+        Some(best) => search.refusal(&best, way_out),
+        None => too_deep(search, fit.widths.scale),
+    }
+}
+
+/// The error for a program whose levels no ring holds at a scale of `scale` bits.
+pub(super) fn too_deep(search: &ParameterSearch<'_>, scale: u32) -> Error {
+    let (levels, allowed) =
+        (search.levels, max_log_qp(*SECURE_LOG_N.end(), search.security).unwrap_or(0));
+    let message = format!(
+        "this operation needs level {levels}, and {levels} levels of {scale} bits are past the {allowed} bits of the largest ring"
+    );
+    let way_out = if search.security == Security::default() {
+        "Make the model shallower, or ask for a larger tolerance."
+    } else {
+        "Bootstrapping, which lifts that limit, is offered at 128-bit security alone."
+    };
+    Error::new(ErrorKind::Tolerance, message).at(&search.deepest).note(way_out)
+}
