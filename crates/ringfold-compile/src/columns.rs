@@ -7,9 +7,9 @@
 use ndarray::Axis;
 use ringfold_ir::Tensor;
 
-use crate::Interval;
 use crate::coarse::to_step;
 use crate::goal::NARROW_MARGIN;
+use crate::{Columns, Interval};
 
 /// Fewer examples say too little of a column's tails.
 const LEAST_EXAMPLES: usize = 32;
@@ -28,75 +28,41 @@ const MOST_TAIL_FACTOR: f64 = 4.0;
 const OWN_ROUNDING: f64 = 1e-6;
 const COMMON_ROUNDING: f64 = 1e-12;
 
-/// An interval for each index along one axis of an argument. All lie within the argument's own bounds.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Columns {
-    /// The axis.
-    pub axis: usize,
-    /// The values that the elements at each of its indices may take.
-    pub bounds: Vec<Interval>,
+/// The bounds along the axis on which the `examples` of one argument differ most in their units, if any does.
+/// `common` are the argument's own bounds.
+pub(crate) fn estimate(examples: &[&Tensor], common: Interval, margin: f64) -> Option<Columns> {
+    let shape = examples.first().filter(|_| examples.len() >= LEAST_EXAMPLES)?.shape();
+    let gain = |bounds: &Interval| common.width() / bounds.width();
+    let mean_gain = |columns: &Columns| {
+        let logarithms = columns.bounds.iter().map(|bounds| libm::log(gain(bounds)));
+        logarithms.sum::<f64>() / columns.bounds.len() as f64
+    };
+    (0..shape.len())
+        .filter(|&axis| (2..=MOST_COLUMNS).contains(&shape[axis]))
+        .map(|axis| along(axis, examples, common, margin))
+        .filter(|columns| columns.bounds.iter().any(|bounds| gain(bounds) >= LEAST_GAIN))
+        .max_by(|a, b| mean_gain(a).total_cmp(&mean_gain(b)))
 }
 
-impl Columns {
-    /// The bounds along the axis on which the `examples` of one argument differ most in their units, if any does.
-    /// `common` are the argument's own bounds.
-    pub(crate) fn estimate(examples: &[&Tensor], common: Interval, margin: f64) -> Option<Self> {
-        let shape = examples.first().filter(|_| examples.len() >= LEAST_EXAMPLES)?.shape();
-        let gain = |bounds: &Interval| common.width() / bounds.width();
-        let mean_gain = |columns: &Self| {
-            let logarithms = columns.bounds.iter().map(|bounds| libm::log(gain(bounds)));
-            logarithms.sum::<f64>() / columns.bounds.len() as f64
-        };
-        (0..shape.len())
-            .filter(|&axis| (2..=MOST_COLUMNS).contains(&shape[axis]))
-            .map(|axis| Self::along(axis, examples, common, margin))
-            .filter(|columns| columns.bounds.iter().any(|bounds| gain(bounds) >= LEAST_GAIN))
-            .max_by(|a, b| mean_gain(a).total_cmp(&mean_gain(b)))
-    }
-
-    fn along(axis: usize, examples: &[&Tensor], common: Interval, margin: f64) -> Self {
-        let spread = |index| {
-            let extremes = |example: &&Tensor| Interval::of(example.index_axis(Axis(axis), index));
-            Spread::of(&Vec::from_iter(examples.iter().map(extremes)), common)
-        };
-        let spreads: Vec<_> = (0..examples[0].shape()[axis]).map(spread).collect();
-        // One column's examples may happen to show no tail, so each counts as at least as heavy as the typical one.
-        let tails = sorted(spreads.iter().flatten().map(|spread| spread.tail));
-        let typical = tails.get(tails.len() / 2).map_or(1.0, |tail| tail.max(1.0));
-        let factor = FACTOR * margin / NARROW_MARGIN
-            * libm::pow((MANY_EXAMPLES / examples.len() as f64).max(1.0), 0.25)
-            * libm::pow((spreads.len() as f64 / FEW_COLUMNS).max(1.0), 0.1);
-        let bounds = |Spread { median, furthest, tail }: Spread| {
-            let reach = furthest * factor * tail.max(typical);
-            let end = |end, round| to_step(end, reach / 2.0, round);
-            Interval { low: end(median - reach, f64::floor), high: end(median + reach, f64::ceil) }
-        };
-        let bounds = spreads.into_iter().map(|spread| spread.map_or(common, bounds));
-        Self { axis, bounds: bounds.collect() }.within(common)
-    }
-
-    /// These bounds, cut to those of their argument.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn within(mut self, common: Interval) -> Self {
-        for bounds in &mut self.bounds {
-            let [low, high] =
-                [bounds.low, bounds.high].map(|end| end.clamp(common.low, common.high));
-            *bounds = Interval { low, high };
-        }
-        self
-    }
-
-    /// The least and the greatest value of each element of an argument of `shape`.
-    pub(crate) fn ends(&self, shape: &[usize]) -> [Tensor; 2] {
-        let ends: [fn(&Interval) -> f64; 2] = [|bounds| bounds.low, |bounds| bounds.high];
-        ends.map(|end| {
-            let mut tensor = Tensor::zeros(shape);
-            let columns = tensor.axis_iter_mut(Axis(self.axis)).zip(&self.bounds);
-            columns.for_each(|(mut column, bounds)| column.fill(end(bounds)));
-            tensor
-        })
-    }
+fn along(axis: usize, examples: &[&Tensor], common: Interval, margin: f64) -> Columns {
+    let spread = |index| {
+        let extremes = |example: &&Tensor| Interval::of(example.index_axis(Axis(axis), index));
+        Spread::of(&Vec::from_iter(examples.iter().map(extremes)), common)
+    };
+    let spreads: Vec<_> = (0..examples[0].shape()[axis]).map(spread).collect();
+    // One column's examples may happen to show no tail, so each counts as at least as heavy as the typical one.
+    let tails = sorted(spreads.iter().flatten().map(|spread| spread.tail));
+    let typical = tails.get(tails.len() / 2).map_or(1.0, |tail| tail.max(1.0));
+    let factor = FACTOR * margin / NARROW_MARGIN
+        * libm::pow((MANY_EXAMPLES / examples.len() as f64).max(1.0), 0.25)
+        * libm::pow((spreads.len() as f64 / FEW_COLUMNS).max(1.0), 0.1);
+    let bounds = |Spread { median, furthest, tail }: Spread| {
+        let reach = furthest * factor * tail.max(typical);
+        let end = |end, round| to_step(end, reach / 2.0, round);
+        Interval { low: end(median - reach, f64::floor), high: end(median + reach, f64::ceil) }
+    };
+    let bounds = spreads.into_iter().map(|spread| spread.map_or(common, bounds));
+    Columns { axis, bounds: bounds.collect() }.within(common)
 }
 
 /// The factor by which the margin of an argument grows where a few of its `examples` lie far out, as standardized rare
@@ -167,7 +133,7 @@ mod tests {
     }
 
     fn estimate(examples: &[Tensor]) -> Option<Columns> {
-        Columns::estimate(&Vec::from_iter(examples), common(examples), NARROW_MARGIN)
+        super::estimate(&Vec::from_iter(examples), common(examples), NARROW_MARGIN)
     }
 
     fn refuses(columns: &Columns, row: &Tensor) -> bool {

@@ -5,15 +5,9 @@
 //!
 //! The modules stand below in the order of their imports: each uses only those above it.
 
-mod bootstraps;
-mod bytes;
-mod coarse;
 mod columns;
 mod cost;
-mod figures;
-mod interval;
 mod keys;
-mod memory;
 mod packing;
 mod recorded;
 
@@ -58,21 +52,21 @@ mod partition;
 // The passes by name, and the default pipeline.
 pub mod passes;
 
-pub use analyses::clear_run::{ClearExtensions, ClearRun, as_argument};
-pub use bootstraps::{bootstrap_options, bootstrap_plan};
-pub use bytes::Bytes;
-pub use columns::Columns;
-pub use cost::Cost;
-pub use figures::{Counted, Figure};
-pub use goal::{Accuracy, Batch, Calibration, Goal, Ranges};
-pub use interval::Interval;
-pub use keys::{key_kind, key_plan};
-pub use memory::{Memory, Residency};
-pub use noise::{Flooding, FloodingPlan, Simulation};
+pub use analyses::clear_run::{ClearExtensions, ClearRun};
+pub use goal::{Accuracy, Batch, Calibration, Goal};
+pub use keys::key_plan;
+pub use noise::Simulation;
 pub use pack::Target;
-pub use packing::{Checks, Feed, Layout, Layouts, Opened, Output, Packing, Refusal};
+pub use packing::Layouts;
 pub use passes::{default_pipeline, pass_table};
 pub use plan::Plan;
-pub use recorded::{PARAMETERS, recorded_parameters};
+pub use recorded::PARAMETERS;
 
+use ringfold_dialects::Interval;
+use ringfold_dialects::ckks::bootstrap_plan;
+use ringfold_ir::{Counted, Figure};
+use ringfold_plan::{
+    Checks, Columns, Cost, Feed, Flooding, FloodingPlan, Layout, Memory, Opened, Output, Packing,
+    Ranges, Refusal, Residency, coarse,
+};
 use ringfold_sync::lock;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+pub use ringfold_dialects::upgrade::upgrade_dialects;
 use ringfold_ir::pass::{Pass, PassTable, Pipeline};
 use ringfold_ir::passes as structural;
 
@@ -14,7 +15,7 @@ pub use crate::expand::fold_empty_tensors::fold_empty_tensors;
 pub use crate::goal::NARROW_MARGIN;
 pub use crate::lower::fuse_regions::{fuse_elementwise, fuse_rns};
 pub use crate::lower::lower_ckks_to_rns::lower_ckks_to_rns;
-pub use crate::lower::select_implementations::{Offers, select_implementations};
+pub use crate::lower::select_implementations::select_implementations;
 pub use crate::pack::PERIOD;
 pub use crate::pack::fuse_linear_maps::fuse_linear_maps;
 pub use crate::pack::pack_tensors::pack_tensors;
@@ -24,10 +25,9 @@ pub use crate::plan::select_parameters::select_parameters;
 pub use crate::prepare::fold_constants::fold_constants;
 pub use crate::prepare::raise_to_ckks::raise_to_ckks;
 pub use crate::prepare::simplify::{simplify, specialize_integers};
-pub use crate::read::lower_torch_calls::{is_lowerable_torch_call, lower_torch_calls};
-pub use crate::read::upgrade_dialects::upgrade_dialects;
+pub use crate::read::lower_torch_calls::lower_torch_calls;
 pub use crate::schedule::expand_polynomials::expand_polynomials;
-pub use crate::schedule::lower_logical_to_ckks::{UNPLACED, lower_logical_to_ckks};
+pub use crate::schedule::lower_logical_to_ckks::lower_logical_to_ckks;
 pub use crate::schedule::place_bootstraps::place_bootstraps;
 pub use crate::schedule::place_guard::place_guard;
 pub use crate::schedule::place_rescales::place_rescales;

@@ -13,6 +13,8 @@ mod define;
 pub mod dist;
 pub mod element;
 pub mod fusion;
+pub mod handlers;
+mod interval;
 pub mod logical;
 pub mod memory;
 mod metadata;
@@ -24,12 +26,14 @@ mod signature;
 mod state;
 pub mod tensor;
 pub mod torch;
+pub mod upgrade;
 
 use ringfold_ir::Registry;
 use ringfold_sync::LazyLock;
 
 pub use attribute::{AttrValue, Attribute};
 pub use builder::TensorBuilder;
+pub use interval::Interval;
 pub use metadata::{DIALECT_VERSION, ProgramMetadata, SCHEMA_VERSION};
 pub use role::{Role, is_secret, value_role, value_type};
 pub use signature::{AttributeUse, Components, Count, Expect, Port, Signature};

@@ -5,7 +5,7 @@ use std::sync::Once;
 
 use pyo3::prelude::*;
 use ringfold::Backend;
-use ringfold_compile::Bytes;
+use ringfold_plan::Bytes;
 
 use crate::fault::{Outcome, unsupported};
 use crate::from_package;

@@ -98,7 +98,7 @@ pub fn compile<'py>(
         options = options.with_flooding(Flooding::new(bits, decryptions));
     }
     if let Some(limit) = memory_limit {
-        options = options.with_memory_limit(limit.parse::<ringfold_compile::Bytes>()?.0);
+        options = options.with_memory_limit(limit.parse::<ringfold_plan::Bytes>()?.0);
     }
     // A convention that JSON cannot hold is left out, and the loaded model is called as its Program is.
     let convention = convention.and_then(|json| serde_json::from_str(json).ok());
@@ -206,7 +206,7 @@ impl CompiledModel {
     /// Reads what `save` wrote.
     #[staticmethod]
     fn load(path: &Bound<'_, PyAny>, memory_limit: Option<&str>) -> Outcome<Self> {
-        let limit = memory_limit.map(str::parse::<ringfold_compile::Bytes>).transpose()?;
+        let limit = memory_limit.map(str::parse::<ringfold_plan::Bytes>).transpose()?;
         let model: ringfold::Model = files::load(path)?;
         Ok(Self::new(match limit {
             Some(limit) => model.with_memory_limit(limit.0)?,

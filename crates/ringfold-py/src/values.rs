@@ -136,7 +136,7 @@ pub fn datum(object: &Bound<'_, PyAny>, ty: Option<&Type>) -> Outcome<Datum> {
     let is_numeric =
         |ty: &&Type| Role::of(ty).is_some() || ty.width().is_some() || ty.element().is_some();
     if let Some(ty) = ty.filter(is_numeric) {
-        return Ok(ringfold_compile::as_argument(ty, &tensor(object)?)?);
+        return Ok(ringfold_ir::interp::as_argument(ty, &tensor(object)?)?);
     }
     if is_int || object.is_instance_of::<PyFloat>() {
         return Ok(object.extract::<f64>()?.into());

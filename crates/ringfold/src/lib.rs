@@ -48,12 +48,14 @@ pub use ringfold_ckks::{
     Backend, Ciphertext, Engine, EvaluationKeys, ParameterSpec, Parameters, Plaintext, PublicKey,
     SecretKey, Security,
 };
-pub use ringfold_compile::{Batch, Columns, Flooding, Interval, Ranges, default_pipeline};
+pub use ringfold_compile::{Batch, default_pipeline};
+pub use ringfold_dialects::Interval;
 pub use ringfold_ir::pass::{
     Compilation, CompileWorkspace, DecisionRecord, Diagnostic, PassReport, PassResult, PassStats,
     Pipeline,
 };
 pub use ringfold_ir::{Error, ErrorKind, Program, Result, Tensor};
+pub use ringfold_plan::{Columns, Flooding, Ranges};
 pub use ringfold_runtime::files::{SavedBindings, load_compilation, save_compilation};
 pub use ringfold_runtime::{ReadinessReport, Runnable, Workspace};
 pub use store::{Artifact, ArtifactStore, PutOptions};

@@ -5,22 +5,13 @@
 
 use ringfold_ckks::{Parameters, scales_match};
 use ringfold_dialects::ckks::{self, ScaleMode, attr};
-use ringfold_dialects::{Attribute, Domain, Role, State, is_secret};
+pub(crate) use ringfold_dialects::handlers::{LEVELS, is_handled};
+use ringfold_dialects::{Domain, Role, State, is_secret};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Facts, Flow, Lattice, MethodTable};
 use ringfold_ir::pass::Diagnostic;
 use ringfold_ir::{OpRef, Program, Result, Type, Value};
 
 use crate::Figure;
-
-/// On an operation that the compiler does not know: the most levels that its handler takes from its secrets.
-pub const LEVELS: Attribute<usize> = Attribute::new("ringfold.levels");
-
-/// Whether `op` gives ciphertexts and is none of the scheme's or the compiler's own, so that a handler runs it.
-pub(crate) fn is_handled(op: OpRef<'_>) -> bool {
-    let is_own = op.spec().is_some()
-        && ["fhelium", "ringfold", "builtin"].iter().any(|own| op.dialect().starts_with(own));
-    !is_own && op.result_types().any(is_secret)
-}
 
 /// The scale that stands for every standard scale before there are parameters.
 const NOMINAL_SCALE: f64 = (1u64 << 40) as f64;

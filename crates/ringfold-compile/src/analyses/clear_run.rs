@@ -1,11 +1,10 @@
 //! Runs a compilation's entry function on clear tensors, at whatever level it has reached.
 
 use ringfold_dialects::clear;
-use ringfold_ir::interp::{Interpreter, Linked, MethodTable};
-use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Datum, Error, ErrorKind, Result, Tensor, Type, TypeKind};
-
 use ringfold_dialects::rns::is_on_residues;
+use ringfold_ir::interp::{Interpreter, Linked, MethodTable, as_argument};
+use ringfold_ir::pass::Compilation;
+use ringfold_ir::{Datum, Error, ErrorKind, Result, Tensor, Type};
 
 /// The user's handlers and resources as method tables, which every clear run of a compilation uses.
 #[derive(Clone, Default)]
@@ -78,22 +77,5 @@ impl ClearRun {
         let arguments =
             self.arguments.iter().zip(arguments).map(|(ty, tensor)| as_argument(ty, tensor));
         self.linked.run(arguments.collect::<Result<_>>()?)?.iter().map(Datum::tensor).collect()
-    }
-}
-
-/// `tensor` as an argument of type `ty`, which may be a plain number.
-pub fn as_argument(ty: &Type, tensor: &Tensor) -> Result<Datum> {
-    let number = tensor.first().copied().filter(|_| tensor.len() == 1);
-    let refuse = |what| {
-        Err(Error::new(ErrorKind::Input, format!("an argument of type {ty} must be {what}")))
-    };
-    match (ty.kind(), number) {
-        (TypeKind::Int(..) | TypeKind::Index, Some(number)) if number.fract() == 0.0 => {
-            Ok(Datum::Int(number as i64))
-        }
-        (TypeKind::Int(..) | TypeKind::Index, _) => refuse("one whole number"),
-        (TypeKind::Float(_), Some(number)) => Ok(Datum::Float(number)),
-        (TypeKind::Float(_), None) => refuse("one number"),
-        _ => Ok(tensor.clone().into()),
     }
 }

@@ -7,13 +7,13 @@
 use std::collections::BTreeMap;
 
 use ringfold_dialects::ckks::{self, Key};
+use ringfold_dialects::upgrade::upgraded;
 use ringfold_dialects::{State, core, is_secret, logical, rns};
 use ringfold_ir::pass::Diagnostic;
 use ringfold_ir::{Error, ErrorKind, OpRef, Program, Result, Value};
 
 use super::depth::recorded_depth;
 use super::handler_keys;
-use crate::read::upgrade_dialects::upgraded;
 
 /// The keys that an entry needs. Each has the least recorded depth of a use, which is 0 if a use records none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,9 +1,8 @@
 //! What the type of each value records. Nothing is inferred, and nothing is checked.
 
+use ringfold_dialects::upgrade::upgraded;
 use ringfold_dialects::{Role, State};
 use ringfold_ir::{Dict, Program, Result, Type, Value};
-
-use crate::read::upgrade_dialects::upgraded;
 
 /// The recorded facts of one value.
 #[derive(Clone, Debug, PartialEq)]

@@ -144,7 +144,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         };
         let seen: Vec<_> = examples.iter().map(|example| &example[index]).collect();
         let is_free = !is_declared && !are_integers[index];
-        let own = is_free.then(|| Columns::estimate(&seen, *bounds, margin)).flatten();
+        let own = is_free.then(|| crate::columns::estimate(&seen, *bounds, margin)).flatten();
         let choice = match &own {
             Some(Columns { axis, .. }) => format!("{bounds}, and narrower along axis {axis}"),
             None => bounds.to_string(),

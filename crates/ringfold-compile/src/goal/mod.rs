@@ -2,15 +2,11 @@
 
 pub(crate) mod probes;
 
-use std::fmt;
-use std::sync::Arc;
-
 use ringfold_ckks::{Parameters, Security};
 use ringfold_ir::Tensor;
-use ringfold_ir::pass::Compilation;
 
 use crate::goal::probes::Probe;
-use crate::{Columns, Flooding, Interval};
+use crate::{Columns, Flooding, Interval, Ranges};
 
 /// With fewer examples than this, their ranges get the wider margin.
 pub(crate) const FEW_EXAMPLES: usize = 32;
@@ -121,24 +117,6 @@ impl Calibration {
     }
 }
 
-/// How the ranges of intermediate values are known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ranges {
-    /// By intervals: they hold for every input within the bounds. In a plan, so does the bound on the error.
-    Proved,
-    /// From the examples, with a margin. An input that leaves them is refused at decryption.
-    Measured,
-}
-
-impl fmt::Display for Ranges {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Proved => "proved",
-            Self::Measured => "measured",
-        })
-    }
-}
-
 /// What the approximations of functions rest on, and the error that they leave. Absent where there are none.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -163,33 +141,11 @@ impl Accuracy {
     };
 }
 
-/// Gives a type its place in the workspace.
-macro_rules! workspace_entry {
-    ($($ty:ty = $key:literal),* $(,)?) => {$(
-        impl $ty {
-            /// The key of this entry in a compilation's workspace.
-            pub const KEY: &str = $key;
-
-            /// The entry of `compilation`, if it has one.
-            pub fn of(compilation: &Compilation) -> Option<Arc<Self>> {
-                compilation.workspace.get(Self::KEY)
-            }
-
-            /// Makes this the entry of `compilation`.
-            pub fn store(self, compilation: &mut Compilation) {
-                compilation.workspace.insert(Self::KEY, self);
-            }
-        }
-    )*};
-}
-
-workspace_entry! {
+ringfold_ir::workspace_entry! {
     Goal = "goal",
     Calibration = "calibration",
     Accuracy = "accuracy",
     crate::ClearExtensions = "clear_extensions",
-    crate::FloodingPlan = "flooding",
-    crate::Packing = "packing",
     crate::Layouts = "layouts",
     crate::Plan = "plan",
     crate::Target = "target",

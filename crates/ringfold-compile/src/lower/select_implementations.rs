@@ -8,28 +8,7 @@ use std::sync::Arc;
 use ringfold_dialects::fusion::{attr::IMPLEMENTATION, is_selected};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{OpRef, Result, Trait};
-
-type Accepts = Arc<dyn Fn(OpRef<'_>) -> bool + Send + Sync>;
-
-/// The back ends to choose from, the preferred one first.
-#[derive(Clone, Default)]
-pub struct Offers(Vec<(String, Accepts)>);
-
-impl Offers {
-    /// The key of the offers in a compilation's workspace.
-    pub const KEY: &str = "implementations";
-
-    /// These offers, and then that of the back end `name` for the operations that it `accepts`.
-    #[must_use]
-    pub fn with(
-        mut self,
-        name: impl Into<String>,
-        accepts: impl Fn(OpRef<'_>) -> bool + Send + Sync + 'static,
-    ) -> Self {
-        self.0.push((name.into(), Arc::new(accepts)));
-        self
-    }
-}
+use ringfold_plan::Offers;
 
 /// The pass `select-implementations`. It reads the workspace's [`Offers`].
 pub fn select_implementations() -> Arc<dyn Pass> {
@@ -44,7 +23,7 @@ fn select(compilation: &mut Compilation) -> Result<PassResult> {
     let mut result = PassResult::unchanged();
     for id in ops {
         let op = program.op(id);
-        let mut willing = offers.0.iter().filter(|(_, accepts)| accepts(op)).map(|(name, _)| name);
+        let mut willing = offers.willing(op);
         let Some(name) = willing.next().filter(|_| !is_selected(op)) else { continue };
         let reason = match willing.count() {
             0 => "it alone offers to run it".to_owned(),

@@ -4,7 +4,6 @@
 //! its own rotations, of a residual branch with its trunk.
 
 mod estimate;
-mod flooding;
 mod imaginary;
 mod noisy_run;
 mod simulation;
@@ -12,6 +11,5 @@ mod sources;
 mod worst_case;
 
 pub(crate) use estimate::{Estimate, Origin, estimate, noisiest, variances};
-pub use flooding::{Flooding, FloodingPlan};
 pub use simulation::Simulation;
 pub(crate) use worst_case::{SlotBounds, Tails};

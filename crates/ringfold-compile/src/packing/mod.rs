@@ -1,11 +1,9 @@
-//! Where the elements of tensors go in slots, and how a linear map moves them. Nothing here needs encryption.
+//! Where the elements of tensors go in slots.
 
-mod checks;
-mod interface;
-mod layout;
+use ringfold_ir::Location;
+pub(crate) use ringfold_plan::{Layout, PADDING, WRAP_BITS};
+use rustc_hash::FxHashMap;
 
-pub(crate) use checks::WRAP_BITS;
-pub use checks::{Checks, Opened, Refusal};
-pub use interface::{Feed, Output, Packing};
-pub(crate) use layout::PADDING;
-pub use layout::{Layout, Layouts};
+/// In words, the layout of the last tensor that each place in the source gives. `pack-tensors` writes it.
+#[derive(Clone, Debug, Default)]
+pub struct Layouts(pub FxHashMap<Location, String>);

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::{Scales, transfer};
 use crate::emit::{finish, snapshot, straight_line};
-use crate::recorded::{chosen_parameters, record_parameters};
+use crate::recorded::chosen_parameters;
 
 /// A recorded scale from this size up belongs to the parameters that the schedule was made for. A smaller one is
 /// meant as it stands.
@@ -124,7 +124,7 @@ pub(crate) fn assign(
         });
         program.set_type(value, if is_own { state.merged_into(ty) } else { state.to_type(name) });
     }
-    record_parameters(program, parameters);
+    ringfold_dialects::ckks::record_parameters(program, parameters);
     finish(compilation);
     Ok(states.len())
 }

@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
-use ringfold_dialects::torch::{self, Call, Meaning};
-use ringfold_dialects::{Role, State, core, is_secret, semantic};
+use ringfold_dialects::torch;
+use ringfold_dialects::{Role, State, core, semantic};
 use ringfold_ir::interp::Interpreter;
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
-use ringfold_ir::{Builder, OpRef, Result};
+use ringfold_ir::{Builder, Result};
 
 use crate::ClearExtensions;
 
@@ -18,24 +18,12 @@ pub fn lower_torch_calls() -> Arc<dyn Pass> {
     pass::from_fn("lower-torch-calls", summary, run)
 }
 
-/// Whether `op` is a Torch call on secrets that compiles without a handler.
-pub fn is_lowerable_torch_call(op: OpRef<'_>) -> bool {
-    meaning(op).is_some()
-}
-
-fn meaning(op: OpRef<'_>) -> Option<Meaning> {
-    let is_call = matches!(op.name(), torch::CALL | torch::TENSOR_CALL);
-    let on_secrets =
-        op.operand_types().any(is_secret) && op.result_types().map(is_secret).eq([true]);
-    (is_call && on_secrets).then(|| Call::of(op).ok()?.meaning().ok())?
-}
-
 fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let tables =
         ClearExtensions::of(compilation).map(|tables| tables.0.clone()).unwrap_or_default();
     let handlers = tables.into_iter().fold(Interpreter::new(["main"]), Interpreter::overlay);
     let program = &mut compilation.program;
-    let lowered = |op| Some((op, meaning(op).filter(|_| !handlers.covers(op))?));
+    let lowered = |op| Some((op, torch::lowered_meaning(op).filter(|_| !handlers.covers(op))?));
     let calls: Vec<_> =
         program.walk().filter_map(lowered).map(|(op, meaning)| (op.id(), meaning)).collect();
     for (op, meaning) in &calls {

@@ -1,4 +1,3 @@
 //! Stage 1: gives a source a clear meaning in today's dialects, and leaves its structure alone.
 
 pub(crate) mod lower_torch_calls;
-pub(crate) mod upgrade_dialects;

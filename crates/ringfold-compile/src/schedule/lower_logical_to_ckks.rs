@@ -4,9 +4,10 @@
 
 use std::sync::Arc;
 
+pub(crate) use ringfold_dialects::ckks::UNPLACED;
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::logical::{self, Arithmetic, Sides, attr::INTERVAL};
-use ringfold_dialects::{Attribute, Role, State, core};
+use ringfold_dialects::{Role, State, core};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Builder, NewOp, Program, Result, Value};
 use rustc_hash::FxHashMap;
@@ -16,8 +17,6 @@ use crate::approximate::watch::OperandMarks;
 use crate::emit::{finish, snapshot, straight_line, sweep};
 use crate::pack::PERIOD;
 
-/// Marks a CKKS operation whose rescales and relinearizations have not been placed.
-pub const UNPLACED: Attribute<bool> = Attribute::new("ringfold.unplaced");
 /// Whole numbers up to this size multiply a ciphertext at no level.
 const LARGEST_WHOLE_FACTOR: f64 = (1u64 << 40) as f64;
 

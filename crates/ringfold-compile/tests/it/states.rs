@@ -3,7 +3,8 @@
 use ringfold_ckks::ParameterSpec;
 use ringfold_compile::analyses::analyze_ckks_states;
 use ringfold_compile::analyses::range::prove_ranges;
-use ringfold_compile::{Interval, default_pipeline};
+use ringfold_compile::default_pipeline;
+use ringfold_dialects::Interval;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Program, Value};
 

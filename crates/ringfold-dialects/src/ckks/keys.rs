@@ -1,5 +1,6 @@
 //! Evaluation keys: their symbols and types.
 
+use ringfold_ckks::KeyKind;
 use ringfold_ir::{ErrorKind, NewOp, OpRef, Program, Result, Type, Value};
 
 use super::EVALUATION_KEY;
@@ -63,6 +64,15 @@ impl Key {
     /// The reference to the key; its result has the type [`Key::ty`].
     pub fn reference(self) -> NewOp {
         core::material_ref(&self.symbol())
+    }
+}
+
+/// The scheme's name for `key`.
+pub fn key_kind(key: Key) -> KeyKind {
+    match key {
+        Key::Rotation(step) => KeyKind::Rotation(step),
+        Key::Relinearization => KeyKind::Relinearization,
+        Key::Conjugation => KeyKind::Conjugation,
     }
 }
 

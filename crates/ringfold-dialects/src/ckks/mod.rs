@@ -2,20 +2,24 @@
 //!
 //! A product is neither relinearized nor rescaled unless an operation says so. Depth counts up from 0.
 
+mod bootstrap;
 mod keys;
+mod parameters;
 mod specs;
 mod split;
 
 use ringfold_ir::standard::OPERAND_SEGMENTS;
 use ringfold_ir::{Attr, NewOp, OpRef, Result, Type, Value};
 
-pub use keys::{Key, rotation_step};
+pub use bootstrap::{bootstrap_options, bootstrap_plan};
+pub use keys::{Key, key_kind, rotation_step};
+pub use parameters::{record_parameters, recorded_parameters};
 pub(crate) use specs::{dialect, extension};
 pub use split::Split;
 
 use crate::attribute::keywords;
 use crate::define::names;
-use crate::{Role, Signature, State};
+use crate::{Attribute, Role, Signature, State};
 
 names! {
     DIALECT = "fhelium_ckks";
@@ -64,6 +68,9 @@ names! {
     LINEAR_TRANSFORM = "ringfold_ckks.linear_transform";
     BOOTSTRAP = "ringfold_ckks.bootstrap";
 }
+
+/// Marks a CKKS operation whose rescales and relinearizations have not been placed.
+pub const UNPLACED: Attribute<bool> = Attribute::new("ringfold.unplaced");
 
 /// The operations that encode a public value to be added: from a message, a plaintext, a static value.
 #[doc(hidden)]

@@ -6,13 +6,14 @@
 mod audited;
 mod call;
 
-use ringfold_ir::{Dialect, Effect};
+use ringfold_ir::{Dialect, Effect, OpRef};
 
 pub use audited::{Input, Meaning, audited_targets, is_audited};
 pub use call::{Argument, Call};
 
 use crate::Expect::Any;
 use crate::define::{define, many, names};
+use crate::is_secret;
 
 names! {
     DIALECT = "torch";
@@ -34,6 +35,14 @@ pub mod attr {
         /// The role of the result.
         ROLE: Role = "fhelium.role";
     }
+}
+
+/// What `op` means, if it is a Torch call on secrets that compiles without a handler.
+pub fn lowered_meaning(op: OpRef<'_>) -> Option<Meaning> {
+    let is_call = matches!(op.name(), CALL | TENSOR_CALL);
+    let on_secrets =
+        op.operand_types().any(is_secret) && op.result_types().map(is_secret).eq([true]);
+    (is_call && on_secrets).then(|| Call::of(op).ok()?.meaning().ok())?
 }
 
 pub(crate) fn dialect() -> Dialect {

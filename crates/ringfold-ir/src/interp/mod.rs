@@ -23,6 +23,7 @@
 //! ```
 
 mod analysis;
+mod arguments;
 mod call;
 mod concrete;
 mod concurrent;
@@ -43,6 +44,7 @@ use ringfold_sync::lock;
 pub use analysis::{
     AbstractInterpreter, Constant, Facts, Lattice, analyze_constants, secret_branches,
 };
+pub use arguments::as_argument;
 pub use call::Call;
 pub use concrete::{Interpreter, Limits, Linked};
 pub use concurrent::{Concurrent, Pace};

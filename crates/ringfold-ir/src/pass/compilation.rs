@@ -118,3 +118,24 @@ impl fmt::Debug for CompileWorkspace {
         f.debug_set().entries(self.keys()).finish()
     }
 }
+
+/// Gives each type a key in a compilation's workspace, with `of` to read its entry and `store` to write it.
+#[macro_export]
+macro_rules! workspace_entry {
+    ($($ty:ty = $key:literal),* $(,)?) => {$(
+        impl $ty {
+            /// The key of this entry in a compilation's workspace.
+            pub const KEY: &str = $key;
+
+            /// The entry of `compilation`, if it has one.
+            pub fn of(compilation: &$crate::pass::Compilation) -> Option<::std::sync::Arc<Self>> {
+                compilation.workspace.get(Self::KEY)
+            }
+
+            /// Makes this the entry of `compilation`.
+            pub fn store(self, compilation: &mut $crate::pass::Compilation) {
+                compilation.workspace.insert(Self::KEY, self);
+            }
+        }
+    )*};
+}

@@ -17,10 +17,10 @@ mod transfer;
 use std::sync::Arc;
 
 use ringfold_ckks::{Ciphertext, Domain, Engine, EvaluationKeys};
-use ringfold_compile::Cost;
 use ringfold_dialects::{ckks, core, logical, ntt, rns, semantic};
 use ringfold_ir::interp::{Call, Flow, Interpreter, Method, MethodTable};
 use ringfold_ir::{Block, Datum, Op, OpRef, Program, Result, TypeKind};
+use ringfold_plan::Cost;
 use rustc_hash::FxHashSet;
 
 pub(crate) use batch::add_items;

@@ -8,8 +8,7 @@ use ringfold_ckks::{
     Ciphertext, Engine, EvaluationKeys, KeyKind, KeySource, LinearTransform, LinearTransformPlan,
     Rounding, SwitchingKey,
 };
-use ringfold_compile::bootstrap_options;
-use ringfold_dialects::ckks::{self, Split, attr};
+use ringfold_dialects::ckks::{self, Split, attr, bootstrap_options};
 use ringfold_ir::{Datum, OpRef, Result};
 
 use super::arithmetic::on_ciphertext;

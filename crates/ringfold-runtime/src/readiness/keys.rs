@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ringfold_ckks::{Error as Refusal, Identity, KeyKind, Parameters, PublicKey, SwitchingKey};
-use ringfold_compile::{bootstrap_plan, recorded_parameters};
-use ringfold_dialects::ckks::{self, Key};
+use ringfold_dialects::ckks::{self, Key, bootstrap_plan, recorded_parameters};
 use ringfold_dialects::{State, core, is_secret, rns};
 use ringfold_ir::{OpRef, Program};
 

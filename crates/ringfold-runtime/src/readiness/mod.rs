@@ -9,9 +9,10 @@ mod needs;
 mod operations;
 mod report;
 
-use ringfold_dialects::{DIALECT_VERSION, ProgramMetadata, SCHEMA_VERSION};
-use ringfold_ir::pass::Compilation;
-use ringfold_ir::{OpRef, Program, Result};
+use std::borrow::Cow;
+
+use ringfold_dialects::{DIALECT_VERSION, ProgramMetadata, SCHEMA_VERSION, upgrade};
+use ringfold_ir::{Error, OpRef, Program, Result};
 use rustc_hash::FxHashSet;
 
 pub(crate) use keys::{changes_secret, public_key_fault};
@@ -21,9 +22,6 @@ pub use report::{ReadinessCode, ReadinessDiagnostic, ReadinessReport};
 use self::ReadinessCode::*;
 use crate::Workspace;
 use crate::origins::Origins;
-
-/// The version of the dialects that is upgraded before it runs.
-const OLD_DIALECT_VERSION: &str = "0.1";
 
 /// Every reason why the function `entry` cannot run with `workspace`.
 pub fn readiness(program: &Program, workspace: &Workspace, entry: &str) -> ReadinessReport {
@@ -118,7 +116,7 @@ fn check_versions(program: &Program, findings: &mut Findings) {
     let location = program.module().location();
     let versions = [
         ("schema", program.schema_version(), &[SCHEMA_VERSION][..]),
-        ("dialect", program.dialect_version(), &[OLD_DIALECT_VERSION, DIALECT_VERSION]),
+        ("dialect", program.dialect_version(), &[upgrade::OLD_VERSION, DIALECT_VERSION]),
     ];
     for (what, found, known) in versions {
         match found {
@@ -140,13 +138,10 @@ fn check_versions(program: &Program, findings: &mut Findings) {
     }
 }
 
-/// A copy of `program` in the current dialects, if it may be in older ones.
+/// A copy of `program` in the current dialects, if it is in older ones.
 fn upgraded(program: &Program) -> Result<Option<Program>> {
-    if program.dialect_version().is_some_and(|version| version != OLD_DIALECT_VERSION) {
-        return Ok(None);
-    }
-    let pipeline = ringfold_compile::pass_table().pipeline("upgrade-dialects")?;
-    Ok(Some(pipeline.run(&Compilation::new(program.clone()))?.program))
+    let (upgraded, faults) = upgrade::upgraded(program);
+    Error::all(faults).map(|()| if let Cow::Owned(own) = upgraded { Some(own) } else { None })
 }
 
 /// The function `entry`, its operations, and those of the functions that they name. What `is_taken` is not entered.

@@ -4,9 +4,8 @@
 //! were never packed, and readiness holds every plan to it.
 
 use ringfold_ckks::{KeyKind, KeyPlan, Parameters};
-use ringfold_compile::analyses::handler_keys;
-use ringfold_compile::{bootstrap_plan, key_kind};
-use ringfold_dialects::ckks::{self, Key};
+use ringfold_dialects::ckks::{self, Key, bootstrap_plan, key_kind};
+use ringfold_dialects::handlers::handler_keys;
 use ringfold_dialects::{State, core, logical, rns, semantic};
 use ringfold_ir::standard::builtin;
 use ringfold_ir::{OpRef, Program, Result, Value};

@@ -1,6 +1,6 @@
 //! Whether each operation is well made, has something to run it, and has its references bound.
 
-use ringfold_compile::passes::{UNPLACED, is_lowerable_torch_call};
+use ringfold_dialects::ckks::UNPLACED;
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::{Role, core, fusion, is_secret, tensor, torch};
 use ringfold_ir::interp::{Interpreter, secret_branches};
@@ -131,7 +131,7 @@ impl Check<'_> {
     fn torch_call(&self, op: OpRef<'_>, touches_secret: bool, findings: &mut Findings) {
         let Ok(call) = torch::Call::of(op) else { return };
         let why = match call.meaning() {
-            _ if self.stage == Stage::Source && is_lowerable_torch_call(op) => return,
+            _ if self.stage == Stage::Source && torch::lowered_meaning(op).is_some() => return,
             _ if touches_secret => {
                 format!("the Torch target {:?} is called on a secret", call.target)
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ringfold_compile::analyses::LEVELS;
+use ringfold_dialects::handlers::LEVELS;
 use ringfold_dialects::{State, registry, torch};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
 use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Type};

@@ -11,10 +11,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use ringfold_ckks::{Engine, EvaluationKeys, PublicKey, SecretKey};
-use ringfold_compile::Residency;
 use ringfold_ir::interp::{Interpreter, Limits, MethodTable};
 use ringfold_ir::pass::CompileWorkspace;
 use ringfold_ir::{Binding, Bindings, Datum, Error, ErrorKind, OpRef, Result};
+use ringfold_plan::Residency;
 
 pub(crate) use handlers::is_built_in;
 pub use lazy::LazyMaterial;

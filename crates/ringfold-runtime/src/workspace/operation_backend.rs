@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ringfold_compile::passes::Offers;
 use ringfold_dialects::fusion;
 use ringfold_ir::interp::MethodTable;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Datum, OpRef, Result};
+use ringfold_plan::Offers;
 
 use super::{Handler, Workspace};
 

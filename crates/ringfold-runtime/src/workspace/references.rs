@@ -5,8 +5,7 @@
 use std::sync::Arc;
 
 use ringfold_ckks::{Backend, EvaluationKeys, KeyKind};
-use ringfold_compile::key_kind;
-use ringfold_dialects::ckks::{self, Key};
+use ringfold_dialects::ckks::{self, Key, key_kind};
 use ringfold_dialects::{core, rns};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
 use ringfold_ir::{Binding, Bindings, Datum, ErrorKind, OpRef, Program, Result};

@@ -144,7 +144,8 @@ fn a_compiled_program_is_lowered_by_the_parameters_that_it_records() {
     (goal.examples, goal.tolerance) = (vec![vec![tensor(&[8], &X)]], Some(1e-3));
     goal.store(&mut compilation);
     let compiled = ringfold_compile::default_pipeline().run(&compilation).unwrap();
-    let parameters = ringfold_compile::recorded_parameters(&compiled.program).unwrap().unwrap();
+    let parameters =
+        ringfold_dialects::ckks::recorded_parameters(&compiled.program).unwrap().unwrap();
     let (client, program) = (Client::with(&parameters), &compiled.program);
     let mut workspace = client.workspace(program);
     workspace.add_materials(compiled.material_bindings.clone());

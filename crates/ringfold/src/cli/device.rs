@@ -3,8 +3,8 @@
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ringfold_ckks::Backend;
-use ringfold_compile::Bytes;
 use ringfold_ir::Result;
+use ringfold_plan::Bytes;
 use ringfold_runtime::ckks_error;
 
 #[derive(Args)]

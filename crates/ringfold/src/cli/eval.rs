@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use ringfold_compile::{Bytes, Counted};
-use ringfold_ir::{Error, ErrorKind, Result};
+use ringfold_ir::{Counted, Error, ErrorKind, Result};
+use ringfold_plan::Bytes;
 
 use super::device::DeviceFlags;
 use super::roles::{samples, wrote};

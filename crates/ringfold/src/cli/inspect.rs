@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ringfold_ckks::{Ciphertext, KeyPlan, Parameters, Plaintext, PublicKey};
-use ringfold_compile::Bytes;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Location, Result, Tensor};
+use ringfold_plan::Bytes;
 use ringfold_runtime::files::Reader;
 use serde_json::{Map, Value as Json, json};
 

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use ringfold_ckks::{Engine, ParameterSpec, Parameters};
-use ringfold_compile::recorded_parameters;
+use ringfold_dialects::ckks::recorded_parameters;
 use ringfold_dialects::{State, fusion};
 use ringfold_ir::{Error, ErrorKind, Program, Result};
 use ringfold_runtime::{ckks_error, gpu_kernels};

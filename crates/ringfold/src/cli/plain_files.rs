@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use ringfold_compile::Interval;
+use ringfold_dialects::Interval;
 use ringfold_ir::{Error, ErrorKind, Result};
 use serde_json::{Value as Json, json};
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ringfold_ckks::{Engine, PublicKey};
-use ringfold_compile::{Bytes, Counted};
-use ringfold_ir::{Error, ErrorKind, Location, Result};
+use ringfold_ir::{Counted, Error, ErrorKind, Location, Result};
+use ringfold_plan::Bytes;
 use serde_json::json;
 
 use super::calls::{Calls, Inputs};

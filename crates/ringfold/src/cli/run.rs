@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
-use ringfold_compile::{Counted, Figure, Interval};
-use ringfold_ir::{Error, ErrorKind, Result, Tensor};
+use ringfold_dialects::Interval;
+use ringfold_ir::{Counted, Error, ErrorKind, Figure, Result, Tensor};
 use serde_json::json;
 
 use super::as_written::AsWritten;

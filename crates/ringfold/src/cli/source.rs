@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ringfold_ckks::{ParameterSpec, Parameters, Security};
-use ringfold_compile::Bytes;
-use ringfold_compile::{Batch, Flooding, default_pipeline, pass_table};
+use ringfold_compile::{Batch, default_pipeline, pass_table};
 use ringfold_dialects::Role;
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Location, Program, Result, Tensor};
+use ringfold_plan::{Bytes, Flooding};
 use ringfold_runtime::files::Reader;
 
 use super::calls::{COLUMNS, Calls, Inputs};

@@ -10,11 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ringfold_ckks::rns::Basis;
-use ringfold_compile::{
-    Checks, Columns, Feed, Flooding, FloodingPlan, Interval, Layout, Output, Packing,
-};
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
+use ringfold_plan::{Checks, Columns, Feed, Flooding, FloodingPlan, Layout, Output, Packing};
 use ringfold_runtime::files::{
     FORMAT_VERSION, Hex, KeyList, Kind, Reader, StoredParameters, check_version, json_error,
 };

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use ringfold_ckks::{Identity, KeyPlan, Parameters};
 use ringfold_compile::analyses::CkksState;
-use ringfold_compile::{Calibration, Checks, FloodingPlan, Packing, Plan};
+use ringfold_compile::{Calibration, Plan};
 use ringfold_dialects::is_secret;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Result, Tensor, Value};
+use ringfold_plan::{Checks, FloodingPlan, Packing};
 use ringfold_runtime::ckks_error;
 
 use super::{Input, Refusals};

@@ -1,11 +1,10 @@
 //! From a source to a model: the pipeline, and what a model keeps of its stages.
 
 use ringfold_compile::passes::{NARROW_MARGIN, assign_ckks_state};
-use ringfold_compile::{
-    Calibration, Figure, Goal, Packing, Plan, Simulation, default_pipeline, pass_table,
-};
+use ringfold_compile::{Calibration, Goal, Plan, Simulation, default_pipeline, pass_table};
 use ringfold_ir::pass::{Compilation, Pipeline};
-use ringfold_ir::{Error, ErrorKind, Result, Tensor};
+use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
+use ringfold_plan::Packing;
 
 use super::{ClientPlan, Model, Options, Reference, Report, Source, reference};
 use crate::onnx::Integers;

@@ -6,8 +6,8 @@
 use std::path::Path;
 
 use ringfold_ckks::{Ciphertext, Plaintext, SecretSlice};
-use ringfold_compile::Opened;
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
+use ringfold_plan::Opened;
 use ringfold_runtime::{ckks_error, side_by_side};
 
 use super::encrypted::Part;

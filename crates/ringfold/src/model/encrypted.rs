@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use ringfold_ckks::{Ciphertext, Engine, Identity, Parameters, scales_match};
-use ringfold_compile::{Feed, Layout};
 use ringfold_ir::{Datum, Error, ErrorKind, Result, Tensor};
+use ringfold_plan::{Feed, Layout};
 use ringfold_runtime::CkksDatum;
 use ringfold_runtime::files::{
     Hex, Kind, OnDevice, Reader, StoredParameters, ValueRecord, Writer, engine_for,

@@ -1,7 +1,8 @@
 //! One argument of a model, and the values that it may take.
 
-use ringfold_compile::{Columns, Figure, Interval};
-use ringfold_ir::{Error, ErrorKind, Result, Tensor};
+use ringfold_dialects::Interval;
+use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
+use ringfold_plan::Columns;
 
 use super::refused::CHECK_VALUES;
 

@@ -5,8 +5,8 @@
 //! repeats, would show the noise alone.
 
 use ringfold_ckks::{Complex64, Engine};
-use ringfold_compile::Checks;
 use ringfold_ir::{Error, ErrorKind, Result};
+use ringfold_plan::Checks;
 use ringfold_runtime::ckks_error;
 
 use super::encrypted::Part;

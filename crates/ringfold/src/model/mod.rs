@@ -27,9 +27,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ringfold_ckks::{Backend, Engine, EvaluationKeys, Parameters};
-use ringfold_compile::{Figure, Memory, Simulation};
+use ringfold_compile::Simulation;
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Error, ErrorKind, Location, Program, Result};
+use ringfold_ir::{Error, ErrorKind, Figure, Location, Program, Result};
+use ringfold_plan::Memory;
 use ringfold_runtime::files::{KeyFile, OnDevice};
 use ringfold_runtime::{Workspace, ckks_error, link};
 use ringfold_sync::{OnceLock, Turn};

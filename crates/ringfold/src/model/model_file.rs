@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use ringfold_ckks::Identity;
 use ringfold_compile::analyses::CkksState;
-use ringfold_compile::{Interval, Layout, Output, recorded_parameters};
-use ringfold_dialects::{core, is_secret, registry};
+use ringfold_dialects::ckks::recorded_parameters;
+use ringfold_dialects::{Interval, core, is_secret, registry};
 use ringfold_ir::pass::{Compilation, DecisionRecord};
 use ringfold_ir::{Bindings, Datum, Error, ErrorKind, Location, Result, Value};
+use ringfold_plan::{Layout, Output};
 use ringfold_runtime::files::{
     Hex, Kind, Reader, SavedBindings, Stored, WriteMode, Writer, add_compilation, read_compilation,
 };

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use ringfold_ckks::{Parameters, Security};
-use ringfold_compile::{Batch, ClearExtensions, Flooding, Goal, Interval};
+use ringfold_compile::{Batch, ClearExtensions, Goal};
+use ringfold_dialects::Interval;
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Result, Tensor};
+use ringfold_plan::Flooding;
 use ringfold_runtime::Workspace;
 
 use super::Source;

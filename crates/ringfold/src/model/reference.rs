@@ -1,6 +1,7 @@
 //! The source program, in the clear.
 
-use ringfold_compile::{ClearRun, Interval, passes};
+use ringfold_compile::{ClearRun, passes};
+use ringfold_dialects::Interval;
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, Result, Tensor};
 use ringfold_runtime::source_readiness;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use ringfold_compile::Refusal;
 use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor};
+use ringfold_plan::Refusal;
 
 /// The most samples that a message names in one list, and the most reasons and notes that it gives.
 const NAMED_SAMPLES: usize = 12;

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use ringfold_ckks::{KeyKind, Security};
-use ringfold_compile::{Bytes, Calibration, Counted, Figure, Packing, Plan, Ranges};
-use ringfold_ir::Tensor;
+use ringfold_compile::{Calibration, Plan};
+use ringfold_ir::{Counted, Figure, Tensor};
+use ringfold_plan::{Bytes, Packing, Ranges};
 use serde::{Deserialize, Serialize};
 
 /// A model's plan in figures.
@@ -32,7 +33,6 @@ pub struct Report {
     /// The samples in one run.
     pub batch_size: usize,
     /// How the ranges of intermediate values are known.
-    #[serde(with = "RangesName")]
     pub ranges: Ranges,
     /// The largest absolute error of any output that is allowed.
     pub tolerance: f64,
@@ -49,13 +49,6 @@ pub struct Report {
     /// Where the server evaluates, such as `cpu (avx2)`. No file holds it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub device: String,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Ranges", rename_all = "lowercase")]
-enum RangesName {
-    Proved,
-    Measured,
 }
 
 impl Report {

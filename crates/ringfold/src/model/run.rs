@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use ringfold_compile::{Figure, Simulation};
-use ringfold_ir::{Error, ErrorKind, Result, Tensor};
+use ringfold_compile::Simulation;
+use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
 
 use super::{Client, Model, Refusals, Run, Session, reference};
 

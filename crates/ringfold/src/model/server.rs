@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ringfold_ckks::{Ciphertext, Engine, Identity};
-use ringfold_compile::as_argument;
+use ringfold_ir::interp::as_argument;
 use ringfold_ir::{Datum, Result, Type};
 use ringfold_runtime::{CkksDatum, Executable, ckks_error};
 

@@ -4,8 +4,9 @@
 
 use std::sync::Arc;
 
+use ringfold_compile::ClearRun;
 use ringfold_compile::analyses::range::prove_ranges;
-use ringfold_compile::{ClearRun, Interval};
+use ringfold_dialects::Interval;
 use ringfold_dialects::element::{Element, INEXACT};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::standard::func::RETURN;

@@ -4,7 +4,7 @@ use ringfold::compiler::Plan;
 use ringfold::files::Stored;
 use ringfold::trace::{Input, trace};
 use ringfold::{ErrorKind, Model, Options, ParameterSpec, Result, Tensor, compile};
-use ringfold_compile::Bytes;
+use ringfold_plan::Bytes;
 
 use crate::random::Random;
 use crate::same_bits::assert_same_results;

@@ -6,7 +6,7 @@ use ringfold::compiler::{FloodingPlan, Plan};
 use ringfold::trace::{Input, trace};
 use ringfold::{Batch, Compilation, ErrorKind, Model, Options, Tensor, compile};
 use ringfold_compile::analyses::CkksState;
-use ringfold_compile::{Flooding, Packing};
+use ringfold_plan::{Flooding, Packing};
 
 use crate::command::distance;
 use crate::random::Random;

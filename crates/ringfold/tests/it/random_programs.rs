@@ -2,7 +2,9 @@
 
 use ringfold::compiler::{Calibration, Goal, Target};
 use ringfold::{Batch, Compilation, Options, Reference, Tensor, compile, default_pipeline};
-use ringfold_compile::{ClearRun, Interval, Packing};
+use ringfold_compile::ClearRun;
+use ringfold_dialects::Interval;
+use ringfold_plan::Packing;
 
 use crate::command::distance;
 use crate::random::Random;

@@ -1,6 +1,6 @@
 //! The budget: how it is shared, and how well the predicted error holds on unseen data.
 
-use ringfold_compile::Ranges;
+use ringfold_plan::Ranges;
 
 use super::*;
 

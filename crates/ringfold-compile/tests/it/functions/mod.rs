@@ -7,9 +7,9 @@ mod scalar;
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
-use ringfold_compile::{Accuracy, Calibration, ClearRun, Goal, Interval, passes};
+use ringfold_compile::{Accuracy, Calibration, ClearRun, Goal, passes};
 use ringfold_dialects::tensor::{self, Operation};
-use ringfold_dialects::{Role, TensorBuilder};
+use ringfold_dialects::{Interval, Role, TensorBuilder};
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Location, Result, Tensor, Value};
 

@@ -1,10 +1,10 @@
 //! Each function of one number: its values, its interval, and what is refused.
 
-use ringfold_compile::Ranges;
 use ringfold_dialects::tensor::UserFunction;
 use ringfold_dialects::torch::{Argument, Call};
 use ringfold_ir::interp::{Flow, MethodTable};
 use ringfold_ir::{Datum, Error, ErrorKind};
+use ringfold_plan::Ranges;
 
 use super::*;
 
@@ -193,7 +193,10 @@ fn a_torch_call_on_a_secret_is_lowered_unless_a_handler_covers_it() {
         b.apply(&call("torch.tanh", vec![Argument::Operand(0)]), &[scaled])
     });
     let lowerable = |c: &Compilation| {
-        c.program.walk().filter(|&op| passes::is_lowerable_torch_call(op)).count()
+        c.program
+            .walk()
+            .filter(|&op| ringfold_dialects::torch::lowered_meaning(op).is_some())
+            .count()
     };
     assert_eq!(lowerable(&program), 2);
     assert_follows(&program, (-3.0, 3.0), |x| (x / 2.0).tanh());

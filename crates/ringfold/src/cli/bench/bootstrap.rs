@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use ringfold_ckks::{Backend, Bootstrapping, Engine, ParameterSpec, Result, measure};
-use ringfold_compile::Bytes;
+use ringfold_plan::Bytes;
 use serde::Serialize;
 
 const LOG_N: u32 = 16;

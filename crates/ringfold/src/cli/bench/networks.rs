@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use cpu_time::ProcessTime;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
-use ringfold_compile::Interval;
+use ringfold_dialects::Interval;
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use serde::Serialize;
 

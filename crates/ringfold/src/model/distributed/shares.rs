@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use ringfold_ckks::{Backend, Engine, KeyPlan};
 use ringfold_compile::passes::{RANKS, fuse_elementwise, partition_model, share_of_rank};
-use ringfold_compile::{Memory, recorded_parameters};
+use ringfold_dialects::ckks::recorded_parameters;
 use ringfold_dialects::{fusion, registry, torch};
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, OpRef, Program, Result};
+use ringfold_plan::Memory;
 use ringfold_runtime::collectives::Job;
 use ringfold_runtime::files::{
     Hex, Kind, Reader, SavedBindings, Writer, add_compilation, read_compilation,

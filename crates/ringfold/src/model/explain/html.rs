@@ -138,7 +138,7 @@ fn even_ticks(most: f64, least_step: f64) -> Vec<(f64, String)> {
         .find(|step| 4.0 * step >= most)
         .unwrap_or(10.0 * decade);
     let tick = |count: u32| {
-        (f64::from(count) * step, ringfold_compile::Figure(f64::from(count) * step).to_string())
+        (f64::from(count) * step, ringfold_ir::Figure(f64::from(count) * step).to_string())
     };
     (0..=((most / step).ceil() as u32).max(1)).map(tick).collect()
 }

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use ringfold_compile::Interval;
 use ringfold_compile::analyses::range::measure_ranges;
-use ringfold_dialects::is_secret;
+use ringfold_dialects::{Interval, is_secret};
 use ringfold_ir::{Location, Op, OpRef, Program, Result, Tensor, Value};
 
 use crate::model::Reference;

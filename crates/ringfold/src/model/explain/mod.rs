@@ -10,10 +10,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ringfold_ckks::KeyKind;
 use ringfold_compile::analyses::CkksState;
-use ringfold_compile::{Calibration, Cost, Interval, Layouts};
+use ringfold_compile::{Calibration, Layouts};
+use ringfold_dialects::Interval;
 use ringfold_ir::interp::tracer;
 use ringfold_ir::pass::DecisionRecord;
 use ringfold_ir::{Datum, Location, Result, Tensor, Value};
+use ringfold_plan::Cost;
 use ringfold_runtime::CkksDatum;
 
 use self::layers::{Group, groups, ranges_by_place};

@@ -5,9 +5,10 @@
 
 use std::collections::HashMap;
 
+use ringfold_compile::Simulation;
 use ringfold_compile::passes::PERIOD;
-use ringfold_compile::{Packing, Simulation};
 use ringfold_ir::{OpRef, Result, Tensor, Value};
+use ringfold_plan::Packing;
 
 use crate::model::Model;
 

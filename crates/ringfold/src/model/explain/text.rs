@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use ringfold_ckks::KeyKind;
-use ringfold_compile::Figure;
-use ringfold_ir::Location;
+use ringfold_ir::{Figure, Location};
 
 use super::{Explanation, Layer};
 

@@ -4,7 +4,7 @@
 
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
-use super::{Checks, Layout, PADDING};
+use crate::{Checks, Layout, PADDING};
 
 /// One argument of the packed program.
 #[derive(Clone, Debug, PartialEq)]

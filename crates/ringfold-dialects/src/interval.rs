@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Figure;
+use ringfold_ir::Figure;
 
 /// The numbers from `low` to `high`.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -44,7 +44,8 @@ impl Flooding {
     }
 
     /// The noise for a run whose result ciphertexts have errors of at most `bounds`.
-    pub(crate) fn sized(self, bounds: &[f64]) -> FloodingPlan {
+    #[doc(hidden)]
+    pub fn sized(self, bounds: &[f64]) -> FloodingPlan {
         let norm = bounds.iter().fold(0.0, |norm: f64, &bound| norm.hypot(bound));
         let factor = (24.0 * self.decryptions as f64).sqrt()
             * (f64::from(self.statistical_bits) / 2.0).exp2();
@@ -71,12 +72,14 @@ impl FloodingPlan {
     }
 
     /// The standard deviation that it gives an output.
-    pub(crate) fn slot_deviation(self, parameters: &Parameters) -> f64 {
+    #[doc(hidden)]
+    pub fn slot_deviation(self, parameters: &Parameters) -> f64 {
         self.deviation * parameters.secret_encryption_noise() / ERROR_DEVIATION
     }
 
     /// The largest error that it causes, with high probability.
-    pub(crate) fn error(self, parameters: &Parameters) -> f64 {
+    #[doc(hidden)]
+    pub fn error(self, parameters: &Parameters) -> f64 {
         TAIL * self.slot_deviation(parameters)
     }
 }

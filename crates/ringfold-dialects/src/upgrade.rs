@@ -14,8 +14,6 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use ringfold_dialects::ckks::Key;
-use ringfold_dialects::{DIALECT_VERSION, ProgramMetadata, Role, ckks, core, logical, semantic};
 use ringfold_ir::pass::{self, DecisionRecord, Pass, PassResult};
 use ringfold_ir::standard::builtin;
 use ringfold_ir::{
@@ -23,7 +21,11 @@ use ringfold_ir::{
 };
 use serde_json::Value as Json;
 
-const OLD_VERSION: &str = "0.1";
+use crate::ckks::Key;
+use crate::{DIALECT_VERSION, ProgramMetadata, Role, ckks, core, logical, semantic};
+
+/// The version that is upgraded.
+pub const OLD_VERSION: &str = "0.1";
 const OLD_PREFIXES: [(&str, &str); 3] = [
     ("fhelium.semantic.", semantic::DIALECT),
     ("fhelium.logical.", logical::DIALECT),
@@ -50,7 +52,7 @@ pub fn upgrade_dialects() -> Arc<dyn Pass> {
 }
 
 /// `program` as version 0.2, in which its operations and values keep their indices, and what could not be upgraded.
-pub(crate) fn upgraded(program: &Program) -> (Cow<'_, Program>, Vec<Error>) {
+pub fn upgraded(program: &Program) -> (Cow<'_, Program>, Vec<Error>) {
     let mut program = Cow::Borrowed(program);
     let faults = if is_old(&program) { upgrade(program.to_mut()).1 } else { Vec::new() };
     (program, faults)

@@ -4,13 +4,13 @@
 //! of bootstraps, then encoded weights. The rest are read from their file, or encoded, at each use.
 
 use ringfold_ckks::{BootstrapPlan, KeyKind, KeyPlan, Parameters};
-use ringfold_dialects::ckks::{self, Split, attr};
+use ringfold_dialects::State;
+use ringfold_dialects::ckks::{self, Split, attr, bootstrap_options, bootstrap_plan};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Error, ErrorKind, OpRef, Program, Result, Value};
 use rustc_hash::FxHashMap;
 
-use crate::analyses::CkksState;
-use crate::{Bytes, Cost, bootstrap_options, bootstrap_plan};
+use crate::{Bytes, Cost};
 
 /// The program's own code and stacks, and for each operation its forms in memory.
 const PROCESS_BYTES: u64 = 32 << 20;
@@ -178,7 +178,7 @@ impl Memory {
     }
 
     /// The seconds that each run of `cost` spends on what `residency` does not keep.
-    pub(crate) fn extra_seconds(&self, residency: &Residency, cost: &Cost) -> f64 {
+    pub fn extra_seconds(&self, residency: &Residency, cost: &Cost) -> f64 {
         let lost =
             |kept: Option<u64>, all: u64| kept.map_or(0.0, |kept| 1.0 - kept as f64 / all as f64);
         // Reading and expanding a key takes about twice as long as using it, and encoding its matrices as long as a bootstrap.
@@ -190,8 +190,8 @@ impl Memory {
 
 /// The most limbs that the live ciphertexts of `block` and the scratch of one operation take together.
 fn most_limbs(program: &Program, block: Block, parameters: &Parameters) -> Result<usize> {
-    let limbs = |value: Value| match CkksState::of(program.type_of(value)) {
-        CkksState { depth: Some(depth), components: Some(count), .. }
+    let limbs = |value: Value| match State::of(program.type_of(value)) {
+        State { depth: Some(depth), components: Some(count), .. }
             if depth <= parameters.levels() =>
         {
             count.min(3) * parameters.limbs(depth)
@@ -221,7 +221,7 @@ fn scratch_limbs(op: OpRef<'_>, parameters: &Parameters) -> Result<usize> {
     if let Some(plan) = bootstrap_plan(op, parameters)? {
         return Ok(BOOTSTRAP_LIMBS * plan.circuit_parameters().primes().len());
     }
-    let depth = op.operand_types().next().and_then(|ty| CkksState::of(ty).depth);
+    let depth = op.operand_types().next().and_then(|ty| State::of(ty).depth);
     let Some(depth) = depth.filter(|&depth| depth <= parameters.levels()) else { return Ok(0) };
     let mut each = SWITCH_LIMBS;
     if op.name() == ckks::LINEAR_TRANSFORM {

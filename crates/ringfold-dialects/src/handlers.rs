@@ -1,13 +1,23 @@
-//! The keys that an operation declares for its handler, whose code nothing can read.
+//! The levels and the keys that an operation declares for its handler, whose code nothing can read.
 
-use ringfold_dialects::Attribute;
-use ringfold_dialects::ckks::Key;
 use ringfold_ir::{OpRef, Result, Value};
 
+use crate::ckks::Key;
+use crate::{Attribute, is_secret};
+
+/// On an operation that the compiler does not know: the most levels that its handler takes from its secrets.
+pub const LEVELS: Attribute<usize> = Attribute::new("ringfold.levels");
 /// On an operation that a handler runs: the steps by which it rolls its secrets, in the direction of `numpy.roll`.
 const ROTATIONS: Attribute<Vec<i64>> = Attribute::new("ringfold.rotations");
 /// On such an operation: whether it conjugates.
 const CONJUGATES: Attribute<bool> = Attribute::new("ringfold.conjugates");
+
+/// Whether `op` gives ciphertexts and is none of the scheme's or the compiler's own, so that a handler runs it.
+pub fn is_handled(op: OpRef<'_>) -> bool {
+    let is_own = op.spec().is_some()
+        && ["fhelium", "ringfold", "builtin"].iter().any(|own| op.dialect().starts_with(own));
+    !is_own && op.result_types().any(is_secret)
+}
 
 /// The keys that `op` declares. `shape_of` gives the shape of each operand that is secret and has one.
 ///

@@ -1,8 +1,9 @@
 //! What the scheme makes of a `ringfold_ckks.bootstrap`.
 
 use ringfold_ckks::{BootstrapOptions, BootstrapPlan, Parameters};
-use ringfold_dialects::ckks::{self, attr};
 use ringfold_ir::{ErrorKind, OpRef, Result};
+
+use super::{BOOTSTRAP, attr};
 
 /// What the bootstrap `op` asks for.
 pub fn bootstrap_options(op: OpRef<'_>) -> Result<BootstrapOptions> {
@@ -15,7 +16,7 @@ pub fn bootstrap_options(op: OpRef<'_>) -> Result<BootstrapOptions> {
 
 /// The plan of `op` under `parameters`, if it is a bootstrap.
 pub fn bootstrap_plan(op: OpRef<'_>, parameters: &Parameters) -> Result<Option<BootstrapPlan>> {
-    if op.name() != ckks::BOOTSTRAP {
+    if op.name() != BOOTSTRAP {
         return Ok(None);
     }
     let plan = parameters.bootstrap_plan(bootstrap_options(op)?);

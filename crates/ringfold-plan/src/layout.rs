@@ -6,11 +6,8 @@
 
 use std::fmt;
 
-use ringfold_ir::Location;
-use rustc_hash::FxHashMap;
-
 /// In a table of elements by slot, a slot that holds none.
-pub(crate) const PADDING: u32 = u32::MAX;
+pub const PADDING: u32 = u32::MAX;
 
 /// A place for each element of a tensor, no two alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,10 +16,6 @@ pub struct Layout {
     parts: usize,
     positions: Vec<u32>,
 }
-
-/// In words, the layout of the last tensor that each place in the source gives. `pack-tensors` writes it.
-#[derive(Clone, Debug, Default)]
-pub struct Layouts(pub FxHashMap<Location, String>);
 
 impl Layout {
     /// The elements in order, in as few slots as will do; a part has at most `slots`.
@@ -68,7 +61,7 @@ impl Layout {
     }
 
     /// The element in each slot, part after part.
-    pub(crate) fn table(&self) -> Vec<u32> {
+    pub fn table(&self) -> Vec<u32> {
         let mut table = vec![PADDING; self.parts * self.period];
         self.positions
             .iter()
@@ -78,7 +71,7 @@ impl Layout {
     }
 
     /// The fewest slots after which a part repeats, whatever its elements are. Padding holds zeros.
-    pub(crate) fn least_period(&self) -> usize {
+    pub fn least_period(&self) -> usize {
         let of_part = |part: &[u32]| {
             let repeats = |&period: &usize| {
                 part.iter().zip(&part[period..]).all(|(&a, &b)| (a == PADDING) == (b == PADDING))
@@ -88,11 +81,13 @@ impl Layout {
         self.table().chunks(self.period).map(of_part).min().unwrap_or(1)
     }
 
-    pub(crate) fn has_padding(&self) -> bool {
+    /// Whether some slot holds no element.
+    pub fn has_padding(&self) -> bool {
         self.positions.len() < self.parts * self.period
     }
 
-    pub(crate) fn is_row_major(&self) -> bool {
+    /// Whether each element is in the slot of its index.
+    pub fn is_row_major(&self) -> bool {
         self.positions.iter().zip(0..).all(|(&position, element)| position == element)
     }
 }

@@ -1,12 +1,12 @@
 //! Rounds what is measured on the examples and goes into the client file, so that it tells of no single record.
 
-use crate::Interval;
+use ringfold_dialects::Interval;
 
 /// A figure is rounded to a step of at most this share of itself.
 const SHARE: f64 = 1.0 / 8.0;
 
 /// `value` rounded by `round` to a multiple of 1, 2 or 5 times a power of ten: the largest such step up to `most`.
-pub(crate) fn to_step(value: f64, most: f64, round: fn(f64) -> f64) -> f64 {
+pub fn to_step(value: f64, most: f64, round: fn(f64) -> f64) -> f64 {
     let exponent = libm::floor(libm::log10(most));
     let unit = libm::pow(10.0, exponent);
     let digit = [5.0, 2.0].into_iter().find(|digit| digit * unit <= most).unwrap_or(1.0);
@@ -17,17 +17,17 @@ pub(crate) fn to_step(value: f64, most: f64, round: fn(f64) -> f64) -> f64 {
 }
 
 /// `size`, which is positive, rounded down.
-pub(crate) fn down(size: f64) -> f64 {
+pub fn down(size: f64) -> f64 {
     to_step(size, SHARE * size, f64::floor).min(size)
 }
 
 /// `size`, which is positive, rounded up.
-pub(crate) fn up(size: f64) -> f64 {
+pub fn up(size: f64) -> f64 {
     to_step(size, SHARE * size, f64::ceil).max(size)
 }
 
 /// `range` with each end rounded outwards, by a share of that end or of the width, whichever is less. No end changes sign.
-pub(crate) fn outwards(range: Interval) -> Interval {
+pub fn outwards(range: Interval) -> Interval {
     let width = if range.width() > 0.0 { range.width() } else { f64::INFINITY };
     let end = |end: f64, round| to_step(end, SHARE * end.abs().min(width), round);
     range.hull(Interval { low: end(range.low, f64::floor), high: end(range.high, f64::ceil) })

@@ -8,7 +8,7 @@ use std::f64::consts::E;
 use std::fmt;
 
 /// A wrap passes for a result once in 2 to this power.
-pub(crate) const WRAP_BITS: f64 = 20.0;
+pub const WRAP_BITS: f64 = 20.0;
 /// Imaginary parts hold only noise. This many tolerances of it mean that a result is spoiled.
 const SPOILED: f64 = 64.0;
 
