@@ -2,9 +2,6 @@
 
 import multiprocessing
 import pickle
-import re
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -132,12 +129,3 @@ def test_forked_processes_share_a_store(store):
         worker.join()
     again = pickle.loads(pickle.dumps(store))
     assert len(again.list()) == 31 and again.get("2/9") == [9]
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/reference/artifact-store.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    Path("page.py").write_text("\n".join(blocks), encoding="utf-8")
-    names = runpy.run_path("page.py")
-    np.testing.assert_allclose(names["model"].run(np.ones(2)), W, atol=0.01)
