@@ -5,9 +5,8 @@ is open: the `Pipeline` of passes, the Program in `ir`, the interpreter in `inte
 itself in the `Engine`.
 """
 
-from ringfold import _native_errors, distributed, interp, ir, passes  # noqa: F401
+from ringfold import _native_errors, distributed, interp, ir  # noqa: F401
 from ringfold._core import (
-    ArtifactMaterial,
     Ciphertext,
     Compilation,
     Encrypted,
@@ -24,8 +23,6 @@ from ringfold._core import (
 )
 from ringfold.capture import (
     CaptureResult,
-    Elementwise,
-    InputSpec,
     elementwise,
     encrypted,
     message,
@@ -62,15 +59,13 @@ from ringfold.reports import (
     PassStats,
     ReadinessReport,
 )
-from ringfold.specializations import JitFunction, Specialization, jit
-from ringfold.store import Artifact, ArtifactStore, load_compilation, save_compilation
+from ringfold.specializations import jit
+from ringfold.store import ArtifactStore, load_compilation, save_compilation
 from ringfold.workspace import Workspace
 
 CompileWorkspace = Workspace
 
 __all__ = [
-    "Artifact",
-    "ArtifactMaterial",
     "ArtifactStore",
     "CaptureResult",
     "Ciphertext",
@@ -80,7 +75,6 @@ __all__ = [
     "DecisionRecord",
     "DeviceError",
     "Diagnostic",
-    "Elementwise",
     "Encrypted",
     "Engine",
     "Error",
@@ -91,8 +85,6 @@ __all__ = [
     "Flooding",
     "IncompatibleKeysError",
     "InputError",
-    "InputSpec",
-    "JitFunction",
     "KeyMismatchError",
     "LimitError",
     "Model",
@@ -112,7 +104,6 @@ __all__ = [
     "Report",
     "SecretKey",
     "Server",
-    "Specialization",
     "StructureError",
     "ToleranceError",
     "UnsupportedError",
@@ -131,7 +122,6 @@ __all__ = [
     "load_client",
     "load_compilation",
     "message",
-    "passes",
     "plaintext",
     "save_compilation",
     "static",

@@ -27,7 +27,6 @@ __all__ = [
     "Profiler",
     "ReturnValue",
     "Successor",
-    "TraceEvent",
     "Tracer",
     "WrapException",
     "YieldValue",

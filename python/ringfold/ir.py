@@ -23,34 +23,20 @@ from ringfold._core import (
 from ringfold.capture.declarations import encrypted
 from ringfold.dialect import Dialect, OperationSpec
 from ringfold.errors import InputError, LimitError
-from ringfold.reports import (
-    Inventory,
-    KeyRequirements,
-    PassResult,
-    ReadinessReport,
-    Requirements,
-    ValueState,
-)
+from ringfold.reports import PassResult
 
 __all__ = [
     "DEFAULT_OPERATION_SPECS",
     "Attribute",
-    "Attributes",
     "Block",
     "Builder",
     "Dialect",
-    "Inventory",
-    "KeyRequirements",
     "Location",
     "Operation",
     "OperationSpec",
     "Program",
-    "ReadinessReport",
-    "Requirements",
-    "Rule",
     "Type",
     "Value",
-    "ValueState",
     "analyze_evaluation_key_requirements",
     "analyze_requirements",
     "analyze_value_states",

@@ -11,6 +11,7 @@ from ringfold import _core, distributed
 from ringfold._core import Encrypted
 from ringfold.conventions import Convention
 from ringfold.devices import BACKENDS
+from ringfold.distributed.groups import threads
 from ringfold.distributed.server import check_group, together
 from ringfold.errors import InputError, UnsupportedError
 from ringfold.progress import progress
@@ -216,7 +217,7 @@ class Model:
         The ranks share the samples if `partition` is `"batch"`, and each one's work if `"model"`.
         """
         if group is not None or partition is not None:
-            group = distributed.threads(1)[0] if group is None else check_group(group)
+            group = threads(1)[0] if group is None else check_group(group)
             with together(group):
                 compiled = self._on(backend)
             partition = "batch" if partition is None else partition

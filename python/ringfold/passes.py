@@ -11,14 +11,12 @@ from typing import Any, Protocol, TypeAlias, overload
 import numpy as np
 
 from ringfold import _core
-from ringfold._core import Compilation, Pass, Program, all_passes
+from ringfold._core import Compilation, Pass, Program
 from ringfold.arrays import as_array, holds_numbers
 from ringfold.capture.result import CaptureResult
 from ringfold.errors import InputError
 from ringfold.ir import Rule, rewrite
 from ringfold.reports import Diagnostic, PassResult
-
-__all__ = ["NamedPass", "Pass", "PassLike", "Pipeline", "all_passes", "default_pipeline"]
 
 
 class NamedPass(Protocol):

@@ -25,6 +25,9 @@ WIDTH, TOLERANCE = 256, 1e-3
 PATIENCE = 180
 SHARED = os.environ.get("RINGFOLD_SHARED")
 FHELIUM = [f"{SHARED}/fhelium/v030_dist_{name}.mlir" for name in ("region", "specialized")]
+needs_shared = pytest.mark.skipif(not SHARED, reason="RINGFOLD_SHARED is not set")
+# One launch serves all checks, so the one without FHElium's programs is needed only in their absence.
+PROGRAMS = [pytest.param(FHELIUM, marks=needs_shared), *([] if SHARED else [[]])]
 
 
 def network(seed):
@@ -114,8 +117,8 @@ def findings(folder, ranks):
 
 @pytest.mark.parametrize("size", [2, 3])
 @pytest.mark.parametrize("engine", ENGINES)
-def test_both_partitions_and_fheliums_programs(job, tmp_path, engine, size):
-    paths = FHELIUM if SHARED else []
+@pytest.mark.parametrize("paths", PROGRAMS)
+def test_both_partitions_and_fheliums_programs(job, tmp_path, engine, size, paths):
     status, log = launch(job, tmp_path, engine, size, RANKS, "everything", engine, tmp_path, *paths)
     assert status == 0, log
     for partition in ("batch", "model"):
@@ -319,9 +322,9 @@ def test_bad_arguments_are_named(job, monkeypatch):
     cases = {
         "no partition 'layers'": lambda: job.model.server(keys, partition="layers"),
         "from_torch or from_mpi, not 2": lambda: job.model.server(keys, group=2),
-        "rank 0 needs the model": lambda: rf.distributed.join(rf.distributed.threads(1)[0]),
-        "timeout is nan": lambda: rf.distributed.threads(2, timeout=float("nan")),
-        "threads, not 0": lambda: rf.distributed.threads(0),
+        "rank 0 needs the model": lambda: rf.distributed.join(rf.distributed.groups.threads(1)[0]),
+        "timeout is nan": lambda: rf.distributed.groups.threads(2, timeout=float("nan")),
+        "threads, not 0": lambda: rf.distributed.groups.threads(0),
         "start the job with torchrun": rf.distributed.from_torch,
         "from 1 to 4096, not 0": lambda: job.model.partition(0),
     }
@@ -329,7 +332,7 @@ def test_bad_arguments_are_named(job, monkeypatch):
         with pytest.raises(rf.Error, match=message):
             call()
     monkeypatch.setenv("RINGFOLD_TIMEOUT", "7.5")
-    assert rf.distributed.threads(1)[0].timeout == 7.5
+    assert rf.distributed.groups.threads(1)[0].timeout == 7.5
 
 
 @pytest.mark.parametrize(

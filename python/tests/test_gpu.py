@@ -74,7 +74,7 @@ def test_a_model_runs_and_serves_on_the_device(model):
 def test_ranks_may_differ_in_their_back_ends(model, partition):
     from concurrent.futures import ThreadPoolExecutor
 
-    client, (first, second) = model.client(), rf.distributed.threads(2)
+    client, (first, second) = model.client(), rf.distributed.groups.threads(2)
     with ThreadPoolExecutor() as pool:
         helper = pool.submit(lambda: rf.distributed.join(second, BACKEND).run())
         server = model.server(client.evaluation_keys, group=first, partition=partition)

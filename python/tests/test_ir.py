@@ -194,4 +194,4 @@ def test_analyses():
     assert (states["w"].type, states["w"].role) == (ir.Type(PUBLIC), "message")
     assert states["y"].metadata == {"shape": [4]}
     lowered = rf.default_pipeline().run(square()).program
-    assert ir.analyze_evaluation_key_requirements(lowered) == ir.KeyRequirements((), True)
+    assert ir.analyze_evaluation_key_requirements(lowered) == rf.reports.KeyRequirements((), True)

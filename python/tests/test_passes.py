@@ -50,7 +50,7 @@ def test_editing_a_pipeline():
     assert pipeline.replace("simplify", Decide()).names == ("decide", "fold-constants")
     assert ([negate] + pipeline.without("simplify")).names == ("negate", "fold-constants")
     assert (pipeline + pipeline[:1]).names == ("simplify", "fold-constants", "simplify")
-    assert set(rf.default_pipeline().names) < {step.name for step in rf.passes.all_passes()}
+    assert set(rf.default_pipeline().names) < {step.name for step in _core.all_passes()}
     for attempt in (["no-such"], [3], [Decide], 3):
         with pytest.raises(rf.Error):
             rf.Pipeline(attempt)
@@ -61,7 +61,7 @@ def test_editing_a_pipeline():
 def test_a_python_pass_may_run_a_native_one():
     def both(compilation):
         rf.ir.Builder.at_start(compilation.program.single_block()).constant(1)
-        return rf.passes.Pass("eliminate-dead-values").run(compilation)
+        return rf.Pipeline("eliminate-dead-values")[0].run(compilation)
 
     result = rf.Pipeline([both]).run(square())
     assert result.program.to_text() == square().to_text()

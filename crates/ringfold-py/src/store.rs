@@ -86,7 +86,7 @@ pub fn load_compilation(
 }
 
 /// A store's entry as a material binding, which is read when a run or a compilation first needs it.
-#[pyclass(frozen, module = "ringfold")]
+#[pyclass(frozen, module = "ringfold._core")]
 pub struct ArtifactMaterial(pub Datum);
 
 #[pymethods]

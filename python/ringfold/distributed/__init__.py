@@ -15,7 +15,6 @@ from ringfold.distributed.groups import (
     from_torch,
     from_transport,
     on_threads,
-    threads,
 )
 from ringfold.distributed.server import Server, join
 
@@ -28,7 +27,6 @@ __all__ = [
     "from_transport",
     "join",
     "on_threads",
-    "threads",
 ]
 
 
