@@ -1,4 +1,4 @@
-"""What every side of a comparison shares: timing, checking, and the talk with `compare.py`.
+"""What every side of a comparison shares: timing, checking, and the protocol of `compare.py`.
 
 A side sets itself up once, and prints one line of JSON about itself. It then answers each line of
 JSON on its standard input with one line of measurements, so that the sides can take turns.

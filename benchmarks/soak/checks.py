@@ -1,10 +1,10 @@
-"""What the soak holds the outcomes to."""
+"""The requirements that the soak's outcomes must meet."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from outcomes import OUT_OF_BOUNDS, REFUSED, RIGHT, VERDICTS, WRONG, LayerErrors, Outcome
-from sizes import Floor
+from sizes import Minimums
 
 MOST_RATIO = 1.5
 LEAST_VALUES = 200
@@ -75,13 +75,18 @@ def faults(outcome: Outcome) -> list[str]:
     return [fault for find in FAULTS.values() if (fault := find(outcome))]
 
 
-def checks(outcomes: Sequence[Outcome], floor: Floor) -> list[Check]:
+def checks(outcomes: Sequence[Outcome], minimums: Minimums) -> list[Check]:
     """Every requirement. The run passes if all are met."""
     found = []
     for line, find in FAULTS.items():
         culprits = [(outcome, fault) for outcome in outcomes if (fault := find(outcome))]
         found.append(Check(f"{line}: {len(culprits)} plans fail", not culprits, culprits))
-    return [*found, _held_out(outcomes, True), _held_out(outcomes, False), *_reach(outcomes, floor)]
+    return [
+        *found,
+        _held_out(outcomes, True),
+        _held_out(outcomes, False),
+        *_reach(outcomes, minimums),
+    ]
 
 
 def _held_out(outcomes: Sequence[Outcome], has_many: bool) -> Check:
@@ -99,15 +104,15 @@ def _held_out(outcomes: Sequence[Outcome], has_many: bool) -> Check:
     return Check(f"{line}: {refused} of {rows}", refused * one_in <= rows, culprits)
 
 
-def _reach(outcomes: Sequence[Outcome], floor: Floor) -> list[Check]:
+def _reach(outcomes: Sequence[Outcome], minimums: Minimums) -> list[Check]:
     """Only plans with secure parameters count."""
     secure = [outcome for outcome in outcomes if outcome.report.get("security")]
     rows = sum(outcome.count(RIGHT, REFUSED, WRONG) for outcome in secure)
     bootstrapping = sum(outcome.report["bootstraps"] > 0 for outcome in secure)
     figures = [
-        ("secure plans", len(secure), floor.plans),
-        ("rows encrypted under them", rows, floor.rows),
-        ("of them bootstrap", bootstrapping, floor.bootstrapping),
+        ("secure plans", len(secure), minimums.plans),
+        ("rows encrypted under them", rows, minimums.rows),
+        ("of them bootstrap", bootstrapping, minimums.bootstrapping),
     ]
     return [
         Check(f"at least {least} {what}: {count}", count >= least)

@@ -32,7 +32,7 @@ class Effort:
         resent: Runs of one special input, of those that were refused together.
         edges: Runs of one row at the edge of the accepted bounds.
         odd: Runs of one odd row. Every other one has ordinary neighbours.
-        crowds: Whether the remaining odd rows are sent too, in one run.
+        batches_odd: Whether the remaining odd rows are sent too, in one run.
         debug: Debug runs, each under a key of its own.
     """
 
@@ -40,13 +40,13 @@ class Effort:
     resent: int
     edges: int
     odd: int
-    crowds: bool
+    batches_odd: bool
     debug: int
 
 
-THOROUGH = Effort(ordinary=2, resent=5, edges=2, odd=4, crowds=True, debug=2)
-BRISK = Effort(ordinary=1, resent=3, edges=1, odd=2, crowds=False, debug=1)
-SPARING = Effort(ordinary=1, resent=1, edges=0, odd=1, crowds=False, debug=1)
+THOROUGH = Effort(ordinary=2, resent=5, edges=2, odd=4, batches_odd=True, debug=2)
+LIGHT = Effort(ordinary=1, resent=3, edges=1, odd=2, batches_odd=False, debug=1)
+MINIMAL = Effort(ordinary=1, resent=1, edges=0, odd=1, batches_odd=False, debug=1)
 
 
 class Family(NamedTuple):
@@ -172,21 +172,21 @@ def _toy_bootstrap(random: Random) -> Case:
 
 FAMILIES = {
     "power": Family(_one_step(POWERS, (1, 2, 4, 8), (None, None, 1e-2, 1e-5)), THOROUGH),
-    "smooth": Family(_one_step(SMOOTH, (1, 2, 4, 8), (None, 0.01, 0.03)), BRISK),
-    "relu": Family(_one_step(KINKS, (1, 2, 4, 8), (0.02, 0.05), unscaled=0.2), BRISK),
-    "max": Family(_one_step(EXTREMES, (2, 2, 2, 4), (0.03, 0.1), unscaled=0.3), BRISK),
-    "norm": Family(_one_step(NORMS, (8, 16), (None, 0.01, 0.03, 0.03), unscaled=0.3), BRISK),
-    "division": Family(_one_step(QUOTIENTS, (6, 8), (None, 0.01, 0.03)), BRISK),
-    "softmax": Family(_one_step(SOFTMAXES, (2, 3, 4), (None, 0.02, 0.05)), BRISK),
-    "sharp": Family(_sharp, SPARING),
-    "composite": Family(_composite, SPARING),
-    "two-layers": Family(_two_layers, BRISK),
-    "torch": Family(_torch, BRISK),
-    "convolution": Family(_convolution, BRISK),
-    "logistic": Family(_logistic, BRISK),
-    "perceptron": Family(_perceptron, BRISK),
-    "classifier": Family(_classifier, SPARING),
-    "bootstrap": Family(_bootstrap, SPARING),
-    "deep": Family(_deep, SPARING),
+    "smooth": Family(_one_step(SMOOTH, (1, 2, 4, 8), (None, 0.01, 0.03)), LIGHT),
+    "relu": Family(_one_step(KINKS, (1, 2, 4, 8), (0.02, 0.05), unscaled=0.2), LIGHT),
+    "max": Family(_one_step(EXTREMES, (2, 2, 2, 4), (0.03, 0.1), unscaled=0.3), LIGHT),
+    "norm": Family(_one_step(NORMS, (8, 16), (None, 0.01, 0.03, 0.03), unscaled=0.3), LIGHT),
+    "division": Family(_one_step(QUOTIENTS, (6, 8), (None, 0.01, 0.03)), LIGHT),
+    "softmax": Family(_one_step(SOFTMAXES, (2, 3, 4), (None, 0.02, 0.05)), LIGHT),
+    "sharp": Family(_sharp, MINIMAL),
+    "composite": Family(_composite, MINIMAL),
+    "two-layers": Family(_two_layers, LIGHT),
+    "torch": Family(_torch, LIGHT),
+    "convolution": Family(_convolution, LIGHT),
+    "logistic": Family(_logistic, LIGHT),
+    "perceptron": Family(_perceptron, LIGHT),
+    "classifier": Family(_classifier, MINIMAL),
+    "bootstrap": Family(_bootstrap, MINIMAL),
+    "deep": Family(_deep, MINIMAL),
     "toy-bootstrap": Family(_toy_bootstrap, THOROUGH),
 }

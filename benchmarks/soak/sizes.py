@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 
-class Floor(NamedTuple):
+class Minimums(NamedTuple):
     """What a run must reach, so that it cannot pass by refusing to compile."""
 
     plans: int
@@ -12,11 +12,11 @@ class Floor(NamedTuple):
     bootstrapping: int
 
 
-class Size(NamedTuple):
+class Preset(NamedTuple):
     """The number of plans that each family draws."""
 
     counts: dict[str, int]
-    floor: Floor
+    minimums: Minimums
 
     def plans(self) -> list[tuple[str, int]]:
         """The families are interleaved, so that a run which is stopped has seen them all."""
@@ -59,10 +59,10 @@ SLICE = {
 }
 
 SIZES = {
-    "slice": Size(SLICE, Floor(plans=16, rows=500, bootstrapping=0)),
-    "ten-minutes": Size(
+    "slice": Preset(SLICE, Minimums(plans=16, rows=500, bootstrapping=0)),
+    "ten-minutes": Preset(
         {name: math.ceil(count / 3) for name, count in FULL.items()},
-        Floor(plans=330, rows=6_000, bootstrapping=6),
+        Minimums(plans=330, rows=6_000, bootstrapping=6),
     ),
-    "full": Size(FULL, Floor(plans=1_000, rows=20_000, bootstrapping=20)),
+    "full": Preset(FULL, Minimums(plans=1_000, rows=20_000, bootstrapping=20)),
 }

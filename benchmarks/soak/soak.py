@@ -10,7 +10,7 @@ from pathlib import Path
 
 from checks import checks
 from outcomes import Outcome, resume
-from sizes import FULL, SIZES, Floor
+from sizes import FULL, SIZES, Minimums
 from summary import plan_lines, summary
 from workers import Lost, run_jobs
 
@@ -44,11 +44,11 @@ def arguments() -> argparse.Namespace:
 def main() -> int:
     """The exit status."""
     options = arguments()
-    plans, floor = SIZES[options.size].plans(), SIZES[options.size].floor
+    plans, minimums = SIZES[options.size].plans(), SIZES[options.size].minimums
     if options.plan:
         plans = [(family, number) for family in options.family for number in options.plan]
     if options.family:
-        plans, floor = [plan for plan in plans if plan[0] in options.family], Floor(0, 0, 0)
+        plans, minimums = [plan for plan in plans if plan[0] in options.family], Minimums(0, 0, 0)
     if not plans:
         sys.exit(f"the size {options.size} has no plan of {', '.join(options.family)}")
 
@@ -64,7 +64,7 @@ def main() -> int:
         outcomes.append(outcome)
         print(f"[{len(outcomes)}/{len(plans)}] {plan_lines(outcome)}", flush=True)
 
-    found = checks(outcomes, floor)
+    found = checks(outcomes, minimums)
     print(f"\n{summary(outcomes, found)}")
     return int(not all(check.is_met for check in found))
 

@@ -56,7 +56,7 @@ def try_case(case: Case, effort: Effort, random: Random, outcome: Outcome) -> No
     outcome.report = model.report.to_dict()
     # Each part has its own generator, so that a changed plan is still sent the same rows.
     ordinary, special, odd, debug = random.spawn(4)
-    trial = Trial(case, model, Roles(model, uses_public_key=random.random() < 0.25), outcome)
+    trial = RowSender(case, model, Roles(model, uses_public_key=random.random() < 0.25), outcome)
     trial.send_ordinary(ordinary, effort)
     trial.send_special(special, effort)
     trial.send_odd(odd, effort)
@@ -65,7 +65,7 @@ def try_case(case: Case, effort: Effort, random: Random, outcome: Outcome) -> No
     outcome.layers = layer_errors(model, debug.permutation(case.data.examples)[: effort.debug])
 
 
-class Trial:
+class RowSender:
     """Sends rows through one pair of roles, and counts what comes back."""
 
     def __init__(self, case: Case, model: rf.Model, roles: Roles, outcome: Outcome) -> None:
@@ -82,10 +82,10 @@ class Trial:
         self._send([Row("held-out", f"held-out row {at}", row) for at, row in held_out])
 
     def send_special(self, random: Random, effort: Effort) -> None:
-        """Special inputs together, and those at the edge singly, since they may spoil others."""
+        """Special inputs together, and those at the edge singly, since they may corrupt others."""
         together = special_rows(random, self._case)[: effort.ordinary * max(self._lanes, 2)]
         refused = self._send([Row("special", *named) for named in together])
-        # One of them may have spoiled the ciphertext, and so hidden the errors of the others.
+        # One of them may have corrupted the ciphertext, and so hidden the errors of the others.
         for row in refused[: effort.resent] if len(refused) > 1 and self._lanes > 1 else ():
             self._send([row])
         for _ in range(effort.edges):
@@ -106,7 +106,7 @@ class Trial:
                     )
             self._send(together)
             runs += is_accepted
-        if effort.crowds:
+        if effort.batches_odd:
             self._send(rows[: self._lanes])
 
     def _hardest_first(self, random: Random) -> list[int]:

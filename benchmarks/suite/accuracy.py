@@ -20,7 +20,7 @@ import ringfold as rf
 MOST_OVERESTIMATE = 16
 HEADINGS = (
     *("model", "accuracy", "compile s", "log N", "levels", "samples"),
-    *("tolerance", "predicted", "measured", "ratio", "foreseen s", "server s"),
+    *("tolerance", "predicted", "measured", "ratio", "planned s", "server s"),
 )
 
 

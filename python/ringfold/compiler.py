@@ -87,7 +87,7 @@ def compile(
 
     Raises:
         UnsupportedError: It lists every operation that cannot run on secrets, with its line. Or
-            it names where the source and its Program part, or where an integer can wrap.
+            it names where the source and its Program differ, or where an integer can wrap.
         ToleranceError: It names the costliest operation, and the best tolerance that can be met.
     """
     if callable(source):

@@ -123,7 +123,7 @@ class Convention:
 
     @contextmanager
     def shaping_refusals(self, has_rows: bool, as_torch: bool) -> Iterator[None]:
-        """Gives the sound results in a `RangeError` the form that `result` gives."""
+        """Gives the accepted results in a `RangeError` the form that `result` gives."""
         try:
             yield
         except RangeError as refusal:
@@ -134,7 +134,7 @@ class Convention:
 
     @classmethod
     def of_client_file(cls, plan: _core.Plan) -> Convention:
-        """As `of_plan`, but a public argument takes no column of a table other than its namesake."""
+        """As `of_plan`, but a public argument takes only the table's column of the same name."""
         own = cls.of_plan(plan)
         pairs = zip(plan.inputs, own.columns or (), strict=False)
         is_other = any(it.is_public and it.name.lower() != name.lower() for it, name in pairs)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """Something that Ringfold refuses. The message names the place, the cause and a way out."""
+    """Something that Ringfold refuses. The message names the place, the cause and a fix."""
 
 
 class InputError(Error, ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""The live things beside a Program."""
+"""The data, keys and extensions that a Program runs with."""
 
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any

@@ -15,7 +15,7 @@ import trial
 import workers
 from outcomes import OUT_OF_BOUNDS, REFUSED, RIGHT, WRONG, LayerErrors, Outcome
 
-NO_FLOOR = sizes.Floor(0, 0, 0)
+NO_MINIMUMS = sizes.Minimums(0, 0, 0)
 
 
 def soak(*arguments):
@@ -38,8 +38,8 @@ def with_rows(outcome, kind, verdict, count):
     return outcome
 
 
-def unmet(outcome, floor=NO_FLOOR):
-    return [check.line for check in checks.checks([outcome], floor) if not check.is_met]
+def unmet(outcome, minimums=NO_MINIMUMS):
+    return [check.line for check in checks.checks([outcome], minimums) if not check.is_met]
 
 
 def test_the_slice_is_right_or_refused():
@@ -59,7 +59,7 @@ def test_a_source_that_the_model_does_not_follow_is_found_wrong():
             return model
 
     model, outcome = case.compile(), Outcome("power", 0)
-    trial.try_case(Shifted(**vars(case)), families.SPARING, random, outcome)
+    trial.try_case(Shifted(**vars(case)), families.MINIMAL, random, outcome)
     assert outcome.count(RIGHT) == 0 < outcome.count(WRONG, kinds=("held-out",))
     assert "tolerances" in checks.faults(outcome)[0]
 
@@ -90,7 +90,7 @@ def test_refusals_within_their_share_pass():
 
 
 def test_the_full_size_needs_its_plans_rows_and_bootstraps():
-    assert len(unmet(sound(), sizes.SIZES["full"].floor)) == 3
+    assert len(unmet(sound(), sizes.SIZES["full"].minimums)) == 3
     assert set(sizes.FULL) == set(families.FAMILIES)
 
 

@@ -1,8 +1,8 @@
 """Frames over `torch.distributed`'s gloo backend, as tensors of bytes.
 
 Gloo can only block on a message, and a wait that times out closes every connection. So threads do
-the waiting, one for each peer and one for all sends, and with no limit: Ringfold keeps the time.
-A receive is posted only for a frame that is owed, so none is pending between two jobs.
+the waiting, one for each peer and one for all sends, and with no limit: Ringfold enforces the timeout.
+A receive is posted only for a frame that is expected, so none is pending between two jobs.
 """
 
 from __future__ import annotations
@@ -83,7 +83,7 @@ def own_group(group: Any, timeout: float) -> Any:
 def _over_gloo(group: Any, limit: timedelta) -> Any:
     if "cpu:gloo" in dist.get_backend_config(group):
         return group
-    # Torch names a twin that only some ranks make by a count of groups, in which they may differ.
+    # Torch names a group that only some ranks make by a count of groups, in which they may differ.
     if group != dist.group.WORLD:
         raise UnsupportedError(
             'this subgroup cannot move bytes; make it with new_group(ranks, backend="gloo")'

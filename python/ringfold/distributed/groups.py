@@ -44,7 +44,7 @@ class Transport(Protocol):
     ) -> tuple[int, bytes | bytearray | Exception] | None:
         """The next frame of one of `ranks` with its sender, or the reason why it sends no more.
 
-        Each of them owes at least one more frame. Another rank's must be left for a later call.
+        Each of them will send at least one more frame. Another rank's must be left for a later call.
         """
 
     def flush(self, wait: float, /) -> bool:
@@ -93,8 +93,8 @@ def from_torch(group: Any = None, *, timeout: Timeout = None) -> Group:
     """The ranks of a `torch.distributed` process group, by default the default one.
 
     If there is none yet, it is initialized from the variables that `torchrun` sets. Bytes move over
-    gloo, so for a default group of another backend, such as NCCL, a gloo twin is made. The results for one
-    process group share it, and so run one call at a time.
+    gloo, so for a default group of another backend, such as NCCL, a gloo group of the same ranks is made.
+    The results for one process group share it, and so run one call at a time.
 
     Args:
         group: A process group that this process is in.

@@ -28,7 +28,7 @@ _transports: list[Mpi] = []
 
 
 @atexit.register
-def _take_leave() -> None:
+def _announce_exit() -> None:
     """A rank that exits waits in `MPI_Finalize`. An empty frame tells any that expect more of it."""
     if MPI.Is_finalized():
         return
