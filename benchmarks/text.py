@@ -123,7 +123,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3, help="runs of each side; the best counts")
     parser.add_argument("--program", help="a text_speed that is built already")
     options = parser.parse_args()
-    program = options.program or build_example("ringfold-ir", "text_speed")
+    program = options.program or build_example("ringfold-bench", "text_speed")
     with tempfile.TemporaryDirectory() as folder:
         passed = [
             check(program, Path(folder), workload, options.rounds)

@@ -28,7 +28,6 @@ mod error;
 mod identity;
 mod keys;
 mod linear_transform;
-pub mod measure;
 mod parameters;
 mod polynomial;
 pub mod rns;
@@ -64,6 +63,7 @@ pub use tracking::Spoilage;
 pub use values::{Ciphertext, Plaintext};
 
 /// What the GPU back ends have beside their [`Backend`].
+#[cfg(feature = "gpu")]
 pub mod gpu {
     pub use ringfold_gpu::{Counts, Gpu, Source, suggest_nvrtc_folders};
 }

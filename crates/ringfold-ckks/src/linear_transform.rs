@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use num_complex::Complex64;
-use rayon::prelude::*;
+use ringfold_sync::threads::try_map;
 
 use crate::rns::{Basis, Polynomial, both};
 use crate::tracking::{Slots, step};
@@ -191,10 +191,10 @@ impl Engine {
         let periods = diagonals.collect::<Result<Vec<_>>>()?;
         let steps = plan.splits.iter().map(|&(giant, baby)| giant + baby);
         let clear = Some(steps.zip(periods.iter().cloned().map(Slots::new)).collect());
-        let encoded: Vec<_> = periods.into_par_iter().zip(&plan.splits).map(encode).collect();
+        let encoded = try_map(periods.into_iter().zip(&plan.splits).collect(), encode)?;
         let mut groups: BTreeMap<i64, Vec<_>> = BTreeMap::new();
         for (&(giant, baby), encoded) in plan.splits.iter().zip(encoded) {
-            groups.entry(giant).or_default().push((normalize(baby), encoded?));
+            groups.entry(giant).or_default().push((normalize(baby), encoded));
         }
         Ok(LinearTransform { groups, chains: plan.chains(), scale, clear })
     }
@@ -277,9 +277,10 @@ impl Engine {
         };
         let still = transform.groups.contains_key(&0).then(|| vec![(0, 0)]);
         let chains: Vec<_> = still.into_iter().chain(transform.chains.iter().cloned()).collect();
-        let total = (chains.par_chunks(chains.len().div_ceil(rns.threads())))
-            .map(run)
-            .try_reduce(|| None, |total, sum| sum.map(|sum| add(total, sum)).transpose())?;
+        let sums: Result<_> =
+            try_map(chains.chunks(chains.len().div_ceil(rns.threads())).collect(), run);
+        let total =
+            sums?.into_iter().flatten().try_fold(None, |total, sum| add(total, sum).map(Some))?;
         Ok(total.expect("a plan has a diagonal"))
     }
 

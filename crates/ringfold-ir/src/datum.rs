@@ -21,6 +21,11 @@ pub trait Object: Any + Send + Sync {
     fn is_secret(&self) -> bool {
         false
     }
+
+    /// Whether it is a key, which is bound for each run and is left out of a saved compilation.
+    fn is_key(&self) -> bool {
+        false
+    }
 }
 
 /// One value of a concrete run. Cloning shares the data.

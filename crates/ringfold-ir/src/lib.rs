@@ -11,6 +11,7 @@ mod error;
 mod figures;
 mod float;
 pub mod interp;
+mod lazy;
 mod location;
 pub mod pass;
 pub mod passes;
@@ -31,6 +32,7 @@ pub use dict::{Dict, Name};
 pub use error::{Error, ErrorKind, Result};
 pub use figures::{Counted, Figure};
 pub use float::FloatKind;
+pub use lazy::LazyMaterial;
 pub use location::Location;
 pub use num_bigint::BigInt;
 pub use program::{

@@ -9,6 +9,7 @@ use ringfold_dialects::ckks::{self, Split, attr, bootstrap_options, bootstrap_pl
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Error, ErrorKind, OpRef, Program, Result, Value};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, Cost};
 
@@ -29,7 +30,7 @@ const USUAL_WEIGHT_BYTES: u64 = 2_000_000_000;
 const SIDE_BY_SIDE: u64 = 32;
 
 /// The bytes of each thing that a server can hold.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Memory {
     /// The model, the tables and the process.
     fixed: u64,
@@ -41,7 +42,7 @@ pub struct Memory {
 }
 
 /// All of one kind of thing, and what is in use at once if none of it is kept.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Share {
     all: u64,
     passing: u64,

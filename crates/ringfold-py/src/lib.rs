@@ -65,7 +65,7 @@ mod _core {
         wanted: Vec<String>,
         may_rename: bool,
     ) -> crate::fault::Outcome<Option<Vec<usize>>> {
-        Ok(ringfold::data::places(&header, &wanted, may_rename)?)
+        Ok(ringfold_data::places(&header, &wanted, may_rename)?)
     }
 
     /// Runs the command line, and returns its exit status.

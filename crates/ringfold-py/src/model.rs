@@ -194,7 +194,7 @@ impl CompiledModel {
     /// How many results of public work, such as encoded weights, its servers have computed.
     #[getter]
     fn public_work(&self) -> usize {
-        self.0.public_work()
+        (*self.0).as_ref().workspace().public_work()
     }
 
     /// Writes the model, and its client file beside it.

@@ -5,11 +5,12 @@ use std::time::UNIX_EPOCH;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use ringfold::files::{Kind, Stored, read_secret_key, secret_key_writer};
+use ringfold::files::{Kind, Stored};
 use ringfold::ir::{self, Datum, Registry};
 use ringfold::runtime::LazyMaterial;
 use ringfold::{Artifact, ArtifactStore, PutOptions, SavedBindings, Tensor};
-use ringfold_runtime::files::{Reader, compilation_writer, read_compilation};
+use ringfold_client::{read_secret_key, secret_key_writer};
+use ringfold_files::{Reader, compilation_writer, read_compilation};
 
 use crate::compilation::Compilation;
 use crate::engine::{EvaluationKeys, PublicKey, SecretKey};

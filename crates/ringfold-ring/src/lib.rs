@@ -25,6 +25,7 @@ mod cpu;
 mod device;
 mod error;
 mod modulus;
+mod pages;
 pub mod primes;
 pub mod region;
 mod ring;

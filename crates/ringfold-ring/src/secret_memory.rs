@@ -1,30 +1,20 @@
 //! Memory for secrets: pages of their own, which are left out of core dumps and wiped on drop.
 //!
-//! Only these pages are marked, so the dumps of the program that hosts the library stay as they are. Linux alone has
-//! such a mark.
+//! Only these pages are marked, so the dumps of the program that hosts the library stay as they are.
 
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use memmap2::MmapMut;
 use zeroize::Zeroize;
 
-use crate::{Error, Result};
-
-/// New pages for at least `bytes`, which no core dump holds.
-pub(crate) fn map_undumped(bytes: usize) -> Result<MmapMut> {
-    let map = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
-    // A sandbox may refuse the advice. The pages serve all the same.
-    #[cfg(target_os = "linux")]
-    map.advise(memmap2::Advice::DontDump).ok();
-    Ok(map)
-}
+use crate::Result;
+use crate::pages::{Pages, undumped};
 
 /// A slice of secret numbers. It has no `Debug`.
 pub struct SecretSlice<T> {
-    map: MmapMut,
+    map: Pages,
     length: usize,
     element: PhantomData<T>,
 }
@@ -34,7 +24,7 @@ impl<T: Copy + Default> SecretSlice<T> {
     pub fn new(length: usize) -> Result<Self> {
         // Whole words, which are wiped one at a time.
         let mut map =
-            map_undumped(length.saturating_mul(size_of::<T>()).div_ceil(8).saturating_mul(8))?;
+            undumped(length.saturating_mul(size_of::<T>()).div_ceil(8).saturating_mul(8))?;
         let start = map.as_mut_ptr().cast::<T>();
         assert!(start.is_aligned(), "a page is aligned for any number");
         for index in 0..length {

@@ -7,8 +7,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use ringfold_ckks::Engine;
+use ringfold_dialects::ckks::ckks_error;
 use ringfold_ir::interp::{Concurrent, Interpreter};
 use ringfold_ir::{Datum, Program, Result, Type};
+use ringfold_sync::threads;
+use ringfold_sync::threads::side_by_side;
 
 use crate::arguments::Arguments;
 use crate::collectives::{self, Groups};
@@ -17,7 +20,7 @@ use crate::memo::Memos;
 use crate::pace::Pacing;
 use crate::readiness::{Stage, examine};
 use crate::values::DeclaredShape;
-use crate::{ReadinessReport, Workspace, ckks_error, side_by_side};
+use crate::{ReadinessReport, Workspace};
 
 const BACKEND_KEY: &str = "backend";
 
@@ -118,12 +121,12 @@ impl Executable {
                 self.call(arguments, |admitted| self.function.run_polled(admitted, poll))
             })
         };
-        if self.pacing.calls_back || self.pacing.is_queued || rayon::current_num_threads() == 1 {
+        if self.pacing.calls_back || self.pacing.is_queued || threads::current_num_threads() == 1 {
             return run();
         }
         let _first = self.memos.first_run();
         // From outside the pool, every kernel would have to be handed over and waited for.
-        rayon::scope(|_| run())
+        threads::scope(|_| run())
     }
 
     fn call(

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, MutexGuard};
 
 use ringfold_ir::{Datum, Op, Program};
-use ringfold_sync::{Mutex, Turn, lock};
+use ringfold_sync::{Mutex, Turn, lock, threads};
 use rustc_hash::FxHashMap;
 
 use crate::fault::Outcome;
@@ -166,5 +166,5 @@ impl Memo {
 }
 
 fn wait_outside_pools(turn: &Turn) -> Option<MutexGuard<'_, ()>> {
-    rayon::current_thread_index().is_none().then(|| turn.take())
+    threads::current_thread_index().is_none().then(|| turn.take())
 }

@@ -8,6 +8,7 @@ use ringfold_dialects::{ckks, core, fusion, rns};
 use ringfold_ir::interp::Pace;
 use ringfold_ir::standard::builtin;
 use ringfold_ir::{OpRef, Program};
+use ringfold_sync::threads;
 
 use crate::Workspace;
 use crate::origins::Origins;
@@ -67,7 +68,7 @@ impl Pacing {
         } else {
             (WIDTH_BYTES / self.ciphertext_bytes).max(2)
         };
-        most.min(rayon::current_num_threads())
+        most.min(threads::current_num_threads())
     }
 
     /// How many samples are worth giving at once: several for each thread, so that few threads wait for the last one,

@@ -9,10 +9,12 @@ use ringfold_ckks::rns::Polynomial;
 use ringfold_ckks::{
     Backend, Ciphertext, Complex64, Identity, LinearTransform, Plaintext, PublicKey, SwitchingKey,
 };
+use ringfold_dialects::ckks::ckks_error;
 use ringfold_dialects::{State, tensor_shape};
-use ringfold_ir::{Datum, Error, ErrorKind, Object, Result, Tensor, Type};
+use ringfold_files::refuse_raw_decryption;
+use ringfold_ir::{Datum, Object, Result, Tensor, Type};
 
-use crate::fault::{Outcome, ckks_error};
+use crate::fault::Outcome;
 use crate::packing::unpack_as;
 
 pub(crate) type Shape = Option<Arc<[usize]>>;
@@ -161,19 +163,6 @@ impl CkksDatum for Datum {
             None => self,
         }
     }
-}
-
-/// Refuses to let a value with these `parts` do `what`, if any was computed from a secret key.
-pub(crate) fn refuse_raw_decryption<'a>(
-    parts: impl IntoIterator<Item = &'a Polynomial>,
-    what: &str,
-) -> Result<()> {
-    if !parts.into_iter().any(Polynomial::is_secret) {
-        return Ok(());
-    }
-    let message = format!("a raw decryption, or a value made from one, cannot {what}");
-    Err(Error::new(ErrorKind::Unsupported, message)
-        .note("It gives the secret key away. Decode it, and use the numbers."))
 }
 
 /// `ciphertext`, standing for a tensor of `shape`. A run is the server's side, so it gets no record of the values.
@@ -369,9 +358,15 @@ impl<T: Describe> Object for Held<T> {
     fn describe(&self) -> String {
         self.0.describe()
     }
+
+    fn is_key(&self) -> bool {
+        T::IS_KEY
+    }
 }
 
 pub(crate) trait Describe: Send + Sync + 'static {
+    const IS_KEY: bool = false;
+
     fn describe(&self) -> String;
 }
 
@@ -388,6 +383,8 @@ impl Describe for Bundle {
 }
 
 impl Describe for Arc<SwitchingKey> {
+    const IS_KEY: bool = true;
+
     fn describe(&self) -> String {
         format!("a {}", self.kind())
     }
@@ -400,6 +397,8 @@ impl Describe for Backend {
 }
 
 impl Describe for PublicKey {
+    const IS_KEY: bool = true;
+
     fn describe(&self) -> String {
         "a public key".into()
     }

@@ -1,4 +1,4 @@
-//! Locks that a forked child can use, and the cancelling of long work.
+//! Locks that a forked child can use, work on [`threads`], and the cancelling of long work.
 //!
 //! A child has only the thread that forked, so a lock of `std` that another thread held stays locked in it for ever.
 //! Whatever outlives one call, in a static or in an engine, a model or a key, therefore uses one of these:
@@ -15,6 +15,7 @@ mod cancel;
 mod fork;
 mod mutex;
 mod once;
+pub mod threads;
 mod turn;
 
 pub use cancel::{cancellable, checkpoint};

@@ -17,6 +17,7 @@ pub mod rns {
 }
 
 /// The device behind a GPU's [`Backend`].
+#[cfg(feature = "gpu")]
 pub mod gpu {
     pub use ringfold_ckks::gpu::{Counts, Gpu};
 }

@@ -32,5 +32,4 @@
 pub use ringfold_runtime::collectives::{
     Arrival, Group, GroupFault, MAX_FRAME_BYTES, Traffic, Transport,
 };
-
-pub use crate::model::distributed::{DistributedServer as Server, Keys, Partition, Progress};
+pub use ringfold_runtime::distributed::{DistributedServer as Server, Keys, Partition, Progress};

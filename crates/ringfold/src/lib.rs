@@ -25,6 +25,7 @@
 // Ringfold's own crates and tests, and may change.
 
 pub mod ckks;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 pub mod compiler;
@@ -37,26 +38,26 @@ pub mod ir;
 mod model;
 pub mod onnx;
 pub mod runtime;
-mod store;
 pub mod trace;
 
 pub use model::{
-    Client, ClientPlan, Encrypted, Encryptor, Explanation, Input, KeySize, Layer, Model, Options,
-    Reference, Refused, Report, Run, Seconds, Server, Source, compile, load, load_client,
+    Explanation, KeySize, Layer, Model, Options, Reference, Run, Seconds, Source, compile, load,
 };
 pub use ringfold_ckks::{
     Backend, Ciphertext, Engine, EvaluationKeys, ParameterSpec, Parameters, Plaintext, PublicKey,
     SecretKey, Security,
 };
+pub use ringfold_client::{Client, ClientPlan, Encrypted, Encryptor, Input, Refused, load_client};
 pub use ringfold_compile::{Batch, default_pipeline};
 pub use ringfold_dialects::Interval;
+pub use ringfold_files::{SavedBindings, load_compilation, save_compilation};
 pub use ringfold_ir::pass::{
     Compilation, CompileWorkspace, DecisionRecord, Diagnostic, PassReport, PassResult, PassStats,
     Pipeline,
 };
 pub use ringfold_ir::{Error, ErrorKind, Program, Result, Tensor};
 pub use ringfold_plan::{Columns, Flooding, Ranges};
-pub use ringfold_runtime::files::{SavedBindings, load_compilation, save_compilation};
-pub use ringfold_runtime::{ReadinessReport, Runnable, Workspace};
-pub use store::{Artifact, ArtifactStore, PutOptions};
+pub use ringfold_runtime::{ReadinessReport, Report, Runnable, Server, Workspace};
+#[cfg(feature = "store")]
+pub use ringfold_store::{Artifact, ArtifactStore, PutOptions};
 pub use {ndarray, serde_json};

@@ -6,9 +6,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, Weak};
 
-use rayon::prelude::*;
+#[cfg(feature = "gpu")]
 use ringfold_gpu::{Api, Gpu, GpuDevice};
 use ringfold_ring::{CpuDevice, Device, Ring};
+use ringfold_sync::threads::try_map;
 use ringfold_sync::{Mutex, lock};
 
 use super::{Engine, Tables};
@@ -45,6 +46,7 @@ impl Backend {
     }
 
     /// Its GPU, which is opened if need be; `None` for the processor.
+    #[cfg(feature = "gpu")]
     pub fn gpu(self) -> Result<Option<Arc<Gpu>>> {
         let api = match self {
             Self::Cpu => return Ok(None),
@@ -56,6 +58,7 @@ impl Backend {
 
     /// Keeps all that this process holds on its GPU within `bytes`; `None` allows most of what is free. What does
     /// not fit waits on the host.
+    #[cfg(feature = "gpu")]
     pub fn set_memory_limit(self, bytes: Option<u64>) -> Result<()> {
         let no_gpu = || {
             Error::InvalidArgument(
@@ -65,11 +68,18 @@ impl Backend {
         Ok(self.gpu()?.ok_or_else(no_gpu)?.set_memory_limit(bytes)?)
     }
 
-    pub(crate) fn device(self, ring: Ring) -> Result<Arc<dyn Device>> {
-        Ok(match self.gpu()? {
-            None => Arc::new(CpuDevice::new(ring)),
-            Some(gpu) => Arc::new(GpuDevice::new(gpu, ring)?),
-        })
+    /// Its device for `ring`.
+    #[doc(hidden)]
+    pub fn device(self, ring: Ring) -> Result<Arc<dyn Device>> {
+        #[cfg(feature = "gpu")]
+        if let Some(gpu) = self.gpu()? {
+            return Ok(Arc::new(GpuDevice::new(gpu, ring)?));
+        }
+        if self != Self::Cpu {
+            let message = format!("the backend {self} needs a build with the feature \"gpu\"");
+            return Err(ringfold_ring::Error::Device(message).into());
+        }
+        Ok(Arc::new(CpuDevice::new(ring)))
     }
 }
 
@@ -161,13 +171,14 @@ impl Engine {
             return Ok(key.clone());
         }
         let (engine, pairs) = (self.key_engine(key.kind(), key.depth())?.0, key.digits()?);
-        let moved = pairs.par_iter().map(|pair| both(pair, |half| engine.rns().transfer(half)));
-        Ok(SwitchingKey::new(self.parameters(), *key.header(), moved.collect::<Result<_>>()?))
+        let moved =
+            try_map(pairs.iter().collect(), |pair| both(pair, |half| engine.rns().transfer(half)))?;
+        Ok(SwitchingKey::new(self.parameters(), *key.header(), moved.into_iter().collect()))
     }
 
     /// `keys` on this engine's device.
     pub fn transfer_keys(&self, keys: &EvaluationKeys) -> Result<EvaluationKeys> {
-        let moved = Vec::from_iter(keys.iter()).into_par_iter().map(|key| self.transfer_key(key));
-        EvaluationKeys::from_keys(moved.collect::<Result<Vec<_>>>()?)
+        let moved = try_map(keys.iter().collect(), |key| self.transfer_key(key))?;
+        EvaluationKeys::from_keys(moved)
     }
 }

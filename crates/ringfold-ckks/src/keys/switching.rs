@@ -10,8 +10,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use ringfold_ring::sample::{self, Seed};
+use ringfold_sync::threads::try_map;
 
 use crate::rns::{Basis, Polynomial};
 use crate::{Engine, Error, Identity, KeyKind, Parameters, Result, SecretKey};
@@ -255,7 +255,7 @@ impl Engine {
             Ok([body(digit, &mask)?, mask])
         };
         // Side by side, since each digit draws its error on one thread.
-        let digits: Vec<Result<_>> = (0..count).into_par_iter().map(digit).collect();
-        Ok(SwitchingKey::new(self.parameters(), header, digits.into_iter().collect::<Result<_>>()?))
+        let digits: Result<Vec<_>> = try_map((0..count).collect(), digit);
+        Ok(SwitchingKey::new(self.parameters(), header, digits?.into_iter().collect()))
     }
 }

@@ -29,6 +29,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ringfold_ring::{Buffer, Device, Modulus};
+use ringfold_sync::threads;
 
 pub use self::basis_change::Rounding;
 pub use self::polynomial::{Basis, Polynomial};
@@ -125,9 +126,9 @@ pub(crate) fn both(
     [first, second]: &[Polynomial; 2],
     stage: impl Fn(&Polynomial) -> Result<Polynomial> + Sync,
 ) -> Result<[Polynomial; 2]> {
-    if first.placed.device.is_queued() || rayon::current_num_threads() == 1 {
+    if first.placed.device.is_queued() || threads::current_num_threads() == 1 {
         return Ok([stage(first)?, stage(second)?]);
     }
-    let (first, second) = rayon::join(|| stage(first), || stage(second));
+    let (first, second) = threads::join(|| stage(first), || stage(second));
     Ok([first?, second?])
 }

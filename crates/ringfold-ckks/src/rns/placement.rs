@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use ringfold_ring::{Buffer, Device};
-use ringfold_sync::OnceLock;
+use ringfold_sync::{OnceLock, threads};
 
 use super::{Polynomial, Rns};
 use crate::Result;
@@ -64,7 +64,7 @@ impl Rns {
 
     /// The threads that should share the calls of this device.
     pub(crate) fn threads(&self) -> usize {
-        if self.device.is_queued() { 1 } else { rayon::current_num_threads() }
+        if self.device.is_queued() { 1 } else { threads::current_num_threads() }
     }
 }
 

@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+#[cfg(feature = "gpu")]
 use ringfold_gpu::{Arithmetic, Target};
 use ringfold_ring::region::{Node, Region, Summand};
 
@@ -263,6 +264,7 @@ pub struct Recording {
     results: Vec<Source>,
 }
 
+#[cfg(feature = "gpu")]
 impl Recording {
     /// The kernels that a GPU generates for it, in the order in which they run.
     pub fn gpu_kernels(&self) -> Result<Vec<ringfold_gpu::Source>> {

@@ -7,7 +7,6 @@ mod devices;
 mod encoding;
 mod fixture;
 mod linear_transform;
-mod measure;
 mod noise;
 mod parameters;
 mod polynomial;

@@ -3,6 +3,7 @@
 //! A product is neither relinearized nor rescaled unless an operation says so. Depth counts up from 0.
 
 mod bootstrap;
+mod error;
 mod keys;
 mod parameters;
 mod specs;
@@ -12,6 +13,7 @@ use ringfold_ir::standard::OPERAND_SEGMENTS;
 use ringfold_ir::{Attr, NewOp, OpRef, Result, Type, Value};
 
 pub use bootstrap::{bootstrap_options, bootstrap_plan};
+pub use error::ckks_error;
 pub use keys::{Key, key_kind, rotation_step};
 pub use parameters::{record_parameters, recorded_parameters};
 pub(crate) use specs::{dialect, extension};

@@ -12,7 +12,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ringfold_sync::Mutex;
+use ringfold_sync::{Mutex, threads};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -112,7 +112,7 @@ impl<V: Clone + Send + Sync> Concurrent<V> {
         arguments: Vec<V>,
         poll: impl Fn() -> Result<()> + Sync,
     ) -> Result<Vec<V>> {
-        if rayon::current_num_threads() == 1 {
+        if threads::current_num_threads() == 1 {
             return self.linked.run_polled(arguments, poll);
         }
         let poll = || self.linked.ask_hook().and_then(|()| poll());
@@ -203,7 +203,7 @@ impl<V: Clone + Send + Sync> Mode<V> for LookingAhead<'_> {
             steps,
             board: Mutex::new(board),
         };
-        rayon::scope(|scope| crew.work(scope));
+        threads::scope(|scope| crew.work(scope));
         let (steps, failure) = {
             let mut board = lock(&crew.board);
             (board.steps, board.failure.take())
@@ -297,7 +297,7 @@ struct Crew<'a, 'w, V> {
 
 impl<'a, 'w: 'a, V: Clone + Send + Sync> Crew<'a, 'w, V> {
     /// Runs steps until none is ready, and calls in another worker when it leaves a heavy one behind.
-    fn work<'s>(&'s self, scope: &rayon::Scope<'s>) {
+    fn work<'s>(&'s self, scope: &threads::Scope<'s>) {
         let mut walker = Walker::new(self.program, self.plan, &Concrete);
         (walker.limits, walker.poll) = (self.limits, self.mode.poll);
         walker.stack = self.stack.to_vec();
@@ -310,7 +310,7 @@ impl<'a, 'w: 'a, V: Clone + Send + Sync> Crew<'a, 'w, V> {
             let operands: Result<Vec<_>> = operands.collect();
             let needs_help = self.stretch.tasks[index].is_heavy
                 && !board.ready.is_empty()
-                && board.workers < rayon::current_num_threads();
+                && board.workers < threads::current_num_threads();
             board.workers += usize::from(needs_help);
             let frame = match step.regions.is_empty() {
                 true => &mut bare,

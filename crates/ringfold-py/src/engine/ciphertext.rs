@@ -58,10 +58,8 @@ impl Ciphertext {
     fn restored(stored: Shaped<ckks::Ciphertext>, engine: Option<&Engine>) -> Outcome<Self> {
         let Shaped { value: ciphertext, shape, is_complex: complex, .. } = stored;
         let given = engine.map(Engine::keyring);
-        let own = ringfold_runtime::files::engine_for(
-            ciphertext.parameters(),
-            given.map(|keys| &keys.engine),
-        )?;
+        let own =
+            ringfold_files::engine_for(ciphertext.parameters(), given.map(|keys| &keys.engine))?;
         let keyless = || Arc::new(Keyring::public(own, None, ckks::EvaluationKeys::new()));
         let packed = Packed { ciphertext, form: Form { shape, complex } };
         Ok(Self { packed, keyring: given.cloned().unwrap_or_else(keyless) })

@@ -29,7 +29,7 @@ impl Keyring {
 
     /// This keyring with the secret that its keys belong to.
     pub fn with_secret(self, secret: Arc<ckks::SecretKey>) -> Outcome<Self> {
-        ringfold_runtime::files::engine_for(secret.parameters(), Some(&self.engine))?;
+        ringfold_files::engine_for(secret.parameters(), Some(&self.engine))?;
         let owners = [
             lock(&self.public).as_ref().map(ckks::PublicKey::secret_id),
             self.held_keys().secret_id(),

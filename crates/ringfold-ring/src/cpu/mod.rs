@@ -21,8 +21,8 @@ mod vector;
 
 use std::{fmt, sync::Arc};
 
-use rayon::prelude::*;
 use ringfold_sync::OnceLock;
+use ringfold_sync::threads::try_map;
 
 pub use self::instructions::InstructionSet;
 use self::{
@@ -93,11 +93,8 @@ impl CpuDevice {
 
     /// Runs independent jobs, on other threads only if that can pay.
     fn each<J: Send>(&self, jobs: Vec<J>, run: impl Fn(J) -> Result<()> + Sync) -> Result<()> {
-        let worthwhile = jobs.len() > 1 && self.pool.ring.degree() >= PARALLEL_DEGREE;
-        if worthwhile && rayon::current_num_threads() > 1 {
-            // Gathering every outcome reports the first error in order, as one thread would.
-            let outcomes: Vec<_> = jobs.into_par_iter().with_max_len(1).map(&run).collect();
-            outcomes.into_iter().collect()
+        if jobs.len() > 1 && self.pool.ring.degree() >= PARALLEL_DEGREE {
+            try_map(jobs, run).map(drop)
         } else {
             jobs.into_iter().try_for_each(run)
         }

@@ -17,11 +17,10 @@ use std::{
     sync::Arc,
 };
 
-use memmap2::MmapMut;
 use ringfold_sync::{Mutex, MutexGuard, lock};
 
 use super::InstructionSet;
-use crate::secret_memory::map_undumped;
+use crate::pages::{Pages, undumped};
 use crate::{Result, Ring, Secrecy, Storage};
 
 /// Words in a cache line.
@@ -40,7 +39,7 @@ const RETAINED_LIMBS: usize = 1 << 10;
 pub(super) struct Limb {
     words: NonNull<[u64]>,
     /// Keeps the words mapped. Nothing reads or writes through it.
-    slab: Arc<MmapMut>,
+    slab: Arc<Pages>,
 }
 
 // SAFETY: a limb owns its words as a `Box<[u64]>` does.
@@ -68,9 +67,9 @@ impl DerefMut for Limb {
 fn map_slab(degree: usize) -> Result<Vec<Limb>> {
     let bytes = (8 * degree * SLAB_LIMBS).max(LEAST_SLAB_BYTES);
     let alignment = if bytes >= HUGE_PAGE_BYTES { HUGE_PAGE_BYTES } else { 8 * LINE };
-    let mut map = map_undumped(bytes + alignment)?;
+    let mut map = undumped(bytes + alignment)?;
     let start = map.as_ptr().addr().wrapping_neg() % alignment;
-    #[cfg(target_os = "linux")]
+    #[cfg(all(feature = "mmap", target_os = "linux"))]
     if bytes >= HUGE_PAGE_BYTES {
         // A system that refuses has small pages, which serve too.
         map.advise_range(memmap2::Advice::HugePage, start, bytes).ok();

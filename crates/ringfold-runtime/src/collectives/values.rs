@@ -3,11 +3,11 @@
 //! Numbers, tensors, ciphertexts, plaintexts and batches of those can travel. No key, no raw decryption and no handle can.
 
 use ringfold_ckks::{Ciphertext, Engine, Identity, Plaintext};
+use ringfold_files::{Hex, Kind, Reader, ValueRecord, Writer};
 use ringfold_ir::{Datum, Error, ErrorKind, Result, Tensor};
 use serde::{Deserialize, Serialize};
 
 use crate::CkksDatum;
-use crate::files::{Hex, Kind, Reader, ValueRecord, Writer};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -4,11 +4,12 @@ use ringfold_ckks::Engine;
 use ringfold_dialects::{ckks, rns, tensor};
 use ringfold_ir::interp::{Call, Flow, Method};
 use ringfold_ir::{Datum, OpRef, Result};
+use ringfold_sync::threads::side_by_side;
 
 use super::limbwise;
+use crate::CkksDatum;
 use crate::fault::{Fault, Outcome};
 use crate::values::{Bundle, shape_of};
-use crate::{CkksDatum, side_by_side};
 
 /// The `count` results of `kernel`, as batches if an operand is one.
 pub(super) fn each(
@@ -23,7 +24,7 @@ pub(super) fn each(
             "the operands are batches of {length} and of {other}"
         )));
     }
-    let run = |index: usize| {
+    let run = |index: usize| -> ringfold_ir::Result<_> {
         let item = |operand: &Datum| operand.batch().map_or(operand, |items| &items[index]).clone();
         Ok(each(&operands.iter().map(item).collect::<Vec<_>>(), count, kernel)?)
     };

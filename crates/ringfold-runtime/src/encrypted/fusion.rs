@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use ringfold_ckks::rns::{Basis, Form, Limbwise, Recorded, Recorder, Recording, Rns};
-use ringfold_ckks::{Domain, Engine, gpu};
+use ringfold_ckks::{Domain, Engine};
 use ringfold_dialects::{State, core, fusion, is_secret, rns};
 use ringfold_ir::interp::{Call, Flow, Method};
 use ringfold_ir::standard::builtin;
@@ -82,7 +82,8 @@ pub(super) fn method(
 }
 
 /// The kernels that a GPU generates for the fusion region `op`, when its operands are as their types say.
-pub fn gpu_kernels(op: OpRef<'_>, engine: &Engine) -> Result<Vec<gpu::Source>> {
+#[cfg(feature = "gpu")]
+pub fn gpu_kernels(op: OpRef<'_>, engine: &Engine) -> Result<Vec<ringfold_ckks::gpu::Source>> {
     let body = Some(op).filter(|op| op.name() == fusion::EXECUTE).and_then(Body::read);
     let body = body.ok_or_else(|| {
         op.error(

@@ -24,6 +24,7 @@ use ringfold_plan::Cost;
 use rustc_hash::FxHashSet;
 
 pub(crate) use batch::add_items;
+#[cfg(feature = "gpu")]
 pub use fusion::gpu_kernels;
 pub(crate) use roll::Roll;
 
@@ -118,7 +119,7 @@ fn unkept(program: &Program, workspace: &Workspace) -> Result<FxHashSet<Op>> {
     };
     if !workspace.residency().is_limited {
         // The host encodes far more slowly than a GPU evaluates. The other half is for keys and ciphertexts.
-        room = room.max(engine.device_memory().map_err(crate::ckks_error)? / 2);
+        room = room.max(engine.device_memory().map_err(ringfold_dialects::ckks::ckks_error)? / 2);
     }
     for op in program.walk() {
         match room.checked_sub(Cost::of(op, engine.parameters())?.plaintext_bytes as u64) {

@@ -8,14 +8,14 @@ use ringfold_ckks::{
     Ciphertext, Engine, EvaluationKeys, KeyKind, KeySource, LinearTransform, LinearTransformPlan,
     Rounding, SwitchingKey,
 };
-use ringfold_dialects::ckks::{self, Split, attr, bootstrap_options};
+use ringfold_dialects::ckks::{self, Split, attr, bootstrap_options, ckks_error};
 use ringfold_ir::{Datum, OpRef, Result};
 
 use super::arithmetic::on_ciphertext;
 use super::codec::{diagonals, factor_target};
 use super::{Context, Kernel, in_domain, output_domain, residues, rounding, single};
 use crate::CkksDatum;
-use crate::fault::{Outcome, ckks_error};
+use crate::fault::Outcome;
 use crate::memo::Memo;
 use crate::values::{Bundle, Held, Shape, encrypted, held, rescaled_ahead, shape_of};
 

@@ -4,14 +4,13 @@
 //! were never packed, and readiness holds every plan to it.
 
 use ringfold_ckks::{KeyKind, KeyPlan, Parameters};
-use ringfold_dialects::ckks::{self, Key, bootstrap_plan, key_kind};
+use ringfold_dialects::ckks::{self, Key, bootstrap_plan, ckks_error, key_kind};
 use ringfold_dialects::handlers::handler_keys;
 use ringfold_dialects::{State, core, logical, rns, semantic};
 use ringfold_ir::standard::builtin;
 use ringfold_ir::{OpRef, Program, Result, Value};
 
 use super::{reachable, upgraded};
-use crate::ckks_error;
 use crate::encrypted::Roll;
 use crate::origins::Origins;
 

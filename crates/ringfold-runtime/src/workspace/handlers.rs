@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use ringfold_dialects::ckks::ckks_error;
 use ringfold_dialects::handlers::LEVELS;
 use ringfold_dialects::{State, registry, torch};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
 use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Type};
 
 use super::{Handler, Workspace};
+use crate::CkksDatum;
 use crate::values::DeclaredShape;
-use crate::{CkksDatum, ckks_error};
 
 /// Whether the operation `name` is one of Ringfold's own.
 pub(crate) fn is_built_in(name: &str) -> bool {

@@ -1,7 +1,6 @@
 //! The live things beside a Program: data, keys, the engine, and its user's extensions.
 
 mod handlers;
-mod lazy;
 mod operation_backend;
 mod references;
 
@@ -17,7 +16,6 @@ use ringfold_ir::{Binding, Bindings, Datum, Error, ErrorKind, OpRef, Result};
 use ringfold_plan::Residency;
 
 pub(crate) use handlers::is_built_in;
-pub use lazy::LazyMaterial;
 pub use operation_backend::OperationBackend;
 pub use references::{MaterialProvider, prepare_material_bindings};
 pub(crate) use references::{Source, is_key_reference};

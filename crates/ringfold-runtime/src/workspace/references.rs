@@ -8,9 +8,9 @@ use ringfold_ckks::{Backend, EvaluationKeys, KeyKind};
 use ringfold_dialects::ckks::{self, Key, key_kind};
 use ringfold_dialects::{core, rns};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
-use ringfold_ir::{Binding, Bindings, Datum, ErrorKind, OpRef, Program, Result};
+use ringfold_ir::{Binding, Bindings, Datum, ErrorKind, LazyMaterial, OpRef, Program, Result};
 
-use super::{LazyMaterial, Resolver, Workspace};
+use super::{Resolver, Workspace};
 use crate::CkksDatum;
 use crate::encrypted::Context;
 use crate::memo::{Memo, Memos};

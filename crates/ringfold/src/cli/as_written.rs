@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use ringfold_ckks::{Backend, Engine, Parameters};
 use ringfold_compile::passes;
-use ringfold_dialects::ckks::recorded_parameters;
+use ringfold_dialects::ckks::{ckks_error, recorded_parameters};
 use ringfold_dialects::rns::is_on_residues;
 use ringfold_ir::interp::as_argument;
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Datum, Error, ErrorKind, OpRef, Result, Tensor};
-use ringfold_runtime::{CkksDatum, Workspace, ckks_error, link, required_keys};
+use ringfold_runtime::{CkksDatum, Workspace, link, required_keys};
 use zeroize::Zeroizing;
 
 use super::calls::Calls;

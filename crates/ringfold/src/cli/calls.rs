@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use ringfold_client::Refusals;
+use ringfold_data::{Columns, SampleFile, Samples};
 use ringfold_dialects::{ProgramMetadata, State, tensor_shape};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor, Type, TypeKind};
 
-use crate::data::{self, Columns, SampleFile, Samples};
-use crate::model::Refusals;
 use crate::{ClientPlan, Input};
 
 /// In a model's calling convention, the names of its examples' columns.
@@ -144,7 +144,8 @@ impl Calls {
             .iter()
             .map(Argument::count)
             .try_fold(0, |sum: usize, count| Some(sum.saturating_add(count?)));
-        let SampleFile { samples, column_names, notes } = data::read_columns(path, count, columns)?;
+        let SampleFile { samples, column_names, notes, .. } =
+            ringfold_data::read_columns(path, count, columns)?;
         notes.iter().for_each(super::say);
         match samples {
             Samples::Call(named) => {
@@ -174,6 +175,7 @@ impl Calls {
                     header: column_names,
                 })
             }
+            _ => Err(refusal("the file holds neither rows nor a call".into()).at(&whole)),
         }
     }
 }

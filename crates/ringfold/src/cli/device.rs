@@ -3,9 +3,9 @@
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ringfold_ckks::Backend;
+use ringfold_dialects::ckks::ckks_error;
 use ringfold_ir::Result;
 use ringfold_plan::Bytes;
-use ringfold_runtime::ckks_error;
 
 #[derive(Args)]
 pub(super) struct MemoryFlag {

@@ -5,16 +5,17 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use ringfold_client::EncryptedFile;
+use ringfold_files::Stored;
 use ringfold_ir::{Counted, Error, ErrorKind, Result};
 use ringfold_plan::Bytes;
+use ringfold_runtime::distributed::{Holding, Setup};
+use ringfold_runtime::{ModelIdentity, ServerModel};
 
 use super::device::DeviceFlags;
 use super::roles::{samples, wrote};
 use super::{progress_bar, say};
-use crate::Model;
 use crate::distributed::{Group, Keys, Partition, Progress};
-use crate::model::EncryptedFile;
-use crate::model::distributed::{Holding, Setup};
 
 /// Joins the group of the processes that a launcher has started, given `torch` or `mpi` and the time limit.
 pub type Connect<'a> = &'a dyn Fn(&str, Option<Duration>) -> Result<Group>;
@@ -78,15 +79,15 @@ impl Arguments {
         self.distributed.map(|launch| connect(name(launch), self.timeout)).transpose()
     }
 
-    fn load(&self, is_limited: bool) -> Result<Model> {
+    fn load(&self, is_limited: bool) -> Result<ServerModel> {
         let limit = self.memory_limit.filter(|_| is_limited);
         limit
             .iter()
-            .try_fold(Model::load(&self.model)?, |own, limit| own.with_memory_limit(limit.0))
+            .try_fold(ServerModel::load(&self.model)?, |own, limit| own.with_memory_limit(limit.0))
     }
 
     /// The model, after the checks that need no keys.
-    fn prepare(&self, is_limited: bool) -> Result<Model> {
+    fn prepare(&self, is_limited: bool) -> Result<ServerModel> {
         let model = self.load(is_limited)?;
         EncryptedFile::open(&self.input, model.client_plan()).map(|_| model)
     }
@@ -134,18 +135,19 @@ fn join(arguments: &Arguments, group: &Group) -> Result<crate::distributed::Serv
         (group.rank() == 0, partition.unwrap_or_default() == Partition::Batch);
     let backend = group.job(|_| arguments.device.open())?;
     // Loading is a job, so that a slow rank is not taken for a silent one, and a fault reaches all.
-    let (model, plan) = group.job(|_| match (is_first, path.exists()) {
-        (true, _) => Ok((Some(arguments.prepare(is_batch)?), None)),
-        (false, true) if is_batch => Ok((Some(arguments.load(true)?), None)),
-        (false, true) => Ok((None, Some(Holding::read_plan(path)?))),
+    let (model, identity) = group.job(|_| match (is_first, path.exists()) {
+        (true, _) => Ok((Some(arguments.prepare(is_batch)?.on(backend)?), None)),
+        (false, true) if is_batch => Ok((Some(arguments.load(true)?.on(backend)?), None)),
+        (false, true) => Ok((None, Some(ModelIdentity::read(path)?))),
         (false, false) => Ok((None, None)),
     })?;
-    let model = model.as_ref().map(Holding::Model).or(plan.as_ref().map(Holding::Plan));
+    let model = model.as_ref().map(Holding::Model).or(identity.map(Holding::Identity));
     let setup = Setup {
         backend,
-        model: model.unwrap_or(Holding::Nothing),
+        model: model.unwrap_or_default(),
         keys: (is_first || evaluation_keys.exists()).then(|| Keys::File(evaluation_keys.clone())),
         partition: Some(partition.unwrap_or_default()),
+        partitioner: Some(crate::model::shares),
         memory_limit: memory_limit.map(|limit| limit.0),
     };
     setup.connect(group)

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ringfold_dialects::ProgramMetadata;
+use ringfold_files::{WriteMode, write_atomically};
 use ringfold_ir::{Error, ErrorKind, Result};
-use ringfold_runtime::files::{WriteMode, write_atomically};
 
 use super::print;
 use super::source::{CompileFlags, ModelFlags};

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ringfold_ckks::{Ciphertext, KeyPlan, Parameters, Plaintext, PublicKey};
+use ringfold_client::{EncryptedFile, json_at, read_secret_key};
+use ringfold_files::Reader;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Location, Result, Tensor};
 use ringfold_plan::Bytes;
-use ringfold_runtime::files::Reader;
 use serde_json::{Map, Value as Json, json};
 
 use super::calls::COLUMNS;
 use super::{plain_files, print};
-use crate::files::{FORMAT_VERSION, KeyFile, Kind, Shaped, Stored, read_secret_key};
-use crate::model::{EncryptedFile, json_at};
+use crate::files::{FORMAT_VERSION, KeyFile, Kind, Shaped, Stored};
 use crate::{ClientPlan, Columns, Model};
 
 #[derive(Args)]
@@ -166,7 +166,8 @@ impl Facts {
             Kind::Model => {
                 let model = Model::read(&reader)?;
                 self.plan(model.client_plan()).compilation(model.compilation());
-                self.text("model_hash", model.content_hash()).add("report", json!(model.report()))
+                self.text("model_hash", model.as_ref().content_hash())
+                    .add("report", json!(model.report()))
             }
             Kind::Compilation => self.compilation(&Compilation::read(&reader)?),
             Kind::Tensor => self.add("shape", Tensor::read(&reader)?.shape()),

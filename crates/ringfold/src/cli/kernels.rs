@@ -2,10 +2,10 @@
 
 use clap::ValueEnum;
 use ringfold_ckks::{Engine, ParameterSpec, Parameters};
-use ringfold_dialects::ckks::recorded_parameters;
+use ringfold_dialects::ckks::{ckks_error, recorded_parameters};
 use ringfold_dialects::{State, fusion};
 use ringfold_ir::{Error, ErrorKind, Program, Result};
-use ringfold_runtime::{ckks_error, gpu_kernels};
+use ringfold_runtime::gpu_kernels;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Part {

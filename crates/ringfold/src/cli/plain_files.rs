@@ -3,11 +3,11 @@
 
 use std::path::Path;
 
+use ringfold_data::Samples;
 use ringfold_dialects::Interval;
 use ringfold_ir::{Error, ErrorKind, Result};
 use serde_json::{Value as Json, json};
 
-use crate::data::{self, Samples};
 use crate::ir;
 
 /// The most bytes of a page or a count that are read.
@@ -74,12 +74,12 @@ fn text(path: &Path) -> Result<String> {
 }
 
 fn rows(path: &Path) -> Result<Json> {
-    let (count, shape, range) = match data::read_samples(path)? {
+    let (count, shape, range) = match ringfold_data::read_samples(path)? {
         Samples::Rows(rows) => {
             let shape = rows.first().map(|(_, row)| row.shape().to_vec());
             (rows.len(), shape, Interval::of(rows.iter().flat_map(|(_, row)| row)))
         }
-        Samples::Call(_) => return Err(refusal("the file holds no rows")),
+        _ => return Err(refusal("the file holds no rows")),
     };
     let holds = "numbers in the clear";
     Ok(
@@ -93,7 +93,7 @@ fn with_refusals(path: &Path, extension: &str) -> Option<Json> {
         let row = |line: &str| line.split(',').map(|cell| cell.parse().ok()).collect();
         text(path).ok()?.lines().map(row).collect::<Option<_>>()?
     } else {
-        data::read_result_rows(path).ok()?
+        ringfold_data::read_result_rows(path).ok()?
     };
     let (refused, sound): (Vec<_>, Vec<_>) =
         rows.iter().partition(|row| row.iter().all(|number| number.is_nan()));
@@ -122,7 +122,8 @@ fn page(text: &str) -> Result<Json> {
 }
 
 fn decryptions(text: &str) -> Result<Json> {
-    let counts = crate::model::decryptions_in(text).map_err(|cause| refusal(cause.to_string()))?;
+    let counts =
+        ringfold_client::decryptions_in(text).map_err(|cause| refusal(cause.to_string()))?;
     let each =
         counts.iter().map(|(key, count)| format!("{count} with secret key {}", key.escape_debug()));
     let holds = "the count of flooded decryptions";

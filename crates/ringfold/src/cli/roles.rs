@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use ringfold_ckks::{Engine, PublicKey};
+use ringfold_client::EncryptedFile;
+use ringfold_data::Outputs;
 use ringfold_ir::{Counted, Error, ErrorKind, Location, Result};
 use ringfold_plan::Bytes;
 use serde_json::json;
 
 use super::calls::{Calls, Inputs};
-use super::outputs::{OutputFlag, Outputs};
+use super::outputs::OutputFlag;
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, say};
 use crate::files::{OnDevice, Stored, save_secret_key};
-use crate::model::EncryptedFile;
 use crate::{Client, ClientPlan, Encryptor, Input};
 
 #[derive(Args)]

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
+use ringfold_client::Refusals;
+use ringfold_data::Outputs;
 use ringfold_dialects::Interval;
 use ringfold_ir::{Counted, Error, ErrorKind, Figure, Result, Tensor};
 use serde_json::json;
@@ -11,10 +13,10 @@ use serde_json::json;
 use super::as_written::AsWritten;
 use super::calls::{Calls, Inputs};
 use super::device::MemoryFlag;
-use super::outputs::{OutputFlag, Outputs};
+use super::outputs::OutputFlag;
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, progress_bar, say};
-use crate::model::{Refusals, Served};
+use crate::model::Served;
 use crate::{Model, Reference, Report, Run, data};
 
 /// Clear results are shown to this share of the largest.

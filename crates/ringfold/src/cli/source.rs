@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use ringfold_ckks::{ParameterSpec, Parameters, Security};
 use ringfold_compile::{Batch, default_pipeline, pass_table};
+use ringfold_data::{Columns, Samples};
 use ringfold_dialects::Role;
+use ringfold_files::Reader;
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Location, Program, Result, Tensor};
 use ringfold_plan::{Bytes, Flooding};
-use ringfold_runtime::files::Reader;
 
 use super::calls::{COLUMNS, Calls, Inputs};
-use crate::data::{self, Columns, Samples};
 use crate::{Model, Options, Source, ir, onnx};
 
 /// In a list of passes, the whole default pipeline.
@@ -124,7 +124,8 @@ impl ModelFlags {
             return Ok(Vec::new());
         }
         let columns = Columns { ignored: ignored.to_vec(), ..Columns::default() };
-        let named = match (data::read_columns(data, None, &columns)?.samples, &inputs[..]) {
+        let named = match (ringfold_data::read_columns(data, None, &columns)?.samples, &inputs[..])
+        {
             (Samples::Call(named), _) => named,
             (Samples::Rows(rows), [(name, _)]) => {
                 rows.into_iter().take(1).map(|(_, row)| (name.clone(), row)).collect()

@@ -1,12 +1,15 @@
 //! From a source to a model: the pipeline, and what a model keeps of its stages.
 
+use ringfold_client::Input;
+use ringfold_client::compiled::plan_of;
 use ringfold_compile::passes::{NARROW_MARGIN, assign_ckks_state};
 use ringfold_compile::{Calibration, Goal, Plan, Simulation, default_pipeline, pass_table};
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
 use ringfold_plan::Packing;
+use ringfold_runtime::{Compiled, ServerModel};
 
-use super::{ClientPlan, Model, Options, Reference, Report, Source, reference};
+use super::{Model, Options, Reference, Source, reference};
 use crate::onnx::Integers;
 
 /// A user's pipeline is held to the source on this many examples.
@@ -47,7 +50,7 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
             }
             outcome => outcome?,
         };
-    let (Some(calibration), Some(packing), Some(plan), Some(calibrated)) =
+    let (Some(calibration), Some(_), Some(plan), Some(calibrated)) =
         (Calibration::of(&lowered), Packing::of(&lowered), Plan::of(&lowered), calibrated)
     else {
         let message = "the pipeline left no plan; a model needs at least calibrate, pack-tensors and select-parameters";
@@ -62,17 +65,26 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
         check_meaning(&reference, &simulation, (&calibration, &plan))
             .map_err(|fault| reference::with_advice_on_passes(fault, &lowered))?;
     }
-    let report = Report::new(
-        &calibration,
-        &packing,
-        &plan,
-        Goal::of(&lowered).and_then(|goal| goal.memory_limit),
-    );
-    let residency = plan.residency;
-    let plan = ClientPlan::new(&lowered, &calibration, packing, &plan, options.convention.clone())?;
-    let mut workspace = options.workspace_for(&source);
-    workspace.set_residency(residency);
-    Ok(Model::assemble(lowered, scheduled, Some(reference), report, plan, workspace))
+    let Calibration { names, examples, bounds, columns, tolerance, .. } = &*calibration;
+    let input = |index: usize| {
+        let shape = examples[0][index].shape().to_vec();
+        Input::new(names[index].clone(), shape, bounds[index], columns[index].clone())
+    };
+    let (inputs, mut workspace) = ((0..names.len()).map(input), options.workspace_for(&source));
+    workspace.set_residency(plan.residency);
+    let served = ServerModel::new(Compiled {
+        plan: plan_of(&lowered, plan.keys.clone(), inputs.collect(), *tolerance)?,
+        memory_limit: Goal::of(&lowered).and_then(|goal| goal.memory_limit),
+        lowered,
+        scheduled,
+        source: Some(reference.compilation()),
+        convention: options.convention.clone(),
+        workspace,
+        ranges: plan.ranges,
+        predicted_error: plan.predicted_error,
+        cost: plan.cost,
+    })?;
+    Ok(Model::new(served, Some(reference.into()), None))
 }
 
 /// Refuses a pipeline that changes the results of the first examples.

@@ -3,12 +3,42 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use ringfold_client::{Client, Refusals};
 use ringfold_compile::Simulation;
 use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
+use serde::Serialize;
 
-use super::{Client, Model, Refusals, Run, Session, reference};
+use super::{Model, Session, reference};
 
 const AFTER_A_MISS: &str = "Compile again with such samples among the examples, or with a larger tolerance, or ask the model's owner to.";
+
+/// The wall time of each phase of a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Seconds {
+    /// Making the keys, if this run was the first.
+    pub keygen: f64,
+    /// Encoding and encrypting the inputs.
+    pub encrypt: f64,
+    /// The server's work. The first run also encodes the weights.
+    pub evaluate: f64,
+    /// Decrypting and decoding the results.
+    pub decrypt: f64,
+    /// Checking ranges and results in the clear.
+    pub check: f64,
+}
+
+/// The results of many calls.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Run {
+    /// For each call, its results.
+    pub outputs: Vec<Vec<Tensor>>,
+    /// Their largest distance from the clear run's; NaN for a model that was saved without its source.
+    pub max_error: f64,
+    /// Where the time went.
+    pub seconds: Seconds,
+}
 
 /// The results of the calls that are sound, with NaN in the places of the others.
 pub(crate) struct Served {
@@ -30,7 +60,7 @@ type Numbered = (usize, Vec<Tensor>);
 impl Model {
     /// The results of the source program, in the clear.
     pub fn reference(&self, arguments: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.client_plan.check_shapes(arguments)?;
+        self.client_plan().check_shapes(arguments)?;
         let lost = || {
             let message = "this model was saved without its source, which calls a user's own code";
             Error::new(ErrorKind::Unsupported, message).note("Simulate it, or compile the source.")
@@ -58,7 +88,7 @@ impl Model {
     /// [`Model::run`] for many calls, as many at once as the batch size and the threads allow.
     ///
     /// `progress` is told the number that are done, now and then; an error from it cancels the run. If samples are
-    /// refused, the others still run, and the error's cause is a [`Refused`](super::Refused) with their results.
+    /// refused, the others still run, and the error's cause is a [`Refused`](crate::Refused) with their results.
     pub fn run_all(
         &self,
         calls: &[Vec<Tensor>],
@@ -94,7 +124,7 @@ impl Model {
             let left = client.decryptions_left().map_or(u32::MAX.into(), |left| left.max(1));
             let runs = (server.runs_at_once() as u64).min(left) as usize;
             let samples;
-            (samples, rest) = rest.split_at(rest.len().min(runs * self.report.batch_size));
+            (samples, rest) = rest.split_at(rest.len().min(runs * self.report().batch_size));
             let input = timed(&mut seconds.encrypt, || client.encrypt_all(&pick(calls, samples)))?;
             let output =
                 timed(&mut seconds.evaluate, || server.run_polled(&input, || progress(done)))?;
@@ -109,9 +139,9 @@ impl Model {
 
     /// No result yet, and a refusal for each call that is out of bounds.
     fn begin(&self, calls: &[Vec<Tensor>]) -> Result<Served> {
-        let outputs = vec![self.client_plan.refused_results(); calls.len()];
+        let outputs = vec![self.client_plan().refused_results(); calls.len()];
         let max_error = if self.reference.is_some() { 0.0 } else { f64::NAN };
-        let refusals = self.client_plan.out_of_bounds(calls)?;
+        let refusals = self.client_plan().out_of_bounds(calls)?;
         Ok(Served { run: Run { outputs, max_error, ..Run::default() }, refusals })
     }
 
@@ -119,7 +149,7 @@ impl Model {
     /// results of the rest. A batch that fails is halved until its offenders stand alone.
     fn screen(&self, calls: &[Vec<Tensor>], refusals: &mut Refusals) -> Result<Vec<Numbered>> {
         let (waiting, mut simulated) = (refusals.others(calls.len()), Vec::new());
-        let mut batches: Vec<_> = waiting.chunks(self.report.batch_size).rev().collect();
+        let mut batches: Vec<_> = waiting.chunks(self.report().batch_size).rev().collect();
         while let Some(samples) = batches.pop() {
             match (self.simulation()?.run(&pick(calls, samples), samples[0] as u64), samples) {
                 (Ok(results), _) => simulated.extend(samples.iter().copied().zip(results)),
@@ -133,7 +163,7 @@ impl Model {
 
     pub(super) fn simulation(&self) -> Result<&Simulation> {
         self.simulation
-            .get_or_init(|| Simulation::new(&self.scheduled))
+            .get_or_init(|| Simulation::new(self.served.scheduled()))
             .as_ref()
             .map_err(Error::clone)
     }
@@ -144,8 +174,9 @@ impl Model {
         let client = match own.clone().filter(|own| own.decryptions_left() != Some(0)) {
             Some(client) => client,
             None => {
-                let client = Client::generate(self.client_plan.clone())?;
-                own.insert(Arc::new(client.keeping(self.workspace.residency().keys))).clone()
+                let client = Client::generate(self.client_plan().clone())?;
+                own.insert(Arc::new(client.keeping(self.served.workspace().residency().keys)))
+                    .clone()
             }
         };
         let mut session = self.session.take();
@@ -180,15 +211,15 @@ impl Model {
     fn error_of(&self, call: &[Tensor], results: &[Tensor]) -> Result<f64> {
         let Some(reference) = &self.reference else { return Ok(f64::NAN) };
         let error = reference::distance(results, &reference.run(call)?);
-        if error <= self.report.tolerance {
+        if error <= self.report().tolerance {
             return Ok(error);
         }
-        let (error, tolerance) = (Figure(error), Figure(self.report.tolerance));
+        let (error, tolerance) = (Figure(error), Figure(self.report().tolerance));
         let message = format!(
             "the plan missed: a result is off by {error}, past the tolerance of {tolerance}"
         );
         let fault = Error::new(ErrorKind::Range, message).note(AFTER_A_MISS);
-        Err(reference::with_advice_on_passes(fault, &self.compilation))
+        Err(reference::with_advice_on_passes(fault, self.compilation()))
     }
 }
 

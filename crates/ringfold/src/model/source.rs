@@ -5,7 +5,7 @@ use std::path::Path;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Program, Result};
 
-use crate::{data, ir, onnx};
+use crate::{ir, onnx};
 
 /// A Program with its materials: what every front end gives.
 #[derive(Clone)]
@@ -30,7 +30,7 @@ impl Source {
         let mut compilation = if is_onnx { onnx()? } else { Compilation::new(text()?) };
         let beside = Some(path.with_extension("safetensors")).filter(|at| !is_onnx && at.is_file());
         if let Some(path) = materials.or(beside.as_deref()) {
-            let materials = data::read_materials_for(path, &compilation.program)?;
+            let materials = ringfold_data::read_materials_for(path, &compilation.program)?;
             compilation.material_bindings.extend(materials);
         }
         Ok(compilation)

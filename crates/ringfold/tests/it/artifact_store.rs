@@ -4,9 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ringfold::runtime::readiness;
-use ringfold::{ArtifactStore, Compilation, Options, PutOptions, Result, SavedBindings, Tensor};
-use ringfold::{Workspace, compile};
-use ringfold_runtime::files::{Kind, Stored, compilation_writer};
+use ringfold::{
+    ArtifactStore, Compilation, Options, PutOptions, Result, SavedBindings, Tensor, Workspace,
+    compile,
+};
+use ringfold_files::{Kind, Stored, compilation_writer};
 use tempfile::TempDir;
 
 use crate::compilation_files::{affine, assert_affine, fixture, vector};

@@ -74,7 +74,7 @@ fn what_numpy_writes_is_read_as_numpy_holds_it() {
     }
     for name in ["holed.npz", "holed.safetensors"] {
         let binding = &read_materials(path(name)).unwrap()["layer/w"];
-        let error = ringfold_runtime::LazyMaterial::resolve(binding.get()).unwrap_err();
+        let error = ringfold_ir::LazyMaterial::resolve(binding.get()).unwrap_err();
         assert_eq!(error.message(), "\"layer/w\" has NaN at index [1, 0]");
     }
     let complex = read_samples(path("complex.npy")).unwrap_err();

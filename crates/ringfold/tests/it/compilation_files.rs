@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use ringfold::dialects::tensor::UserFunction;
 use ringfold::ir::{Binding, Datum};
 use ringfold::ndarray::array;
-use ringfold::{Compilation, ErrorKind, Options, Reference, Result, SavedBindings, Tensor};
-use ringfold::{compile, ir, load_compilation, save_compilation};
-use ringfold_runtime::files::{Kind, Stored, Writer};
+use ringfold::{
+    Compilation, ErrorKind, Options, Reference, Result, SavedBindings, Tensor, compile, ir,
+    load_compilation, save_compilation,
+};
+use ringfold_files::{Kind, Stored, Writer};
 
 const AFFINE: &str = r#"
 !secret = !fhelium_semantic.secret<{}>

@@ -383,15 +383,15 @@ fn one_loaded_model_serves_clients_on_threads_and_encodes_its_weights_once() -> 
     let (alone, shared, together) =
         (Model::from_bytes(&bytes)?, Model::from_bytes(&bytes)?, Barrier::new(4));
     serve(&alone, rows.row(0).to_owned(), &Barrier::new(1))?;
-    assert_eq!(shared.public_work(), 0);
+    assert_eq!(shared.as_ref().workspace().public_work(), 0);
     std::thread::scope(|scope| {
         let (serve, shared, together) = (&serve, &shared, &together);
         for row in rows.outer_iter() {
             scope.spawn(move || serve(shared, row.to_owned(), together).unwrap());
         }
     });
-    assert!(alone.public_work() >= 2);
-    assert_eq!(shared.public_work(), alone.public_work());
+    assert!(alone.as_ref().workspace().public_work() >= 2);
+    assert_eq!(shared.as_ref().workspace().public_work(), alone.as_ref().workspace().public_work());
     Ok(())
 }
 

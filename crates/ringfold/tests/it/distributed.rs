@@ -242,7 +242,7 @@ fn every_disagreement_is_named_on_every_rank_and_the_group_goes_on() {
     let wider = network(0, &Options::default().with_security(Security::from_bits(256).unwrap()));
     let (client, stranger) = (model.client().unwrap(), model.client().unwrap());
     let keys = |client: &Client| Some(Keys::from(client.evaluation_keys().unwrap()));
-    let (own, found) = (model.content_hash(), other.content_hash());
+    let (own, found) = (model.as_ref().content_hash(), other.as_ref().content_hash());
     let models = format!("disagree on the model: ranks 0, 2 have {own}; rank 1 has {found}");
     let cases = [
         (&other, None, Partition::Batch, &*models),

@@ -8,7 +8,7 @@ use ringfold::{
     Client, ClientPlan, Compilation, Encrypted, EvaluationKeys, Model, Parameters, PublicKey,
     Result, Tensor,
 };
-use ringfold_runtime::files::{Kind, Reader};
+use ringfold_files::{Kind, Reader};
 use serde_json::{Map, Value, json};
 
 /// Plans with larger rings or tensors are read and not used, so that a run stays short.

@@ -6,7 +6,7 @@ use ringfold::ir::Datum;
 use ringfold::runtime::CkksDatum;
 use ringfold::trace::{Input, trace};
 use ringfold::{Backend, Engine, EvaluationKeys, Options, ParameterSpec, Runnable, Workspace};
-use ringfold_ckks::measure;
+use ringfold_bench::bootstrap::measure;
 
 use crate::command::{digits, distance, file, numbers, ringfold, ringfold_in};
 
@@ -87,10 +87,10 @@ fn a_bootstrap_gives_the_processors_bits() -> ringfold::ckks::Result<()> {
         assert!(fresh.to_bytes().unwrap() == expected);
         assert!(distance(&device.decrypt_values(&fresh, &secret)?[..3], &[0.5, -1.0, 0.25]) < 2e-5);
     }
-    let times = measure::bootstrap(&parameters, backend, std::time::Duration::ZERO)?;
-    assert!(
-        times.len() == 2 && times.iter().all(|time| time.bits.iter().all(|&bits| bits >= 16.0))
-    );
+    let forms =
+        &serde_json::json!(measure(&parameters, backend, std::time::Duration::ZERO)?)["forms"];
+    let bits = |form: usize| numbers(&forms[form]["bits"]);
+    assert!(bits(0).len() == 3 && [bits(0), bits(1)].concat().iter().all(|&bits| bits >= 16.0));
 
     let raw = device.decrypt(&spent, &secret)?;
     assert!(

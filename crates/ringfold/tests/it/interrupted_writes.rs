@@ -8,7 +8,7 @@ use std::time::Duration;
 use ringfold::ckks::{KeyKind, KeySource, SecretKey, SwitchingKey};
 use ringfold::files::{KeyFile, Stored, load_secret_key, save_secret_key};
 use ringfold::{Engine, ParameterSpec, Result, Tensor};
-use ringfold_runtime::files::{Reader, WriteMode, keys_writer};
+use ringfold_files::{Reader, WriteMode, keys_writer};
 
 use crate::command::{distance, limited, ringfold};
 use crate::old_files::fixture;

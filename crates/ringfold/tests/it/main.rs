@@ -31,6 +31,7 @@ mod random;
 mod random_programs;
 mod refusals;
 mod resuming;
+mod runtime;
 mod same_bits;
 mod schedules;
 mod store_processes;

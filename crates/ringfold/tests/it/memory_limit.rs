@@ -78,7 +78,7 @@ fn a_limited_model_keeps_few_keys_and_weights_and_saves_its_limit() {
     for model in [&whole, &frugal] {
         model.run(&call()).unwrap();
     }
-    assert!(frugal.public_work() < whole.public_work());
+    assert!(frugal.as_ref().workspace().public_work() < whole.as_ref().workspace().public_work());
     assert!(frugal.report().predicted_seconds > whole.report().predicted_seconds);
     assert_eq!(Model::from_bytes(&frugal.to_bytes().unwrap()).unwrap().report(), frugal.report());
 }

@@ -129,7 +129,7 @@ fn the_nearest_spelling_is_taken_and_a_tie_is_refused() {
     let places = |header: &str, wanted: &str| {
         let [header, wanted] =
             [header, wanted].map(|own| Vec::from_iter(own.split(',').map(String::from)));
-        ringfold::data::places(&header, &wanted, false).map_err(drop)
+        ringfold_data::places(&header, &wanted, false).map_err(drop)
     };
     for (header, wanted) in [
         ("öl,äb", "Äb,Öl"),

@@ -1,8 +1,7 @@
 //! Samples and materials in `.csv` and `.json` files.
 
 use ringfold::data::{Samples, read_materials, read_samples};
-use ringfold_ir::{ErrorKind, Result};
-use ringfold_runtime::LazyMaterial;
+use ringfold_ir::{ErrorKind, LazyMaterial, Result};
 
 /// Reads `content` from a file called `name`.
 pub fn with_file<T>(

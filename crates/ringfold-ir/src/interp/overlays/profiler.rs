@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ringfold_sync::Mutex;
 use rustc_hash::FxHashMap;
+use web_time::Instant;
 
 use crate::interp::{Call, Method, MethodTable, lock};
 use crate::{Location, OpRef};

@@ -1,5 +1,6 @@
 //! A model's plan by source layer: as predicted, and as an encrypted run bears it out.
 
+mod findings;
 mod html;
 mod layers;
 mod rms;
@@ -18,9 +19,10 @@ use ringfold_ir::{Datum, Location, Result, Tensor, Value};
 use ringfold_plan::Cost;
 use ringfold_runtime::CkksDatum;
 
+pub(super) use self::findings::Findings;
 use self::layers::{Group, groups, ranges_by_place};
 use self::rms::Squares;
-use super::{Model, Report};
+use crate::{Model, Report};
 
 /// The examples that ranges and errors are taken over.
 const SHOWN_EXAMPLES: usize = 4;
@@ -102,7 +104,7 @@ fn distance(a: &Tensor, b: &Tensor) -> f64 {
 impl Model {
     /// The plan by source layer, with ranges and simulated errors on a few of the examples. It needs no keys.
     pub fn explain(&self) -> Result<Explanation> {
-        let examples = Calibration::of(&self.compilation).map(|calibration| {
+        let examples = Calibration::of(self.compilation()).map(|calibration| {
             let stride = calibration.examples.len().div_ceil(SHOWN_EXAMPLES);
             calibration.examples.iter().step_by(stride).cloned().collect::<Vec<_>>()
         });
@@ -119,7 +121,7 @@ impl Model {
         let seen: Arc<Mutex<HashMap<Value, Option<Tensor>>>> =
             Arc::new(Mutex::new(watched.collect()));
         let (shared, holder) = (seen.clone(), session.clone());
-        let mut workspace = self.workspace.clone();
+        let mut workspace = self.served.workspace().clone();
         workspace.add_overlay(tracer(move |op, _, results: &[Datum]| {
             let mut seen = shared.lock().unwrap_or_else(PoisonError::into_inner);
             for (value, result) in op.results().iter().zip(results) {
@@ -130,13 +132,14 @@ impl Model {
             Ok(())
         }));
         // The watched values are the schedule's, and a program that was lowered further has others.
-        workspace.add_materials(self.scheduled.material_bindings.clone());
-        self.server_in(
-            self.scheduled.program.clone().into(),
-            workspace,
-            session.0.evaluation_keys()?,
-        )?
-        .run(&input)?;
+        workspace.add_materials(self.served.scheduled().material_bindings.clone());
+        self.served
+            .server_in(
+                self.served.scheduled().program.clone().into(),
+                workspace,
+                session.0.evaluation_keys()?,
+            )?
+            .run(&input)?;
         let seen = std::mem::take(&mut *seen.lock().unwrap_or_else(PoisonError::into_inner));
         let decrypted: HashMap<_, _> =
             seen.into_iter().filter_map(|(value, slots)| Some((value, slots?))).collect();
@@ -146,7 +149,7 @@ impl Model {
     }
 
     fn groups(&self) -> Result<Vec<Group>> {
-        groups(&self.scheduled.program, self.compilation.entry())
+        groups(&self.served.scheduled().program, self.compilation().entry())
     }
 
     fn explanation(
@@ -155,9 +158,9 @@ impl Model {
         calls: &[Vec<Tensor>],
         debug: Option<&DebugRun>,
     ) -> Result<Explanation> {
-        let plan = &self.client_plan;
+        let plan = self.client_plan();
         let (program, parameters, layouts) =
-            (&self.scheduled.program, plan.parameters(), Layouts::of(&self.compilation));
+            (&self.served.scheduled().program, plan.parameters(), Layouts::of(self.compilation()));
         let watched: Vec<_> =
             groups.iter().flat_map(|group| group.outputs.iter().copied()).collect();
         let trace = |call: &Vec<Tensor>| {
@@ -234,11 +237,11 @@ impl Model {
             bytes: parameters.stored_key_bytes(kind, depth),
         };
         let mut explanation = Explanation {
-            report: self.report.clone(),
+            report: self.report().clone(),
             layers: groups.iter().map(layer).collect::<Result<_>>()?,
-            keys: plan.keys.iter().map(key).collect(),
+            keys: plan.keys().iter().map(key).collect(),
             decisions: self
-                .compilation
+                .compilation()
                 .reports
                 .iter()
                 .flat_map(|report| report.result.decisions.iter().cloned())

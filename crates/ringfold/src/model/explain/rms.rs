@@ -45,9 +45,9 @@ impl Model {
         call: &[Tensor],
         values: &[Value],
     ) -> Result<HashMap<Value, Tensor>> {
-        let mut wide = self.scheduled.clone();
+        let mut wide = self.served.scheduled().clone();
         let slots = self.parameters().slots();
-        Packing { slots, ..Packing::clone(&self.client_plan.packing) }.store(&mut wide);
+        Packing { slots, ..self.client_plan().packing().clone() }.store(&mut wide);
         // A simulation drops the repeats wherever it is told the period.
         let has_period = |op: &OpRef<'_>| matches!(PERIOD.get(*op), Ok(Some(_)));
         let folds: Vec<_> = wide.program.walk().filter(has_period).map(OpRef::id).collect();

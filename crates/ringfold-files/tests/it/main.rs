@@ -1,0 +1,4 @@
+//! Containers, and the files of keys and values.
+
+mod containers;
+mod stored;
