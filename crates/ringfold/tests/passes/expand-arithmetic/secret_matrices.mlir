@@ -1,0 +1,16 @@
+// A product of two secret matrices takes one product of ciphertexts.
+// range: -1 1
+!s4x4 = !fhelium_semantic.secret<{shape = [4, 4]}>
+!s = !fhelium_semantic.secret<{}>
+func.func @main(%x: !s4x4, %y: !s4x4) -> !s {
+  %z = "ringfold_tensor.matmul"(%x, %y) : (!s4x4, !s4x4) -> !s
+  return %z : !s
+}
+// expected:
+// %1 = tensor.gather(%0, @constant) : [4, 16]
+// %3 = tensor.gather(%2, @constant) : [4, 16]
+// %4 = semantic.multiply(%1, %3) : [4, 16]
+// %5 = tensor.sum(%4) axes=[0] : [16]
+// %6 = tensor.reshape(%5) shape=[4, 4] : [4, 4]
+// func.return(%6)
+// plan: rotations 3, products 1, plaintext products 0, rescales 1, levels 1, bootstraps 0, rotation keys 1, N 2^12, proved
