@@ -149,6 +149,38 @@ impl<'a> Emit<'a> {
         )
     }
 
+    /// `value`, repeated to fill `shape`.
+    pub(crate) fn broadcast(&mut self, value: Value, shape: &[usize]) -> Result<Value> {
+        if self.shapes.shape(value) == Some(shape) {
+            return Ok(value);
+        }
+        self.op(Operation::Broadcast { shape: shape.to_vec() }, &[value])
+    }
+
+    /// `value * factor`, or `value` itself where that is 1.
+    pub(crate) fn scaled(&mut self, value: Value, factor: &Tensor) -> Result<Value> {
+        self.with_constant(Operation::Multiply, value, factor, 1.0)
+    }
+
+    /// `value + offset`, or `value` itself where that is 0.
+    pub(crate) fn shifted(&mut self, value: Value, offset: &Tensor) -> Result<Value> {
+        self.with_constant(Operation::Add, value, offset, 0.0)
+    }
+
+    fn with_constant(
+        &mut self,
+        operation: Operation,
+        value: Value,
+        constant: &Tensor,
+        neutral: f64,
+    ) -> Result<Value> {
+        if constant.iter().all(|&element| element == neutral) {
+            return Ok(value);
+        }
+        let constant = self.constant(constant.clone());
+        self.op(operation, &[value, constant])
+    }
+
     /// Gives the users of the operation `value` in place of its result, and erases it. A pass ends with [`finish`].
     pub(crate) fn replace(self, value: Value) {
         self.compilation.program.replace_op(self.before, &[value]);
@@ -162,6 +194,22 @@ pub(crate) fn finish(compilation: &mut Compilation) {
     {
         compilation.program.update_signature(function);
     }
+}
+
+/// Writes `shapes` on the types of secret and public values.
+pub(crate) fn write_shapes(
+    compilation: &mut Compilation,
+    shapes: impl IntoIterator<Item = (Value, Vec<usize>)>,
+) {
+    for (value, shape) in shapes {
+        let ty = compilation.program.type_of(value);
+        if Role::of(ty).is_some() {
+            // A count of slots says no more than the shape does.
+            let state = State { shape: Some(shape), slots: None, ..State::of(ty) };
+            compilation.program.set_type(value, state.replacing(ty));
+        }
+    }
+    finish(compilation);
 }
 
 /// The operations of `block`, as a list that outlives edits.

@@ -22,8 +22,11 @@ pub use crate::pack::pack_tensors::pack_tensors;
 pub use crate::partition::{BYTE_SECONDS, MESSAGE_SECONDS, RANKS, partition_model, share_of_rank};
 pub use crate::plan::assign_ckks_state::assign_ckks_state;
 pub use crate::plan::select_parameters::select_parameters;
+pub use crate::prepare::decompose_operations::decompose_operations;
 pub use crate::prepare::fold_constants::fold_constants;
+pub use crate::prepare::fold_masks::fold_masks;
 pub use crate::prepare::raise_to_ckks::raise_to_ckks;
+pub use crate::prepare::recognize_functions::recognize_functions;
 pub use crate::prepare::simplify::{simplify, specialize_integers};
 pub use crate::read::lower_torch_calls::lower_torch_calls;
 pub use crate::schedule::expand_polynomials::expand_polynomials;
@@ -37,9 +40,17 @@ pub fn reading() -> Vec<Arc<dyn Pass>> {
     vec![upgrade_dialects(), lower_torch_calls()]
 }
 
-/// The passes that bring it to one block.
+/// The passes that bring it to one block of simple operations, with written-out functions and masks made whole.
 fn preparing() -> Vec<Arc<dyn Pass>> {
-    vec![raise_to_ckks(), specialize_integers(), structural::flatten_control_flow(), simplify()]
+    vec![
+        raise_to_ckks(),
+        specialize_integers(),
+        structural::flatten_control_flow(),
+        simplify(),
+        decompose_operations(),
+        recognize_functions(),
+        fold_masks(),
+    ]
 }
 
 /// The passes that leave only sums, products, polynomials and linear maps.

@@ -132,8 +132,13 @@ impl TensorBuilder {
         let known = operands.iter().map(|&value| self.known(value)).collect::<Result<Vec<_>>>()?;
         let shapes: Vec<_> = known.iter().map(|(_, shape)| shape.as_slice()).collect();
         let shape = operation.result_shape(&shapes).map_err(|error| error.at(&self.location))?;
+        let operation = &match operation {
+            Operation::Function { name, parameters } => Operation::function(name, parameters)?,
+            _ => operation.clone(),
+        };
         let is_secret = |&&(role, _): &&(Role, _)| role == Role::Encrypted;
-        if *operation == Operation::Gather && known.get(1).is_some_and(is_secret) {
+        let is_look_up = matches!(operation, Operation::Gather | Operation::Take { .. });
+        if is_look_up && known.get(1).is_some_and(is_secret) {
             let message = format!("{}: the indices must be public", operation.name());
             return Err(Error::new(ErrorKind::Unsupported, message).at(&self.location));
         }

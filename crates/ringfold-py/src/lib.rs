@@ -54,7 +54,7 @@ mod _core {
         roles::{CompiledClient, CompiledServer, Encrypted, Plan},
         source::{dynamic_inputs, load_source},
         store::{ArtifactMaterial, Store, load_compilation, save_compilation},
-        tensor_builder::{TensorBuilder, TensorValue},
+        tensor_builder::{TensorBuilder, TensorValue, is_function},
         workspace::LinkCache,
     };
 

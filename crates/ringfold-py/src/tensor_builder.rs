@@ -168,6 +168,12 @@ impl TensorBuilder {
     }
 }
 
+/// Whether the operation "function" knows `name`, in any library's spelling.
+#[pyfunction]
+pub fn is_function(name: &str) -> bool {
+    Operation::is_function(name)
+}
+
 /// `object` as JSON. That has no infinity, so the largest finite number stands for it.
 fn json(object: &Bound<'_, PyAny>, depth: usize) -> Outcome<Json> {
     if depth > MAX_NESTING {

@@ -103,26 +103,25 @@ fn through(op: OpRef<'_>, proof: &Proof, moved: &FxHashMap<Value, Tensor>) -> Op
             });
             Some((by * slope).into_shared())
         }
-        Concatenate { .. } | Stack { .. } => {
-            operation.apply(&operands.iter().map(distance).collect::<Option<Vec<_>>>()?).ok()
-        }
-        Roll { .. }
-        | Reshape { .. }
-        | Permute { .. }
-        | Broadcast { .. }
-        | Slice { .. }
-        | Pad { .. }
-        | Gather
-        | Sum { .. }
-        | Mean { .. }
-        | AveragePool { .. }
-        | AdaptiveAveragePool { .. } => {
-            let indices = operands[1..].iter().map(|&value| Some(proof.ends(value)?[0].clone()));
-            let indices = indices.collect::<Option<Vec<_>>>()?;
-            let apply = |first: Tensor| operation.apply(&[&[first], &indices[..]].concat()).ok();
+        _ if operation.moves_elements()
+            || matches!(
+                operation,
+                Sum { .. } | Mean { .. } | AveragePool { .. } | AdaptiveAveragePool { .. }
+            ) =>
+        {
+            let apply = |of: &dyn Fn(&Value) -> Option<Tensor>| {
+                let operand = |(at, value): (usize, &Value)| match operation.index_operand() {
+                    Some(index) if index == at => proof
+                        .ends(*value)
+                        .filter(|[low, high]| low == high)
+                        .map(|ends| ends[0].clone()),
+                    _ => of(value),
+                };
+                let operands = operands.iter().enumerate().map(operand).collect::<Option<Vec<_>>>();
+                operation.apply(&operands?).ok()
+            };
             // A constant that it pads with does not move.
-            let by = moved.get(&operands[0])?;
-            Some(apply(by.clone())? - apply(Tensor::zeros(by.shape()))?)
+            Some(apply(&distance)? - apply(&zeros)?)
         }
         _ => None,
     }

@@ -120,15 +120,8 @@ pub(crate) fn linear_form(
         AveragePool { .. } | AdaptiveAveragePool { .. } => {
             single(operands[0], pooling(op, operation, sizes[0])?)
         }
-        Gather if shapes.is_secret(operands[1]) => None,
-        Roll { .. }
-        | Permute { .. }
-        | Broadcast { .. }
-        | Slice { .. }
-        | Pad { .. }
-        | Concatenate { .. }
-        | Stack { .. }
-        | Gather => Some(movement(op, shapes, &sizes)?),
+        _ if operation.index_operand().is_some_and(|at| shapes.is_secret(operands[at])) => None,
+        _ if operation.moves_elements() => Some(movement(op, shapes, &sizes)?),
         _ => None,
     })
 }

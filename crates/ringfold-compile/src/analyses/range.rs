@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use ndarray::{IxDyn, Zip};
-use ringfold_dialects::tensor::Operation;
+use ringfold_dialects::tensor::{self, Operation, ScalarFunction};
 use ringfold_dialects::{ckks, clear, core, logical, tensor_shape};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Flow, Lattice, MethodTable};
 use ringfold_ir::pass::Compilation;
@@ -19,6 +19,8 @@ use crate::{ClearRun, Interval, lock};
 
 /// An interval for each value. One that has none is unbounded, or is no tensor.
 pub type ValueRanges = FxHashMap<Value, Interval>;
+
+const UNIT: Interval = Interval { low: 0.0, high: 1.0 };
 
 /// What each element of a value may be.
 #[derive(Clone, Debug, PartialEq)]
@@ -109,11 +111,16 @@ enum Rule {
     Bilinear(usize),
     /// The results lie in this interval.
     Within(Interval),
+    /// Each result is an element of operand 0, or 0.
+    Among,
+    /// Each result is this function of one element.
+    Function(ScalarFunction),
     /// A Chebyshev series with these coefficients.
     Series(Vec<f64>),
 }
 
-fn rule(op: OpRef<'_>) -> Option<Rule> {
+/// The rule of `op`, whose operands at the positions `varying` are not fixed.
+fn rule(op: OpRef<'_>, varying: &[usize]) -> Option<Rule> {
     use Operation::*;
     let is_square = matches!(op.operands(), [a, b, ..] if a == b);
     let corners = Rule::Corners { turn: is_square.then_some(0.0) };
@@ -126,17 +133,15 @@ fn rule(op: OpRef<'_>) -> Option<Rule> {
             _ => None,
         };
     };
+    if let Some(function) = operation.scalar_function() {
+        return Some(Rule::Function(function));
+    }
+    let is_steered = operation.index_operand().is_some_and(|index| varying.contains(&index));
     Some(match operation {
-        Add | Subtract | Multiply | Negate | BatchNorm { .. } | Rsqrt => corners,
-        Roll { .. }
-        | Reshape { .. }
-        | Permute { .. }
-        | Broadcast { .. }
-        | Slice { .. }
-        | Pad { .. }
-        | Concatenate { .. }
-        | Stack { .. }
-        | Gather => Rule::Rising,
+        Add | Subtract | Multiply | BatchNorm { .. } => corners,
+        Where if is_steered => Rule::Corners { turn: Some(0.0) },
+        _ if is_steered => Rule::Among,
+        _ if operation.moves_elements() => Rule::Rising,
         Sum { .. }
         | Mean { .. }
         | Max { .. }
@@ -145,30 +150,23 @@ fn rule(op: OpRef<'_>) -> Option<Rule> {
         | MaxPool { .. }
         | AdaptiveAveragePool { .. }
         | AdaptiveMaxPool { .. } => Rule::Rising,
-        Maximum | Minimum | Clamp { .. } | Relu | Sigmoid | Tanh | Erf | Exp | Log | Sqrt => {
-            Rule::Rising
-        }
-        Abs | LeakyRelu { .. } | Elu { .. } | Softplus { .. } | Power => {
-            Rule::Corners { turn: Some(0.0) }
-        }
-        // Where their derivatives vanish.
-        Silu => Rule::Corners { turn: Some(-1.278_464_542_761_074) },
-        Gelu { tanh } => {
-            Rule::Corners { turn: Some(if tanh { -0.752_461_422 } else { -0.751_791_525 }) }
-        }
+        Maximum | Minimum | ReplaceNan { .. } | RoundLarge { .. } => Rule::Rising,
+        Power => Rule::Corners { turn: Some(0.0) },
         Divide => Rule::AwayFromZero(1),
-        Reciprocal => Rule::AwayFromZero(0),
         Matmul | Linear | Conv { .. } => Rule::Bilinear(1),
         LinearMap { .. } => Rule::Bilinear(3),
-        Sin | Cos => Rule::Within(Interval { low: -1.0, high: 1.0 }),
         Polynomial { coefficients, .. } => Rule::Series(coefficients),
-        Softmax { .. } => Rule::Within(Interval { low: 0.0, high: 1.0 }),
+        Softmax { .. } | Greater { .. } => Rule::Within(UNIT),
         _ => return None,
     })
 }
 
 /// The bounds of the results of `op`, if its operands are bounded and it has a rule.
 fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
+    // A mask may be infinite, and so has no bounds.
+    if op.name() == tensor::SOFTMAX && operands.len() == 2 {
+        return Some(vec![Bounds::everywhere(&shape_of(op.result_types().next()?)?, UNIT)]);
+    }
     // Keys have no bounds, and the clear meanings ignore them.
     let keys = ckks::keys(op).ok()?;
     let ends = |(bounds, value): (&Bounds, &Value)| match bounds {
@@ -211,7 +209,7 @@ fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
             )
         })
     };
-    match rule(op)? {
+    match rule(op, &varying)? {
         Rule::Rising => Some(
             apply(&lows)?
                 .into_iter()
@@ -231,6 +229,17 @@ fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
                 .map(|result| Bounds::everywhere(result.shape(), interval))
                 .collect(),
         ),
+        Rule::Among => {
+            let interval = Interval::of(lows[0].iter().chain(&highs[0]).chain(&[0.0]));
+            Some(vec![Bounds::everywhere(&shape_of(op.result_types().next()?)?, interval)])
+        }
+        Rule::Function(function) => {
+            let image =
+                |&low: &f64, &high: &f64| function.image(low, high).unwrap_or([f64::NAN; 2]);
+            let images = Zip::from(&lows[0]).and(&highs[0]).map_collect(image);
+            let [low, high] = [0, 1].map(|end| images.map(|image| image[end]).into_shared());
+            Some(vec![Bounds::between(low, high)])
+        }
         Rule::Series(coefficients) => {
             // |T_k| is at most 1 on [-1, 1], and cosh(k acosh |x|) outside.
             let growth = Interval::of(lows[0].iter().chain(&highs[0])).magnitude().max(1.0).acosh();

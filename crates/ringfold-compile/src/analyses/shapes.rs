@@ -41,10 +41,11 @@ impl Shapes {
         }
         // Indices say what a program does, so they are never live.
         let is_index = |value| {
-            program
-                .uses(value)
-                .iter()
-                .any(|user| user.index == 1 && program.op(user.op).name() == tensor::GATHER)
+            program.uses(value).iter().any(|user| {
+                let operation = tensor::Operation::of(program.op(user.op));
+                operation
+                    .is_ok_and(|operation| operation.index_operand() == Some(user.index as usize))
+            })
         };
         for op in program.ops(block) {
             let symbol = core::symbol(op).ok().filter(|_| op.name() == core::MATERIAL_REF);

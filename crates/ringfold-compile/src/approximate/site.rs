@@ -5,13 +5,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ringfold_dialects::core;
-use ringfold_dialects::tensor::{self, Operation, UserFunction};
+use ringfold_dialects::tensor::{
+    self, FunctionDomain as Domain, Operation, ScalarFunction, UserFunction,
+};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Op, OpRef, Result, Value};
 
 use super::polynomials::{FitsByDepth, TargetFunction};
 use crate::analyses::shapes::Shapes;
-use crate::expand::{ARGUMENT_RANGE, IS_IMPLIED, OF_POWER};
+use crate::expand::{ARGUMENT_RANGE, IS_CAPPED, IS_IMPLIED, OF_POWER};
 use crate::{Figure, Interval};
 
 /// How many times the search for a pole narrows its window eightfold.
@@ -28,17 +30,6 @@ const PADDING: f64 = 1.0 / 64.0;
 const TOUCHES_ZERO: f64 = 1.0 / 4096.0;
 const NEARS_ZERO: f64 = 1.0 / 32.0;
 
-/// Where a function is finite.
-#[derive(Clone, Copy, PartialEq)]
-enum Domain {
-    Everywhere,
-    NonNegative,
-    Positive,
-    NonZero,
-    /// Found by trying it.
-    Unknown,
-}
-
 /// A function that is applied to a secret.
 pub(super) struct Site {
     pub op: Op,
@@ -47,15 +38,13 @@ pub(super) struct Site {
     pub function: UserFunction,
     /// Sites with one key have the same function.
     key: String,
-    domain: Domain,
-    /// The kinks of a piecewise linear function, ascending.
-    kinks: Option<Vec<f64>>,
-    /// Whether it is odd or even, but for a line.
-    has_parity: bool,
+    /// What is known of the function, unless it is a user's.
+    known: Option<Arc<ScalarFunction>>,
     /// Whether the source has a power here, and no logarithm.
     is_of_power: bool,
     pub given_range: Option<Interval>,
     pub is_implied: bool,
+    is_capped: bool,
 }
 
 /// A site's function on one interval: `scale` times the fitted function of the normalized argument.
@@ -64,7 +53,7 @@ pub(super) struct Placement {
     pub covered: Interval,
     /// The interval of the fit, which is a little wider.
     pub fitted: Interval,
-    /// The values of a user's function there, with room for those between the samples.
+    /// The values there of a function that has no rule for them, with room for those between the samples.
     pub values: Option<Interval>,
     /// The width of the function's values there.
     pub span: f64,
@@ -95,7 +84,7 @@ impl Site {
             return Ok(None);
         };
         let given_range = ARGUMENT_RANGE.get(op)?.map(|ends| Interval::of(&ends));
-        let site = |function, key, domain| {
+        let site = |function, key, known| {
             let location = op.location().clone();
             Self {
                 op: op.id(),
@@ -103,12 +92,11 @@ impl Site {
                 location,
                 function,
                 key,
-                domain,
-                kinks: None,
-                has_parity: false,
+                known,
                 is_of_power: op.attr(OF_POWER.name()).is_some(),
                 given_range,
                 is_implied: op.attr(IS_IMPLIED.name()).is_some(),
+                is_capped: op.attr(IS_CAPPED.name()).is_some(),
             }
         };
         if op.name() == tensor::MAP {
@@ -125,64 +113,37 @@ impl Site {
                     "its function must be a material that is bound to one",
                 )
             };
-            return Ok(Some(site(
-                function.ok_or_else(unbound)?,
-                format!("{symbol:?}"),
-                Domain::Unknown,
-            )));
+            return Ok(Some(site(function.ok_or_else(unbound)?, format!("{symbol:?}"), None)));
         }
         let Ok(operation) = Operation::of(op) else { return Ok(None) };
-        let built_in = |name: String, scalar: Box<dyn Fn(f64) -> f64 + Send + Sync>| {
-            UserFunction::new(name, move |points| Ok(points.iter().map(|&x| scalar(x)).collect()))
+        let built_in = |name: String, key, scalar: ScalarFunction| {
+            let known = Arc::new(scalar);
+            let scalar = known.clone();
+            let values = move |points: &[f64]| Ok(points.iter().map(|&x| scalar.at(x)).collect());
+            site(UserFunction::new(name, values), key, Some(known))
         };
         if operation == Power {
             let is_function = |power: &f64| *power < 0.0 || power.fract() != 0.0;
             let same_shape = shapes.shape(argument) == shapes.shape(op.results()[0]);
-            return Ok(shapes
-                .uniform(op.operands()[1])
-                .filter(is_function)
-                .filter(|_| same_shape)
-                .map(|power| {
-                    let fractional =
-                        if power < 0.0 { Domain::Positive } else { Domain::NonNegative };
-                    let function = built_in(
-                        format!("power {}", Figure(power)),
-                        Box::new(move |x| x.powf(power)),
-                    );
-                    site(
-                        function,
-                        format!("power {power}"),
-                        if power.fract() == 0.0 { Domain::NonZero } else { fractional },
-                    )
-                }));
+            let power = shapes.uniform(op.operands()[1]).filter(is_function).filter(|_| same_shape);
+            return Ok(power.map(|power| {
+                let name = format!("power {}", Figure(power));
+                built_in(name, format!("power {power}"), ScalarFunction::power(power))
+            }));
         }
-        let Some(scalar) = operation.scalar_function().filter(|_| operation != Negate) else {
-            return Ok(None);
-        };
-        let domain = match operation {
-            Sqrt => Domain::NonNegative,
-            Log | Rsqrt => Domain::Positive,
-            Reciprocal => Domain::NonZero,
-            _ => Domain::Everywhere,
-        };
-        let kinks = match operation {
-            Relu | LeakyRelu { .. } | Abs => Some(vec![0.0]),
-            Clamp { min: Some(min), max: Some(max) } if min >= max => Some(Vec::new()),
-            Clamp { min, max } => {
-                Some(min.into_iter().chain(max).filter(|end| end.is_finite()).collect())
-            }
-            _ => None,
-        };
-        let has_parity = matches!(
-            operation,
-            Gelu { .. } | Silu | Softplus { .. } | Sigmoid | Tanh | Erf | Sin | Cos
-        );
-        let name = op.name().rsplit('.').next().unwrap_or_default().into();
-        Ok(Some(Self {
-            kinks,
-            has_parity,
-            ..site(built_in(name, scalar), format!("{operation:?}"), domain)
+        let scalar = operation.scalar_function().filter(|_| operation != Negate);
+        Ok(scalar.map(|scalar| {
+            built_in(operation.short_name().into(), format!("{operation:?}"), scalar)
         }))
+    }
+
+    fn domain(&self) -> Option<Domain> {
+        self.known.as_ref().map(|known| known.domain)
+    }
+
+    /// The kinks of a piecewise linear function, ascending.
+    fn line_ends(&self) -> Option<&[f64]> {
+        self.known.as_ref()?.kinks.as_deref()
     }
 
     /// The function's name, as plain text.
@@ -190,42 +151,38 @@ impl Site {
         self.function.name().escape_debug().to_string()
     }
 
-    /// Whether the function is finite on all of `range`.
+    /// Whether the function is finite on all of `range`, and may be fitted there.
     pub(super) fn admits(&self, range: Interval) -> bool {
+        let cap = self.given_range.filter(|_| self.is_capped).unwrap_or(Interval::ALL);
+        let is_sampled_finite =
+            || self.finite_values(range).is_some_and(|values| !self.has_pole(range, &values));
         range.is_finite()
-            && match self.domain {
-                Domain::Everywhere => true,
-                Domain::NonNegative => range.low >= 0.0,
-                Domain::Positive => range.low > 0.0,
-                Domain::NonZero => !range.contains(0.0),
-                Domain::Unknown => {
-                    self.finite_values(range).is_some_and(|values| !self.has_pole(range, &values))
-                }
-            }
+            && cap.hull(range) == cap
+            && (self.known.as_ref())
+                .map_or_else(is_sampled_finite, |known| known.admits(range.low, range.high))
     }
 
     pub(super) fn has_kinks(&self) -> bool {
-        self.kinks.is_some()
+        self.line_ends().is_some()
     }
 
     /// The arguments at which a fit's error and its noise are known to peak.
     pub(super) fn kinks(&self) -> &[f64] {
-        self.kinks.as_deref().unwrap_or_default()
+        self.line_ends().unwrap_or_default()
     }
 
     /// Whether it is a user's function, of which nothing is known between the points where it was tried.
     pub(super) fn is_sampled(&self) -> bool {
-        self.domain == Domain::Unknown
+        self.known.is_none()
     }
 
     pub(super) fn is_defined_everywhere(&self) -> bool {
-        self.domain == Domain::Everywhere
+        self.domain() == Some(Domain::Everywhere)
     }
 
     /// Whether inferred `bounds` of the argument may come too near to where the function ends.
     pub(super) fn may_end_near(&self, bounds: Interval) -> bool {
-        self.domain != Domain::Everywhere
-            && (self.domain != Domain::Unknown || !self.admits(bounds))
+        !self.is_defined_everywhere() && (self.known.is_some() || !self.admits(bounds))
     }
 
     /// The function's values across `range`, 0 included, if all are finite.
@@ -276,14 +233,8 @@ impl Site {
                            constant: in Python, declare it with inputs={NAME: rf.static()}.";
             return Err(Error::new(ErrorKind::Range, message).at(&self.location).note(way_out));
         }
-        let needs = match self.domain {
-            Domain::NonNegative => "arguments of 0 or more",
-            Domain::Positive => "arguments above 0",
-            Domain::NonZero => "arguments of one sign",
-            Domain::Everywhere | Domain::Unknown => {
-                "to be finite between its least and greatest argument"
-            }
-        };
+        let sampled = || "to be finite between its least and greatest argument".into();
+        let needs = self.domain().map_or_else(sampled, Domain::describe);
         let message = format!("{} of a secret needs {needs}, but {source} {range}", self.name());
         let way_out =
             "One polynomial must follow it over the whole interval. Shift or clamp its argument.";
@@ -292,7 +243,7 @@ impl Site {
 
     /// The slope and the value at 0 of the line that the function is on `range`, if it is known to be one.
     pub(super) fn line_on(&self, range: Interval) -> Option<(f64, f64)> {
-        let kinks = self.kinks.as_ref().filter(|_| range.is_finite())?;
+        let kinks = self.line_ends().filter(|_| range.is_finite())?;
         if kinks.iter().any(|&kink| range.low < kink && kink < range.high) {
             return None;
         }
@@ -311,19 +262,20 @@ impl Site {
                 seen.high * margin,
             ])
         };
-        match self.domain {
-            Domain::Everywhere => seen.widened(margin),
-            Domain::NonNegative if seen.low <= seen.high * TOUCHES_ZERO => {
+        match self.domain() {
+            Some(Domain::Everywhere) => seen.widened(margin),
+            Some(Domain::NonNegative) if seen.low <= seen.high * TOUCHES_ZERO => {
                 Interval { low: 0.0, high: if seen.high > 0.0 { seen.high * margin } else { 1.0 } }
             }
-            Domain::NonNegative | Domain::Positive | Domain::NonZero => by_factor(),
-            Domain::Unknown => self.towards(seen, seen.widened(margin), 1.0 - 1.0 / margin),
+            Some(Domain::NonNegative | Domain::Positive | Domain::NonZero) => by_factor(),
+            _ => self.towards(seen, seen.widened(margin), 1.0 - 1.0 / margin),
         }
     }
 
     /// `range` from 0 on, if the function is a root and the examples, which span `seen`, come near to 0.
     pub(super) fn grounded(&self, range: Interval, seen: Interval) -> Interval {
-        let is_near = self.domain == Domain::NonNegative && seen.low <= seen.high * NEARS_ZERO;
+        let is_near =
+            self.domain() == Some(Domain::NonNegative) && seen.low <= seen.high * NEARS_ZERO;
         if is_near { Interval { low: 0.0, ..range } } else { range }
     }
 
@@ -331,10 +283,13 @@ impl Site {
     fn towards(&self, inner: Interval, wide: Interval, share: f64) -> Interval {
         let side = |from: f64, to: f64| {
             let reaches = |end: f64| self.admits(Interval::of(&[from, end]));
-            if reaches(to) {
+            // A known pole just past `to` would be as dear as one just before it.
+            let far =
+                if self.known.is_some() && share > 0.0 { from + (to - from) / share } else { to };
+            if reaches(far) {
                 return to;
             }
-            let (mut good, mut bad) = (from, to);
+            let (mut good, mut bad) = (from, far);
             for _ in 0..24 {
                 let middle = good.midpoint(bad);
                 *if reaches(middle) { &mut good } else { &mut bad } = middle;
@@ -349,9 +304,11 @@ impl Site {
         let size = if covered.magnitude() > 0.0 { covered.magnitude() } else { 1.0 };
         let padding = PADDING * covered.width().max(PADDING * size);
         let wide = Interval { low: covered.low - padding, high: covered.high + padding };
-        match self.domain {
-            Domain::Everywhere => {}
-            Domain::Unknown => return self.towards(covered, wide, 4.0 * PADDING),
+        match self.domain() {
+            Some(Domain::Everywhere) => {}
+            None | Some(Domain::Between(..) | Domain::Tangent | Domain::Gamma) => {
+                return self.towards(covered, wide, 4.0 * PADDING);
+            }
             _ if covered.high < 0.0 => {
                 return Interval {
                     high: wide.high.min(covered.high * (1.0 - 4.0 * PADDING)),
@@ -365,7 +322,7 @@ impl Site {
         let (short, long) = (wide.high.min(-wide.low), wide.magnitude());
         let short = match long / short {
             ratio @ 1.0..1e6 if self.is_homogeneous() => long / ratio.log2().floor().exp2(),
-            1.0..1.5 if self.has_parity => long,
+            1.0..1.5 if self.known.as_ref().is_some_and(|known| known.has_parity) => long,
             _ => return wide,
         };
         if wide.high == long {
@@ -377,7 +334,7 @@ impl Site {
 
     /// Whether f(c x) = c f(x) for c > 0, so that intervals of one proportion share their fits.
     fn is_homogeneous(&self) -> bool {
-        self.kinks.as_deref() == Some(&[0.0])
+        self.line_ends() == Some(&[0.0])
     }
 
     /// The function on an interval that holds `covered`.
@@ -421,22 +378,20 @@ impl Site {
                         Err(not_finite())
                     }
                 });
-                let marks = self
-                    .kinks
-                    .as_deref()
-                    .unwrap_or(&[0.0])
-                    .iter()
-                    .map(|mark| (mark - middle) / radius);
+                let marks =
+                    self.line_ends().unwrap_or(&[0.0]).iter().map(|mark| (mark - middle) / radius);
                 Rc::new(FitsByDepth::new(
                     TargetFunction {
                         values,
                         marks: marks.collect(),
-                        is_piecewise_linear: self.kinks.is_some(),
+                        is_piecewise_linear: self.line_ends().is_some(),
                     },
                     saves_products,
                 ))
             });
-        let values = (self.domain == Domain::Unknown)
+        let image = self.known.as_ref().and_then(|known| known.image(fitted.low, fitted.high));
+        let values = image
+            .is_none()
             .then(|| Interval { low: values.low - span / 8.0, high: values.high + span / 8.0 });
         Ok(Placement { covered, fitted, values, span, scale, by_depth: by_depth.clone() })
     }

@@ -12,8 +12,9 @@ use rustc_hash::FxHashMap;
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::range::{observe, prove_ranges};
 use crate::columns::tail_factor;
-use crate::emit::{finish, straight_line};
+use crate::emit::{straight_line, write_shapes};
 use crate::goal::{FEW_EXAMPLES, NARROW_MARGIN};
+use crate::prepare::fold_masks::returned_masks;
 use crate::{Batch, Calibration, ClearRun, Columns, Counted, Figure, Flooding, Goal, Interval};
 use crate::{coarse, goal::probes};
 
@@ -98,16 +99,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     )?;
     let argument_shapes =
         arguments.iter().copied().zip(examples[0].iter().map(|tensor| tensor.shape().to_vec()));
-    for (value, shape) in shapes.into_iter().chain(argument_shapes) {
-        let ty = compilation.program.type_of(value);
-        if ringfold_dialects::Role::of(ty).is_some() {
-            // A count of slots says no more than the shape does.
-            let state = State { shape: Some(shape), slots: None, ..State::of(ty) };
-            compilation.program.set_type(value, state.replacing(ty));
-        }
-    }
+    write_shapes(compilation, shapes.into_iter().chain(argument_shapes));
     allow_levels(compilation, block);
-    finish(compilation);
 
     let tolerance = match goal.tolerance {
         Some(tolerance) => tolerance,
@@ -181,7 +174,7 @@ fn allow_levels(compilation: &mut Compilation, block: Block) {
     }
 }
 
-/// A share of the largest output, or of the largest input where every output is zero but for rounding.
+/// A share of the largest output that no mask hides, or of the largest input where every output is zero but for rounding.
 fn default_tolerance(
     compilation: &Compilation,
     examples: &[Vec<Tensor>],
@@ -189,7 +182,14 @@ fn default_tolerance(
 ) -> Result<f64> {
     let largest =
         |calls: &[Vec<Tensor>]| Interval::of(calls.iter().flatten().flatten()).magnitude();
-    let (input, output) = (largest(examples), largest(expected));
+    let masks = returned_masks(compilation)?;
+    let unmasked = |(result, mask): (&Tensor, &Option<Tensor>)| {
+        mask.as_ref().map_or(result.clone(), |mask| {
+            (result * &mask.mapv(|it| f64::from(it == 0.0))).into_shared()
+        })
+    };
+    let visible = expected.iter().map(|results| results.iter().zip(&masks).map(unmasked).collect());
+    let (input, output) = (largest(examples), largest(&Vec::from_iter(visible)));
     let mut is_zero = output == 0.0;
     if !is_zero && output < SUSPECT_OUTPUT * input {
         // A result that is really this small follows its input smoothly. What cancellation leaves does not.

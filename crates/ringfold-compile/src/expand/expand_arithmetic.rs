@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ringfold_dialects::tensor::Operation::{self, *};
-use ringfold_dialects::tensor::reduced_axes;
+use ringfold_dialects::tensor::{self, reduced_axes};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Op, Result, Value};
 
@@ -34,11 +34,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let mut emit = Emit::before(compilation, &mut shapes, id);
         if let Some(value) = expand(&mut emit, id, operation, &operands)? {
             let shape = emit.shape(result)?;
-            let value = if emit.shape(value)? == shape {
-                value
-            } else {
-                emit.op(Broadcast { shape }, &[value])?
-            };
+            let value = emit.broadcast(value, &shape)?;
             emit.replace(value);
             changed += 1;
         }
@@ -130,6 +126,34 @@ fn expand(
                 sides.push(emit.op(operation.clone(), &pieces)?);
             }
             emit.op(Add, &sides)?
+        }
+        Where if operands.iter().any(|&operand| is_live(emit, operand)) => {
+            // A secret is multiplied by 1 or 0. A public side is chosen in the clear, as it may be infinite.
+            let zero = emit.number(0.0);
+            let mut sides = Vec::new();
+            for side in [1, 2] {
+                let (value, is_secret) = (operands[side], emit.shapes.is_secret(operands[side]));
+                let mut chosen = [x, zero, zero];
+                chosen[side] = if is_secret { emit.number(1.0) } else { value };
+                let chosen = emit.op(Where, &chosen)?;
+                sides.push(if is_secret { emit.op(Multiply, &[value, chosen])? } else { chosen });
+            }
+            emit.op(Add, &sides)?
+        }
+        Take { axis } if is_live(emit, operands[1]) => {
+            // Rows of the identity matrix are looked up in the clear, and multiply the secret.
+            let (shape, indices) = (emit.shape(x)?, emit.shape(operands[1])?);
+            let (outer, inner) =
+                shape.split_at(tensor::axis(axis, shape.len()).unwrap_or_default());
+            let extent = inner[0];
+            tensor::element_count(&[extent; 2])?;
+            let identity = emit.constant(ndarray::Array2::eye(extent).into_dyn().into_shared());
+            let one_hot = emit.op(Take { axis: 0 }, &[identity, operands[1]])?;
+            let one_hot = emit.reshape(one_hot, &[indices.iter().product(), extent])?;
+            let table = [outer.iter().product(), extent, inner[1..].iter().product()];
+            let table = emit.reshape(x, &table)?;
+            let rows = emit.op(Matmul, &[one_hot, table])?;
+            emit.reshape(rows, &[outer, &indices, &inner[1..]].concat())?
         }
         _ => return Ok(None),
     }))

@@ -7,9 +7,11 @@ pub(crate) mod fold_empty_tensors;
 
 use ringfold_dialects::Attribute;
 
-/// The `[low, high]` to fit a function on, where the pass that added it knows better than a measurement.
-pub(crate) const ARGUMENT_RANGE: Attribute<Vec<f64>> = Attribute::new("ringfold.argument_range");
+pub(crate) use crate::prepare::ARGUMENT_RANGE;
+
 /// Marks a function whose argument keeps that range whenever the functions before it keep theirs.
 pub(crate) const IS_IMPLIED: Attribute<bool> = Attribute::new("ringfold.is_implied");
 /// Marks the logarithm by which a power with a varying exponent is taken.
 pub(crate) const OF_POWER: Attribute<bool> = Attribute::new("ringfold.of_power");
+/// Marks a function that must not be fitted past that range, since the guard on it checks a mask too.
+pub(crate) const IS_CAPPED: Attribute<bool> = Attribute::new("ringfold.is_capped");

@@ -114,13 +114,3 @@ pub(super) fn remap(
 ) -> Tensor {
     fold_axis(tensor, axis, length, fill, source, |_, x| x)
 }
-
-/// The larger number; NaN if either is.
-pub(super) fn larger(x: f64, y: f64) -> f64 {
-    if x > y || x.is_nan() { x } else { y }
-}
-
-/// The smaller number; NaN if either is.
-pub(super) fn smaller(x: f64, y: f64) -> f64 {
-    if x < y || x.is_nan() { x } else { y }
-}

@@ -2,7 +2,7 @@
 
 use ringfold_ir::Tensor;
 
-use super::arrays::{build, by_growth, flat, remap};
+use super::arrays::{broadcast, build, by_growth, flat, remap};
 use crate::tensor::PadMode;
 
 /// `value` moved by `shift` along `axis`, or along all its elements.
@@ -71,4 +71,22 @@ pub(super) fn gather(source: &Tensor, indices: &Tensor) -> Result<Tensor, String
         _ => Err(format!("the index {index} is not -1 or a whole number below {}", elements.len())),
     };
     Ok(build(indices.shape(), flat(indices).iter().map(read).collect::<Result<_, _>>()?))
+}
+
+/// The slices of `value` at `indices` along `axis`, or what is wrong with an index.
+pub(super) fn take(value: &Tensor, indices: &Tensor, axis: usize) -> Result<Tensor, String> {
+    let extent = value.shape()[axis];
+    let position = |&index: &f64| {
+        let whole = (index.fract() == 0.0).then(|| crate::tensor::axis(index as i64, extent));
+        whole.flatten().ok_or_else(|| format!("there is no index {index} among {extent}"))
+    };
+    let positions = flat(indices).iter().map(position).collect::<Result<Vec<_>, _>>()?;
+    Ok(remap(value, axis, positions.len(), 0.0, |index| Some(positions[index])))
+}
+
+/// The second of `operands` where the first is not 0, and otherwise the third, all broadcast to `shape`.
+pub(super) fn select(operands: &[Tensor], shape: &[usize]) -> Tensor {
+    let [condition, yes, no] = [0, 1, 2].map(|index| broadcast(&operands[index], shape));
+    let pick = |((&holds, &yes), &no): ((&f64, &f64), &f64)| if holds != 0.0 { yes } else { no };
+    build(shape, condition.iter().zip(&yes).zip(&no).map(pick).collect())
 }

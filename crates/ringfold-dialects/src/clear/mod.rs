@@ -4,7 +4,6 @@
 //! transfers and fused regions. Under [`KEY`] are the logical and CKKS operations, on slot vectors.
 
 mod arrays;
-mod functions;
 mod layout;
 mod linear;
 mod reductions;
@@ -15,7 +14,6 @@ use ringfold_ir::interp::{Flow, Method, MethodTable, standard_tables};
 use ringfold_ir::{Bindings, Datum, Dialect, ErrorKind, Object, OpRef, Result, Tensor};
 
 pub(crate) use arrays::row_major;
-pub use functions::ScalarFunction;
 
 use crate::tensor::Operation;
 use crate::{ckks, core, fusion, logical, memory, semantic, tensor, torch};

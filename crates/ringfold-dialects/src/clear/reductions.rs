@@ -2,8 +2,8 @@
 
 use ringfold_ir::Tensor;
 
-use super::arrays::{build, by_growth, fold_axis, larger, map, smaller, zip};
-use crate::tensor::{Window, WindowAxis};
+use super::arrays::{build, by_growth, fold_axis, map, zip};
+use crate::tensor::{Window, WindowAxis, larger, smaller};
 
 /// A way to combine numbers.
 #[derive(Clone, Copy)]
@@ -95,13 +95,24 @@ pub(super) fn add_bias(value: Tensor, bias: Option<&Tensor>) -> Tensor {
     bias.map_or(value.clone(), |bias| zip(&value, bias, |x, bias| x + bias))
 }
 
-/// The softmax over `axes`, or its logarithm. The largest element is taken off first, so nothing overflows.
-pub(super) fn softmax(value: &Tensor, axes: &[usize], logarithm: bool) -> Tensor {
-    let shifted = zip(value, &Fold::Max.over(value, axes), |x, max| x - max);
-    let powers = map(&shifted, f64::exp);
-    let sums = Fold::Sum.over(&powers, axes);
+/// The softmax of `value + mask` over `axes`, or its logarithm less the mask. The largest element is taken off first,
+/// so nothing overflows. A row that the mask hides whole counts as having the sum 1.
+pub(super) fn softmax(
+    value: &Tensor,
+    mask: Option<&Tensor>,
+    axes: &[usize],
+    logarithm: bool,
+) -> Tensor {
+    let masked = add_bias(value.clone(), mask);
+    let or_hidden = |rows: Tensor, instead: f64| {
+        let pick = |own, top| if top == f64::NEG_INFINITY { instead } else { own };
+        mask.map_or(rows.clone(), |mask| zip(&rows, &Fold::Max.over(mask, axes), pick))
+    };
+    let largest = or_hidden(Fold::Max.over(&masked, axes), 0.0);
+    let powers = zip(&masked, &largest, |x, max| (x - max).exp());
+    let sums = or_hidden(Fold::Sum.over(&powers, axes), 1.0);
     if logarithm {
-        zip(&shifted, &map(&sums, f64::ln), |x, log| x - log)
+        zip(&zip(value, &largest, |x, max| x - max), &map(&sums, f64::ln), |x, log| x - log)
     } else {
         zip(&powers, &sums, |power, sum| power / sum)
     }

@@ -3,12 +3,10 @@
 use ringfold_ckks::Chebyshev;
 use ringfold_ir::{Result, Tensor};
 
-use super::arrays::{
-    broadcast, flat, larger, map, remap, reshape, row_major, scalar, smaller, zip,
-};
+use super::arrays::{broadcast, flat, map, remap, reshape, row_major, scalar, zip};
 use super::reductions::{Fold, add_bias, along_axis, mean, normalize, softmax, variance};
 use super::{layout, linear};
-use crate::tensor::{self, Operation, WindowAxis, reduced_axes, slice_range};
+use crate::tensor::{self, Operation, WindowAxis, larger, reduced_axes, slice_range, smaller};
 
 impl Operation {
     /// The result for clear `operands`, in row-major order.
@@ -53,8 +51,8 @@ impl Operation {
                 let axes: Vec<_> = (rank - count..rank).collect();
                 normalize(value, &mean(value, &axes), &variance(value, &axes, 0.0), *epsilon, rest)
             }
-            Self::Softmax { axis } => softmax(value, &over(&[*axis]), false),
-            Self::LogSoftmax { axis } => softmax(value, &over(&[*axis]), true),
+            Self::Softmax { axis } => softmax(value, rest.first(), &over(&[*axis]), false),
+            Self::LogSoftmax { axis } => softmax(value, rest.first(), &over(&[*axis]), true),
             Self::AveragePool { count_include_pad: true, .. } => {
                 Fold::Sum.pool(value, &self.window(shapes)?, Some(WindowAxis::padded_taps))
             }
@@ -94,6 +92,14 @@ impl Operation {
             Self::Gather => {
                 layout::gather(value, &rest[0]).map_err(|why| self.refusal(shapes, &why))?
             }
+            Self::Take { axis } => layout::take(value, &rest[0], position(*axis, rank))
+                .map_err(|why| self.refusal(shapes, &why))?,
+            Self::Where => layout::select(operands, shape),
+            Self::Greater { or_equal } => {
+                zip(value, &rest[0], |x, y| f64::from(x > y || *or_equal && x == y))
+            }
+            Self::ReplaceNan { value: fill } => map(value, |x| if x.is_nan() { *fill } else { x }),
+            Self::RoundLarge { digits } => map(value, |x| round_large(x, *digits as i32)),
             Self::LinearMap { .. } => linear::sparse(value, rest)
                 .ok_or_else(|| self.refusal(shapes, "an offset or a column is out of range"))?,
             Self::Polynomial { coefficients, .. } => {
@@ -101,11 +107,19 @@ impl Operation {
                 Chebyshev::new(coefficients.as_slice()).apply(&mut values);
                 ndarray::ArcArray::from_vec(values).into_dyn()
             }
-            _ => map(
-                value,
-                self.scalar_function()
-                    .ok_or_else(|| self.refusal(shapes, "it has no clear meaning"))?,
-            ),
+            _ => match (self.scalar_function(), self.recipe(shapes)?) {
+                (Some(function), _) => map(value, |x| function.at(x)),
+                (None, Some(recipe)) => recipe.run(operands)?,
+                (None, None) => return Err(self.refusal(shapes, "it has no clear meaning")),
+            },
         })
     }
+}
+
+fn round_large(x: f64, digits: i32) -> f64 {
+    if !x.is_finite() || x.abs() < libm::scalbn(1.0, digits) {
+        return x;
+    }
+    let step = libm::scalbn(1.0, libm::ilogb(x) + 1 - digits);
+    ((x / step).round_ties_even() * step).clamp(f64::MIN, f64::MAX)
 }

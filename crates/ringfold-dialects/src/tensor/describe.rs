@@ -1,5 +1,7 @@
 //! The macro that makes one table the source of the [`Operation`](super::Operation) enum, its specs, and its forms
 //! in a Program and in JSON. An attribute with a default may be left out of both forms.
+//!
+//! A row that ends with `by f` is composite: `f` takes a [`Recipe`](super::Recipe) and the attributes, in their order.
 
 use ringfold_ir::{ErrorKind, OpRef};
 use serde::de::DeserializeOwned;
@@ -56,12 +58,24 @@ macro_rules! or_none {
 }
 pub(super) use or_none;
 
+macro_rules! decomposition {
+    ($recipe:ident [] [$($field:ident)*]) => {{
+        $(let _ = $field;)*
+        None
+    }};
+    ($recipe:ident [$by:path] [$($field:ident)*]) => {
+        Some($by($recipe, $(Clone::clone($field)),*))
+    };
+}
+pub(super) use decomposition;
+
 macro_rules! operations {
     ($(
         #[doc = $summary:literal]
         $variant:ident, $constant:ident = $dialect:literal $short:literal, $family:literal, $ports:expr
         $(, $promise:path)?
         $(=> { $($(#[$doc:meta])* $field:ident: $ty:ty $(= $default:expr)?,)* })?;
+        $(by $by:path;)?
     )*) => {
         $(
             #[doc = $summary]
@@ -119,6 +133,16 @@ macro_rules! operations {
                     Self::Call(call) => return call.to_op(operands),
                 }
                 op.operands(operands)
+            }
+
+            /// Writes the steps of a composite operation into `recipe`, and gives the last.
+            pub(super) fn decompose(&self, recipe: &Recipe) -> Option<Result<Step>> {
+                match self {
+                    $(Self::$variant $({ $($field),* })? => {
+                        decomposition!(recipe [$($by)?] [$($($field)*)?])
+                    })*
+                    Self::Call(_) => None,
+                }
             }
 
             /// The places for its operands.

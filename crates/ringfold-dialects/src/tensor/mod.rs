@@ -3,15 +3,25 @@
 //! Values have the semantic dialect's secret and public types. [`Operation`] is the typed form of every operation
 //! of both dialects: it is read from a Program, written to one, asked for its result's shape, and run in the clear.
 
+mod composite;
 mod describe;
+mod functions;
 pub(crate) mod operation;
+mod recipe;
+mod scalar;
 mod shape;
 pub(crate) mod user_function;
 mod window;
 
 use ringfold_ir::{Dialect, NewOp, OpRef, OperationSpec, Result, Value};
 
+pub use composite::attention::AttentionStage;
+pub use composite::recurrent::Cell;
+pub use functions::function_names;
 pub use operation::*;
+pub use recipe::{Recipe, Step, StepKind};
+pub use scalar::{FunctionDomain, ScalarFunction};
+pub(crate) use scalar::{larger, smaller};
 pub(crate) use shape::slice_range;
 pub use shape::{MAX_ELEMENTS, MAX_RANK, axis, broadcast_shapes, element_count, reduced_axes};
 pub use user_function::{MAP, UserFunction, map};
@@ -36,6 +46,42 @@ keywords! {
         Replicate = "replicate",
         /// The other end.
         Circular = "circular",
+    }
+}
+
+impl Operation {
+    /// Its name without the dialect's, or the name of its function.
+    pub fn short_name(&self) -> &str {
+        match self {
+            Self::Function { name, .. } => name,
+            _ => self.name().rsplit('.').next().unwrap_or_default(),
+        }
+    }
+
+    /// Whether it only moves elements: each of its result's is one of an operand's, or a constant.
+    pub fn moves_elements(&self) -> bool {
+        use Operation::*;
+        self.index_operand().is_some()
+            || matches!(
+                self,
+                Roll { .. }
+                    | Reshape { .. }
+                    | Permute { .. }
+                    | Broadcast { .. }
+                    | Slice { .. }
+                    | Pad { .. }
+                    | Concatenate { .. }
+                    | Stack { .. }
+            )
+    }
+
+    /// The position of the operand that says which elements it moves, if it has one.
+    pub fn index_operand(&self) -> Option<usize> {
+        match self {
+            Self::Gather | Self::Take { .. } => Some(1),
+            Self::Where => Some(0),
+            _ => None,
+        }
     }
 }
 

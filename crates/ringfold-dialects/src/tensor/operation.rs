@@ -1,10 +1,14 @@
 //! The table of semantic and tensor operations: summary, name, family, operands, and attributes with their defaults.
+//!
+//! A row that names a decomposition after `by` needs nothing else: its shape rule and its clear meaning follow from
+//! that function, and `decompose-operations` replaces it before any analysis sees it.
 
 use ringfold_ir::Trait::Commutative;
 use ringfold_ir::{ErrorKind, NewOp, OpRef, Result, Value};
 
-use super::PadMode;
-use super::describe::{check_spelling, operations, or_none, take};
+use super::composite::{attention, einsum, norms, recurrent, resampling, scans};
+use super::describe::{check_spelling, decomposition, operations, or_none, take};
+use super::{AttentionStage, Cell, PadMode, Recipe, Step};
 use crate::Expect::{Any, Public};
 use crate::define::{Definition, define, many, maybe, one};
 use crate::{AttrValue, Attribute, Port, torch};
@@ -15,6 +19,18 @@ const SINGLE: &[Port] = &[VALUE];
 const PAIR: &[Port] = &[one("lhs", Any), one("rhs", Any)];
 const SEVERAL: &[Port] = &[one("first", Any), many("others", Any)];
 const WEIGHTED: &[Port] = &[VALUE, one("weight", Any), BIAS];
+const MASKED: &[Port] = &[VALUE, maybe("mask", Public)];
+const AFFINE: &[Port] = &[VALUE, maybe("weight", Any), BIAS];
+const RECURRENT_LAYER: &[Port] = &[
+    VALUE,
+    one("weight", Any),
+    one("recurrence", Any),
+    one("bias", Any),
+    one("recurrence_bias", Any),
+    one("state", Any),
+    maybe("cell_state", Any),
+    maybe("peepholes", Any),
+];
 const WITH_STATISTICS: &[Port] =
     &[VALUE, one("mean", Any), one("variance", Any), maybe("weight", Any), BIAS];
 
@@ -53,25 +69,135 @@ operations! {
         /// The number of independent groups of channels.
         groups: usize = 1,
     };
+    /// The transpose of a convolution, with a weight `[in, out / groups, kernel..]`.
+    ConvTranspose, CONV_TRANSPOSE = "ringfold_tensor" "conv_transpose", "linear", WEIGHTED => {
+        /// One step for all axes, or one for each; 1 if empty.
+        stride: Vec<usize> = vec![],
+        /// What is cut from the result, listed as for a convolution. A negative count adds zeros.
+        padding: Vec<i64> = vec![],
+        /// What the result gains at the end of all axes, or of each.
+        output_padding: Vec<usize> = vec![],
+        /// The distance between taps: one for all axes, or one for each; 1 if empty.
+        dilation: Vec<usize> = vec![],
+        /// The number of independent groups of channels.
+        groups: usize = 1,
+    };
+    by resampling::conv_transpose;
+    /// The value at fractional positions of one axis, by linear or cubic interpolation.
+    Interpolate, INTERPOLATE = "ringfold_tensor" "interpolate", "linear", SINGLE => {
+        /// The axis.
+        axis: i64,
+        /// For each element of the new axis, its place on the old one.
+        positions: Vec<f64>,
+        /// The coefficient of Keys' cubic kernel, such as -0.75; none for the linear one.
+        cubic: Option<f64> = None,
+        /// The factor by which the kernel is widened, against aliasing.
+        stretch: f64 = 1.0,
+        /// Whether taps past an end are left out. Otherwise they take the edge.
+        exclude_outside: bool = false,
+    };
+    by resampling::interpolate;
+    /// Sums of products in Einstein's notation, by NumPy's rules.
+    Einsum, EINSUM = "ringfold_tensor" "einsum", "linear", SEVERAL => {
+        /// The subscripts, as in `bij,bjk->bik`.
+        equation: String,
+    };
+    by einsum::einsum;
+    /// `softmax(scale * query @ key.T + mask) @ value` on `[.., heads, length, width]`, where heads may share keys. A query that sees no key gives zeros.
+    Attention, ATTENTION = "ringfold_tensor" "attention", "layer", &[one("query", Any), one("key", Any), VALUE, maybe("mask", Any)] => {
+        /// The factor on the scores; one over the root of the width if absent.
+        scale: Option<f64> = None,
+        /// With `k` here, query `i` sees the keys up to `i + k`.
+        causal: Option<i64> = None,
+        /// Whether the mask hides the scores where it is 0. Otherwise it is added.
+        boolean_mask: bool = false,
+        /// With `c` here, each score `s` becomes `c * tanh(s / c)` before the mask.
+        softcap: Option<f64> = None,
+        /// The binary digits in which the source adds the mask; see [`Operation::RoundLarge`].
+        digits: usize = 53,
+        /// Which value on the way is the result.
+        stage: AttentionStage = AttentionStage::Values,
+    };
+    by attention::attention;
+    /// Rotary position embedding: the first pairs of the last axis, turned by the angles of `cos` and `sin`.
+    Rotary, ROTARY = "ringfold_tensor" "rotary", "layer", &[VALUE, one("cos", Any), one("sin", Any)] => {
+        /// Whether neighbours make a pair. Otherwise the first half pairs with the second.
+        interleaved: bool = false,
+    };
+    by attention::rotary;
+    /// The states of one RNN, GRU or LSTM layer on `[time, batch, in]`, with ONNX's order of gates. An LSTM's last cell state follows them.
+    Recurrent, RECURRENT = "ringfold_tensor" "recurrent", "layer", RECURRENT_LAYER => {
+        /// The kind of layer.
+        cell: Cell,
+        /// Whether it runs from the last time to the first.
+        reverse: bool = false,
+        /// Functions with their parameters, as in `hard_sigmoid 0.2 0.5, tanh`; the usual ones if empty.
+        activations: String = String::new(),
+        /// The bound on the size of each gate's argument.
+        clip: Option<f64> = None,
+        /// Whether an LSTM's forget gate is one less its input gate.
+        coupled: bool = false,
+    };
+    by recurrent::recurrent;
     /// `(value - mean) / sqrt(variance + epsilon) * weight + bias`, by channel, which is axis 1.
     BatchNorm, BATCH_NORM = "ringfold_tensor" "batch_norm", "normalization", WITH_STATISTICS => {
         /// What is added to the variance.
         epsilon: f64 = 1e-5,
     };
     /// The last axes brought to mean 0 and variance 1, times the weight, plus the bias.
-    LayerNorm, LAYER_NORM = "ringfold_tensor" "layer_norm", "normalization", &[VALUE, maybe("weight", Any), BIAS] => {
+    LayerNorm, LAYER_NORM = "ringfold_tensor" "layer_norm", "normalization", AFFINE => {
         /// The number of axes.
         rank: usize = 1,
         /// What is added to the variance.
         epsilon: f64 = 1e-5,
     };
-    /// Exponentials divided by their sum along an axis.
-    Softmax, SOFTMAX = "ringfold_tensor" "softmax", "normalization", SINGLE => {
+    /// The value over the root of its mean square on the last axes, times the weight.
+    RmsNorm, RMS_NORM = "ringfold_tensor" "rms_norm", "normalization", &[VALUE, maybe("weight", Any)] => {
+        /// The number of axes.
+        rank: usize = 1,
+        /// What is added to the mean square.
+        epsilon: f64 = 1e-5,
+    };
+    by norms::rms_norm;
+    /// A layer norm of each group of channels, with a weight and a bias for each channel or for each group.
+    GroupNorm, GROUP_NORM = "ringfold_tensor" "group_norm", "normalization", AFFINE => {
+        /// The number of groups; one for each channel if absent, which is instance norm.
+        groups: Option<usize> = None,
+        /// What is added to the variance.
+        epsilon: f64 = 1e-5,
+    };
+    by norms::group_norm;
+    /// `value / (bias + alpha * m) ^ beta`, where `m` is the mean square over a window of channels.
+    LocalResponseNorm, LOCAL_RESPONSE_NORM = "ringfold_tensor" "local_response_norm", "normalization", SINGLE => {
+        /// The channels before each one in its window.
+        before: usize,
+        /// The channels after it.
+        after: usize,
+        /// The factor on the mean square.
+        alpha: f64 = 1e-4,
+        /// The exponent.
+        beta: f64 = 0.75,
+        /// What is added.
+        bias: f64 = 1.0,
+    };
+    by norms::local_response_norm;
+    /// `value / max(norm, epsilon)`, with the p-norm over some axes, or all.
+    Normalize, NORMALIZE = "ringfold_tensor" "normalize", "normalization", SINGLE => {
+        /// The p.
+        order: f64 = 2.0,
+        /// The axes; all of them if empty.
+        axes: Vec<i64> = vec![],
+        /// The least divisor.
+        epsilon: f64 = 1e-12,
+    };
+    by norms::normalize;
+    /// The exponentials of `value + mask` divided by their sum along an axis. A row where the mask is all minus infinity gives zeros.
+    Softmax, SOFTMAX = "ringfold_tensor" "softmax", "normalization", MASKED => {
         /// The axis.
         axis: i64 = -1,
     };
-    /// The logarithm of the softmax.
-    LogSoftmax, LOG_SOFTMAX = "ringfold_tensor" "log_softmax", "normalization", SINGLE => {
+    /// `value - log(sum(exp(value + mask)))` along an axis: the logarithm of the softmax, less the mask.
+    LogSoftmax, LOG_SOFTMAX = "ringfold_tensor" "log_softmax", "normalization", MASKED => {
         /// The axis.
         axis: i64 = -1,
     };
@@ -148,6 +274,48 @@ operations! {
         /// Whether they stay, with extent 1.
         keepdims: bool = false,
     };
+    /// The product over some axes, or all.
+    Product, PRODUCT = "ringfold_tensor" "product", "reduction", SINGLE => {
+        /// The axes; all of them if empty.
+        axes: Vec<i64> = vec![],
+        /// Whether they stay, with extent 1.
+        keepdims: bool = false,
+    };
+    by scans::product;
+    /// The logarithm of the sum of exponentials over some axes, or all.
+    LogSumExp, LOG_SUM_EXP = "ringfold_tensor" "log_sum_exp", "reduction", SINGLE => {
+        /// The axes; all of them if empty.
+        axes: Vec<i64> = vec![],
+        /// Whether they stay, with extent 1.
+        keepdims: bool = false,
+    };
+    by scans::log_sum_exp;
+    /// The p-norm over some axes, or all.
+    Norm, NORM = "ringfold_tensor" "norm", "reduction", SINGLE => {
+        /// The p, which is not 0. The largest float stands for infinity.
+        order: f64 = 2.0,
+        /// The axes; all of them if empty.
+        axes: Vec<i64> = vec![],
+        /// Whether they stay, with extent 1.
+        keepdims: bool = false,
+    };
+    by norms::norm;
+    /// The running sums along an axis.
+    CumulativeSum, CUMULATIVE_SUM = "ringfold_tensor" "cumulative_sum", "reduction", SINGLE => {
+        /// The axis.
+        axis: i64,
+        /// Whether each sum leaves out its own element.
+        exclusive: bool = false,
+        /// Whether they run from the end.
+        reverse: bool = false,
+    };
+    by scans::cumulative_sum;
+    /// The running products along an axis.
+    CumulativeProduct, CUMULATIVE_PRODUCT = "ringfold_tensor" "cumulative_product", "reduction", SINGLE => {
+        /// The axis.
+        axis: i64,
+    };
+    by scans::cumulative_product;
     /// The same elements, in row-major order, in another shape.
     Reshape, RESHAPE = "ringfold_tensor" "reshape", "layout", SINGLE => {
         /// The new shape, where one extent may be -1.
@@ -197,6 +365,13 @@ operations! {
     };
     /// The elements of the flattened source at the indices, and 0 where an index is -1.
     Gather, GATHER = "ringfold_tensor" "gather", "layout", &[one("source", Any), one("indices", Public)];
+    /// The slices of the value at the indices along an axis, as in `numpy.take`: a look-up in a table.
+    Take, TAKE = "ringfold_tensor" "take", "layout", &[VALUE, one("indices", Public)] => {
+        /// The axis.
+        axis: i64 = 0,
+    };
+    /// `yes` where the condition is not 0, and otherwise `no`, with broadcasting.
+    Where, WHERE = "ringfold_tensor" "where", "layout", &[one("condition", Any), one("yes", Any), one("no", Any)];
     /// A sparse matrix in compressed rows times the flattened value: row `i` has the entries from `offsets[i]` up to `offsets[i + 1]`.
     LinearMap, LINEAR_MAP = "ringfold_tensor" "linear_map", "linear", &[VALUE, one("offsets", Public), one("columns", Public), one("weights", Public)] => {
         /// The shape of the result, which has an element for each row.
@@ -206,6 +381,34 @@ operations! {
     Maximum, MAXIMUM = "ringfold_tensor" "maximum", "function", PAIR, Commutative;
     /// The smaller of two elements, with broadcasting.
     Minimum, MINIMUM = "ringfold_tensor" "minimum", "function", PAIR, Commutative;
+    /// 1 where `lhs` is the greater, and otherwise 0. On secrets it may only steer a `where` whose sides meet.
+    Greater, GREATER = "ringfold_tensor" "greater", "function", PAIR => {
+        /// Whether a tie gives 1.
+        or_equal: bool = false,
+    };
+    /// `log(exp(lhs) + exp(rhs))`, with broadcasting.
+    LogAddExp, LOG_ADD_EXP = "ringfold_tensor" "log_add_exp", "function", PAIR;
+    by scans::log_add_exp;
+    /// `value` where it is positive, otherwise `slope * value`, with broadcasting.
+    Prelu, PRELU = "ringfold_tensor" "prelu", "function", &[VALUE, one("slope", Any)];
+    by norms::prelu;
+    /// A number in place of each NaN. No secret is one.
+    ReplaceNan, REPLACE_NAN = "ringfold_tensor" "replace_nan", "function", SINGLE => {
+        /// The number.
+        value: f64 = 0.0,
+    };
+    /// Elements of `2^digits` or more, rounded to that many binary digits, as where a float32 score is added to -1e9. It is left out on secrets.
+    RoundLarge, ROUND_LARGE = "ringfold_tensor" "round_large", "function", SINGLE => {
+        /// The digits of the source's floats: 24 for float32.
+        digits: usize,
+    };
+    /// A function of one number, by its name in NumPy, SciPy, PyTorch or ONNX.
+    Function, FUNCTION = "ringfold_tensor" "function", "function", SINGLE => {
+        /// The name.
+        name: String,
+        /// Its parameters. Those that are left off the end take their defaults.
+        parameters: Vec<f64> = vec![],
+    };
     /// `x` raised to `min`, then lowered to `max`.
     Clamp, CLAMP = "ringfold_tensor" "clamp", "function", SINGLE => {
         /// The lower bound.

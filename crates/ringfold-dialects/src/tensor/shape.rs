@@ -39,7 +39,7 @@ pub fn axis(index: i64, rank: usize) -> Option<usize> {
     if index < 0 { rank.checked_sub(distance) } else { (distance < rank).then_some(distance) }
 }
 
-fn axis_rule(index: i64, rank: usize) -> Rule<usize> {
+pub(super) fn axis_rule(index: i64, rank: usize) -> Rule<usize> {
     axis(index, rank).ok_or_else(|| format!("there is no axis {index} among {rank}"))
 }
 
@@ -105,10 +105,32 @@ impl Operation {
                 (Err(_), Some(declared)) => declared.clone(),
                 (Err(unknown), None) => return Err(unknown),
             },
-            _ => self.shape_rule(shapes).map_err(|why| self.refusal(shapes, &why))?,
+            _ => match self.recipe(shapes)? {
+                Some(recipe) => recipe.result_shape(),
+                None => self.shape_rule(shapes).map_err(|why| self.refusal(shapes, &why))?,
+            },
         };
         within_limits(&shape)?;
         Ok(shape)
+    }
+
+    /// A bound on the multiplications, and on the elements that are read or made, when it runs on operands of `shapes`.
+    pub fn steps(&self, shapes: &[&[usize]]) -> Result<usize> {
+        let product = |extents: &[usize]| extents.iter().fold(1_usize, |n, &m| n.saturating_mul(m));
+        let count = product(&self.result_shape(shapes)?);
+        let read: usize = shapes.iter().map(|shape| product(shape)).sum();
+        Ok(match self {
+            Self::Call(_) => count.saturating_mul(read),
+            Self::Slice { .. } | Self::Gather | Self::Take { .. } => count,
+            Self::Matmul | Self::Linear => {
+                count * shapes[0].last().map_or(1, |&inner| inner.max(1))
+            }
+            Self::Conv { .. } => count * product(&shapes[1][1..]).max(1),
+            Self::AveragePool { kernel, .. } | Self::MaxPool { kernel, .. } => {
+                count.max(read).saturating_mul(product(kernel))
+            }
+            _ => self.recipe(shapes)?.map_or(Ok(count.max(read)), |recipe| recipe.steps())?,
+        })
     }
 
     pub(crate) fn refusal(&self, shapes: &[&[usize]], why: &str) -> Error {
@@ -122,7 +144,7 @@ impl Operation {
         Error::new(ErrorKind::Input, format!("{}{operands}: {why}", self.name()))
     }
 
-    fn check_count(&self, found: usize) -> Rule<()> {
+    pub(super) fn check_count(&self, found: usize) -> Rule<()> {
         let ports = self.ports();
         let least = ports.iter().filter(|port| port.count == Count::One).count();
         let unbounded = ports.iter().any(|port| port.count == Count::Many);
@@ -133,7 +155,6 @@ impl Operation {
     }
 
     fn shape_rule(&self, shapes: &[&[usize]]) -> Rule<Vec<usize>> {
-        self.check_count(shapes.len())?;
         let (value, rest) = (shapes[0], &shapes[1..]);
         let rank = value.len();
         let unchanged = || Ok(value.to_vec());
@@ -144,12 +165,16 @@ impl Operation {
             | Self::Divide
             | Self::Power
             | Self::Maximum
-            | Self::Minimum => {
-                broadcast_shapes(value, rest[0]).ok_or_else(|| "they do not broadcast".into())
-            }
+            | Self::Minimum
+            | Self::Greater { .. }
+            | Self::Where => rest
+                .iter()
+                .try_fold(value.to_vec(), |joint, shape| broadcast_shapes(&joint, shape))
+                .ok_or_else(|| "they do not broadcast".into()),
             Self::Roll { dimension: Some(index), .. }
             | Self::Softmax { axis: index }
             | Self::LogSoftmax { axis: index } => {
+                all_are(rest, value, "the mask")?;
                 axis_rule(*index, rank.max(1)).and_then(|_| unchanged())
             }
             Self::Matmul => matmul(value, rest[0]),
@@ -212,6 +237,14 @@ impl Operation {
                 _ => Err(format!("the interval must be [low, high], not {interval:?}")),
             },
             Self::Gather => Ok(rest[0].to_vec()),
+            Self::Take { axis } => {
+                let axis = axis_rule(*axis, rank)?;
+                Ok([&value[..axis], rest[0], &value[axis + 1..]].concat())
+            }
+            Self::RoundLarge { digits } => {
+                require((1..=53).contains(digits), || format!("no float has {digits} digits"))?;
+                unchanged()
+            }
             Self::LinearMap { shape } => {
                 let rows = shape.iter().fold(1, |rows: usize, &extent| rows.saturating_mul(extent));
                 let fits =

@@ -89,19 +89,7 @@ impl Window {
         let (input, rank) = (last_axes(value, kernel.len())?, kernel.len());
         let (before, after) =
             if padding.len() == 2 * rank { padding.split_at(rank) } else { (padding, padding) };
-        let entry = |name, list: &[usize], axis: usize, least| {
-            let entry = match list {
-                [] => least,
-                [all] => *all,
-                _ if list.len() == rank => list[axis],
-                _ => return Err(format!("the {name} {list:?} does not fit {rank} axes")),
-            };
-            let fits = (least..=MAX_ELEMENTS).contains(&entry);
-            require(fits, || {
-                format!("the {name} {list:?} must be from {least} to {MAX_ELEMENTS}")
-            })?;
-            Ok(entry)
-        };
+        let entry = |name, list, axis, least| entry(name, list, (axis, rank), least);
         element_count(kernel).map_err(|error| format!("for its kernel, {}", error.message()))?;
         let axes = input.iter().enumerate().map(|(axis, &input)| {
             let (kernel, stride) =
@@ -144,6 +132,24 @@ impl Window {
         });
         Ok(Self { axes: axes.collect() })
     }
+}
+
+/// What `list` gives one of `rank` axes: `least` if it is empty, or its one entry for all.
+pub(super) fn entry(
+    name: &str,
+    list: &[usize],
+    (axis, rank): (usize, usize),
+    least: usize,
+) -> Rule<usize> {
+    let entry = match list {
+        [] => least,
+        [all] => *all,
+        _ if list.len() == rank => list[axis],
+        _ => return Err(format!("the {name} {list:?} does not fit {rank} axes")),
+    };
+    let fits = (least..=MAX_ELEMENTS).contains(&entry);
+    require(fits, || format!("the {name} {list:?} must be from {least} to {MAX_ELEMENTS}"))?;
+    Ok(entry)
 }
 
 fn last_axes(value: &[usize], count: usize) -> Rule<&[usize]> {

@@ -78,6 +78,8 @@ fn stored_answers_of_pytorch_are_met_for_every_operation() {
     let mut tested: BTreeSet<_> = answered.map(|case| operation(case.op).name()).collect();
     // PyTorch has nothing like these, which have tests of their own.
     tested.extend([tensor::GATHER, tensor::LINEAR_MAP, tensor::MAP]);
+    // The random operands would not do for these.
+    tested.extend([tensor::TAKE, tensor::WHERE, tensor::ROUND_LARGE]);
     let registry = registry();
     let dialects = [semantic::DIALECT, tensor::DIALECT].map(|name| registry.dialect(name).unwrap());
     let all = dialects.iter().flat_map(|dialect| dialect.operations()).map(|spec| &**spec.name());
@@ -85,16 +87,9 @@ fn stored_answers_of_pytorch_are_met_for_every_operation() {
 }
 
 #[test]
+#[ignore = "needs RINGFOLD_PYTHON, an interpreter with torch"]
 fn fresh_answers_of_pytorch_are_met() {
-    let has_torch = |python: &_| {
-        Command::new(python)
-            .args(["-c", "import torch"])
-            .output()
-            .is_ok_and(|run| run.status.success())
-    };
-    let Some(python) = std::env::var_os("RINGFOLD_PYTHON").filter(has_torch) else {
-        return eprintln!("skipped: RINGFOLD_PYTHON names no interpreter with torch");
-    };
+    let python = std::env::var_os("RINGFOLD_PYTHON").expect("RINGFOLD_PYTHON is set");
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/torch/cases.py");
     let output = Command::new(python).args([script, "200"]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -175,7 +170,9 @@ fn awkward_attributes_and_shapes_give_a_result_or_an_error() {
     {
         let Ok(Case { op, shapes, .. }) = serde_json::from_value(json) else { continue };
         let Ok(operation) = serde_json::from_value::<Operation>(op) else { continue };
-        match operation.result_shape(&shapes.iter().map(Vec::as_slice).collect::<Vec<_>>()) {
+        let sizes = Vec::from_iter(shapes.iter().map(Vec::as_slice));
+        match operation.result_shape(&sizes) {
+            Ok(_) if operation.steps(&sizes).unwrap() > 1 << 22 => {}
             Ok(shape) if shapes.iter().chain([&shape]).all(|shape| is_small(shape)) => {
                 assert_eq!(operation.apply(&operands(&shapes)).unwrap().shape(), shape);
                 ran += 1;
@@ -195,6 +192,56 @@ fn gather_reads_the_flattened_source_and_zero_for_minus_one() {
     assert_eq!(picked, tensor(&[3, 1], &[8.0, 0.0, 5.0]));
     for index in [4.0, -2.0, 0.5, f64::NAN, f64::INFINITY] {
         assert_refused(gather(vector(&[index])), "is not -1 or a whole number below 4");
+    }
+}
+
+#[test]
+fn take_looks_up_slices_and_counts_from_the_end() {
+    let table = tensor(&[2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    let take = |axis, indices| Operation::Take { axis }.apply(&[table.clone(), indices]);
+    assert_eq!(take(0, tensor(&[], &[-1.0])).unwrap(), vector(&[4.0, 5.0, 6.0]));
+    let columns = take(-1, tensor(&[2, 1], &[2.0, 0.0])).unwrap();
+    assert_eq!(columns, tensor(&[2, 2, 1], &[3.0, 1.0, 6.0, 4.0]));
+    for index in [2.0, -3.0, 0.5, f64::NAN, f64::INFINITY] {
+        assert_refused(take(0, vector(&[index])), "among 2");
+    }
+}
+
+#[test]
+fn masks_choose_round_and_hide() {
+    let (hidden, scores) = (f64::NEG_INFINITY, tensor(&[2, 2], &[1.0, 1e6, 3.0, 40.0]));
+    let chosen =
+        Operation::Where.apply(&[vector(&[2.0, 0.0]), scores.clone(), tensor(&[], &[hidden])]);
+    assert_eq!(chosen.unwrap(), tensor(&[2, 2], &[1.0, hidden, 3.0, hidden]));
+    let sums = (&scores - 1e9).into_shared();
+    let rounded = Operation::RoundLarge { digits: 24 }.apply(std::slice::from_ref(&sums));
+    assert_eq!(rounded.unwrap(), sums.mapv(|sum| f64::from(sum as f32)));
+    let mask = tensor(&[2, 2], &[0.0, hidden, hidden, hidden]);
+    let weights = Operation::Softmax { axis: 1 }.apply(&[scores, mask]).unwrap();
+    assert_eq!(weights, tensor(&[2, 2], &[1.0, 0.0, 0.0, 0.0]));
+}
+
+#[test]
+fn what_is_known_of_a_function_holds_of_its_values() {
+    for (names, _) in tensor::function_names() {
+        let function = Operation::function(names[0], &[]).unwrap().scalar_function().unwrap();
+        for odd in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, f64::MAX, f64::MIN, -1e15] {
+            function.at(odd);
+        }
+        let ends = [-9.3, -4.0, -1.9, -1.1, -1.0, -0.6, 0.0, 0.2, 0.9, 1.0, 1.3, 2.0, 4.6, 11.0];
+        let ranges = ends.iter().flat_map(|&low| ends.map(|high| (low, high)));
+        let admitted = Vec::from_iter(ranges.filter(|&(a, b)| a < b && function.admits(a, b)));
+        assert!(!admitted.is_empty(), "{names:?}");
+        for (low, high) in admitted {
+            let [least, most] = function.image(low, high).unwrap_or([f64::MIN, f64::MAX]);
+            for x in (0..=200).map(|i| high.min(low + (high - low) * f64::from(i) / 200.0)) {
+                let (y, slack) = (function.at(x), 1e-12 * (1.0 + function.at(x).abs()));
+                assert!(
+                    least - slack <= y && y <= most + slack,
+                    "{names:?} at {x} in {low}..{high}"
+                );
+            }
+        }
     }
 }
 

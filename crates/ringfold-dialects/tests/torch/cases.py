@@ -216,6 +216,139 @@ def chebyshev(x, coefficients):
     return sum(c * torch.special.chebyshev_polynomial_t(x, k) for k, c in enumerate(coefficients))
 
 
+def conv_transpose():
+    rank, groups = between(1, 3), between(1, 2)
+    inputs, outputs, stride = groups * between(1, 2), between(1, 2), ints(rank, 1, 3)
+    fields = {"stride": stride, "padding": ints(rank, 0, 1), "groups": groups}
+    fields |= {"output_padding": [between(0, n - 1) for n in stride], "dilation": ints(rank, 1, 2)}
+    x = [*shape(0, 1), *spoiled([inputs]), *ints(rank, 3, 5)]
+    shapes = [x, [inputs, outputs, *ints(rank, 1, 3)], [groups * outputs]][: between(2, 3)]
+    return fields, shapes, lambda *given: getattr(F, f"conv_transpose{rank}d")(*given, **fields)
+
+
+def interpolate():
+    x, size, is_cubic, is_smooth = [1, 2, between(2, 9), 3], between(1, 9), coin(), coin()
+    scale = x[2] / size
+    positions = [(index + 0.5) * scale - 0.5 for index in range(size)]
+    fields = {"axis": 2, "positions": positions, "exclude_outside": is_smooth}
+    fields["cubic"] = (-0.5 if is_smooth else -0.75) if is_cubic else None
+    fields["stretch"] = max(scale, 1.0) if is_smooth else 1.0
+    mode = "bicubic" if is_cubic else "bilinear"
+    return fields, [x], lambda x: F.interpolate(x, (size, 3), mode=mode, antialias=is_smooth)
+
+
+def einsum():
+    extents = dict(zip("abcD", ints(4, 1, 4), strict=True))
+    terms = ["".join(draw.choices("abcD", k=between(0, 3))) for _ in range(between(1, 3))]
+    batch, labels = shape(0, 2) if coin(0.3) else None, sorted(set("".join(terms)))
+    shapes = [[*fitting(batch or []), *spoiled([extents[n] for n in term])] for term in terms]
+    dots = "" if batch is None else "..."
+    equation = ",".join(dots + term for term in terms)
+    if coin(0.7):
+        equation += f" -> {dots}" + "".join(draw.sample(labels, between(0, len(labels))))
+    return {"equation": equation}, shapes, lambda *parts: torch.einsum(equation, *parts)
+
+
+def attention():
+    groups, (queries, keys, width) = between(1, 2), ints(3, 1, 4)
+    heads, is_causal, is_boolean = groups * between(1, 3), coin(0.3), coin(0.3)
+    shapes = [[2, heads, queries, width], [2, groups, keys, width], [2, groups, keys, 3]]
+    shapes += [] if is_causal else [[queries, keys]][: between(0, 1)]
+    fields = {"scale": pick([None, 0.3]), "causal": 0 if is_causal else None}
+
+    def run(query, key, value, mask=None):
+        mask = mask != 0 if is_boolean and mask is not None else mask
+        options = {"is_causal": is_causal, "scale": fields["scale"], "enable_gqa": True}
+        return F.scaled_dot_product_attention(query, key, value, mask, **options)
+
+    return {**fields, "boolean_mask": is_boolean}, shapes, run
+
+
+def rotary():
+    x, is_interleaved = [*shape(1, 2), between(4, 7)], coin()
+    pairs = between(1, 2)
+
+    def run(x, cos, sin):
+        first = torch.arange(pairs) * (2 if is_interleaved else 1)
+        second, turned = first + (1 if is_interleaved else pairs), x.clone()
+        product = torch.complex(x[..., first], x[..., second]) * torch.complex(cos, sin)
+        turned[..., first], turned[..., second] = product.real, product.imag
+        return turned
+
+    return {"interleaved": is_interleaved}, [x, *[[x[-2], pairs]] * 2], run
+
+
+def recurrent():
+    # With the order of PyTorch's gates among ONNX's.
+    cells = [("rnn", torch.rnn_tanh, [0]), ("gru_linear_first", torch.gru, [1, 0, 2])]
+    cell, function, order = pick([*cells, ("lstm", torch.lstm, [0, 2, 3, 1])])
+    (times, batch, inputs, hidden), is_reversed = ints(4, 1, 3), coin()
+    rows = len(order) * hidden
+    shapes = [[times, batch, inputs], [rows, inputs], [rows, hidden], [rows], [rows]]
+    shapes += [[batch, hidden]] * (2 if cell == "lstm" else 1)
+
+    def run(x, *rest):
+        weights = [each.unflatten(0, (-1, hidden))[order].flatten(0, 1) for each in rest[:4]]
+        states = [state[None] for state in rest[4:]]
+        turn = lambda x: x.flip(0) if is_reversed else x
+        start = states if cell == "lstm" else states[0]
+        outputs, _, *memory = function(turn(x), start, weights, True, 1, 0.0, False, False, False)
+        return torch.cat([turn(outputs), *memory])
+
+    return {"cell": cell, "reverse": is_reversed}, shapes, run
+
+
+def rms_norm():
+    x = shape(1)
+    rank = between(1, len(x))
+    shapes = [x, x[-rank:]][: between(1, 2)]
+    return {"rank": rank}, shapes, lambda y, *rest: F.rms_norm(y, x[-rank:], *rest, eps=1e-5)
+
+
+def group_norm():
+    x, groups = [2, between(1, 3) * 2, *ints(between(1, 2), 2, 3)], pick([None, 1, 2, 4])
+    shapes = [x, [x[1]], [x[1]]][: between(1, 3)]
+    return {"groups": groups}, shapes, lambda y, *rest: F.group_norm(y, groups or x[1], *rest)
+
+
+def local_response_norm():
+    size = between(1, 5)
+    fields = {"before": size // 2, "after": (size - 1) // 2, "alpha": 0.3}
+    return fields, [shape(3)], lambda x: F.local_response_norm(x, size, 0.3)
+
+
+def normalize():
+    x, order, epsilon = shape(1), pick([1.0, 2.0, 3.0]), pick([1e-12, 3.0])
+    chosen = axis(len(x))
+    fields = {"order": order, "axes": [chosen], "epsilon": epsilon}
+    return fields, [x], lambda x: F.normalize(x, order, chosen, epsilon)
+
+
+def vector_norm(x, axes, keepdim, order):
+    order = order * 2 if abs(order) == sys.float_info.max else order
+    return torch.linalg.vector_norm(x, order, axes or None, keepdim)
+
+
+def product(x, axes, keepdim):
+    signs = torch.sum(x < 0, axes, keepdim) % 2
+    return torch.sum(x.abs().log(), axes, keepdim).exp() * (1 - 2 * signs)
+
+
+def log_sum_exp(x, axes, keepdim):
+    return torch.logsumexp(x, axes or list(range(x.ndim)) or [0], keepdim)
+
+
+def cumulative_sum():
+    x, is_exclusive, is_reversed = shape(), coin(), coin()
+    chosen = axis(len(x))
+
+    def run(x):
+        sums = x.flip(chosen).cumsum(chosen).flip(chosen) if is_reversed else x.cumsum(chosen)
+        return sums - x if is_exclusive else sums
+
+    return {"axis": chosen, "exclusive": is_exclusive, "reverse": is_reversed}, [x], run
+
+
 SAME_NAME = "relu sigmoid tanh erf exp log sqrt rsqrt reciprocal abs sin cos"
 CASES = {
     "add": pair(torch.add),
@@ -258,6 +391,26 @@ CASES = {
     "polynomial": single(chebyshev, coefficients=[[2.0], [0.5, -1.0, 0.0, 0.25, 0.125]]),
     "silu": single(F.silu),
     **{name: single(getattr(torch, name)) for name in SAME_NAME.split()},
+    "conv_transpose": conv_transpose,
+    "interpolate": interpolate,
+    "einsum": einsum,
+    "attention": attention,
+    "rotary": rotary,
+    "recurrent": recurrent,
+    "rms_norm": rms_norm,
+    "group_norm": group_norm,
+    "local_response_norm": local_response_norm,
+    "normalize": normalize,
+    "norm": reduction(vector_norm, order=[1.0, 2.0, 3.0, 4.0, -1.5, sys.float_info.max]),
+    "product": reduction(product),
+    "log_sum_exp": reduction(log_sum_exp),
+    "cumulative_sum": cumulative_sum,
+    "cumulative_product": along(torch.cumprod),
+    "log_add_exp": pair(torch.logaddexp),
+    "prelu": pair(lambda x, slope: torch.where(x > 0, x, slope * x)),
+    "greater": pair(lambda x, y: (x > y).double()),
+    "replace_nan": single(torch.nan_to_num, value=[2.0]),
+    "function": single(lambda x, name: getattr(torch, name)(x), name=["atan", "expm1", "sinc"]),
 }
 
 

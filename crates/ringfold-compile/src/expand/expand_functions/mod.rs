@@ -4,18 +4,14 @@
 //! function of their base, layer norm and softmax. What it leaves is arithmetic, data movement, and the functions
 //! that `approximate-functions` fits.
 //!
-//! Before that it puts functions that are written out with exponentials back together. After it, it scales the
-//! arguments of roots, reciprocals and the like whose elements differ in size.
+//! After that it scales the arguments of roots, reciprocals and the like whose elements differ in size.
 
-mod exponentials;
 mod extremes;
 mod magnitudes;
+mod masks;
 mod normalization;
-mod repeats;
+mod softmax;
 mod units;
-mod written_out;
-mod written_quotients;
-mod written_softmax;
 
 use std::sync::Arc;
 
@@ -44,11 +40,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         return Ok(result);
     };
     let mut shapes = Shapes::of(compilation)?;
-    result.merge(written_out::recognize(compilation, &mut shapes, block)?);
     let on_secrets = compilation.program.ops(block).filter(|&op| shapes.takes_secret(op));
     let ops: Vec<_> =
         on_secrets.filter_map(|op| Some((op.id(), Operation::of(op).ok()?))).collect();
-    let evidence = Evidence::gather(compilation, &calibration, &ops)?;
+    let evidence = Evidence::gather(compilation, &shapes, &calibration, &ops)?;
     for (id, operation) in ops {
         let op = compilation.program.op(id);
         let (operands, old, location) =
@@ -73,6 +68,14 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     sweep(compilation, block);
     finish(compilation);
     Ok(result)
+}
+
+fn comparison(what: &str) -> Error {
+    let message = format!("this {what}, and a jump cannot be computed under encryption");
+    Error::new(ErrorKind::Unsupported, message).note(
+        "A choice compiles if its sides meet where the comparison turns, as in where(x > 0, x, 0.1 * x). \
+         Otherwise use a continuous function, such as clamp or sigmoid, or choose after decryption.",
+    )
 }
 
 /// One operation that is being rewritten.
@@ -101,6 +104,10 @@ impl Expansion<'_, '_> {
             LayerNorm { rank, epsilon } => self.layer_norm(*rank, *epsilon, evidence)?,
             Softmax { axis } => self.softmax(*axis, false, evidence)?,
             LogSoftmax { axis } => self.softmax(*axis, true, evidence)?,
+            Greater { .. } => return Err(comparison("compares secrets")),
+            Where if self.emit.shapes.is_secret(self.operands[0]) => {
+                return Err(comparison("chooses by a secret condition"));
+            }
             _ => return Ok(None),
         }))
     }
@@ -146,9 +153,6 @@ impl Expansion<'_, '_> {
     /// `value`, broadcast to the result's shape.
     fn filling_result(&mut self, value: Value) -> Result<Value> {
         let shape = self.emit.shape(self.result)?;
-        if self.emit.shape(value)? == shape {
-            return Ok(value);
-        }
-        self.emit.op(Operation::Broadcast { shape }, &[value])
+        self.emit.broadcast(value, &shape)
     }
 }

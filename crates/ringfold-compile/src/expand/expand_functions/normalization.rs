@@ -1,72 +1,100 @@
-//! Layer norm and softmax, with the interval of each function inside them derived from the spread of their operand.
-//!
-//! Softmax subtracts the mean, so the mean of the exponentials is at least 1. Where the spread is wide it starts from
-//! y = softmax(x / 2^k), and doubles the argument k times by y <- y^2 / sum(y^2), whose divisor lies in [1/n, 1]. The
-//! logarithm of the sum of exponentials follows as L <- 2 L + log(sum(y^2)).
+//! Layer norm, and the spread of the operand of each layer norm and softmax, from which the interval of every function
+//! inside them is derived.
 
-use ringfold_dialects::tensor::{self, Operation};
-use ringfold_ir::pass::{Compilation, DecisionRecord};
+use ringfold_dialects::tensor::Operation;
+use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Op, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
 use super::Expansion;
+use super::masks::Hiding;
 use crate::analyses::range::{Proof, ValueRanges, observe};
+use crate::analyses::shapes::Shapes;
 use crate::expand::{ARGUMENT_RANGE, IS_IMPLIED};
-use crate::{Calibration, Figure, Interval};
-
-/// The widest argument of the exponential. Its mean then spans a factor of 200, which one reciprocal takes well.
-const WIDEST_EXPONENT: f64 = 6.0;
-/// The most times that a softmax's argument is halved.
-const MAX_HALVINGS: usize = 8;
-/// The factor by which a derived range is widened, for the errors of the approximations before it.
-const SLACK: f64 = 1.3;
+use crate::{Calibration, Interval};
 
 /// What the examples and the bounds say of each normalization, by its result.
 #[derive(Default)]
 pub(super) struct Evidence {
     /// The variances of a layer norm, or a softmax's distances from its mean, with the margin.
     spreads: ValueRanges,
+    /// The scores that each mask hides.
+    pub(super) hidings: FxHashMap<Value, Hiding>,
+}
+
+/// One normalization, with the ways to read its mask if it has one.
+#[derive(Clone)]
+struct Watcher {
+    result: Value,
+    operation: Operation,
+    hidings: Vec<Hiding>,
+}
+
+/// By result and by way to read the mask: the spread, and the most that the examples show of [`Hiding::risk`].
+type Seen = FxHashMap<(Value, usize), (Interval, f64)>;
+
+impl Watcher {
+    fn note(&self, seen: &mut Seen, operand: &Tensor) -> Result<()> {
+        let operands = [operand.clone()];
+        let found = match self.operation {
+            Operation::LayerNorm { rank, .. } => {
+                let variance =
+                    Operation::Variance { axes: last_axes(rank), keepdims: true, correction: 0.0 };
+                vec![(Interval::of(&variance.apply(&operands)?), 0.0)]
+            }
+            Operation::Softmax { axis } | Operation::LogSoftmax { axis }
+                if self.hidings.is_empty() =>
+            {
+                vec![(Interval::of(&(operand - &mean(&[axis]).apply(&operands)?)), 0.0)]
+            }
+            _ => self.hidings.iter().map(|hiding| hiding.measure(operand)).collect(),
+        };
+        for (index, (spread, risk)) in found.into_iter().enumerate() {
+            let held = seen.entry((self.result, index)).or_insert((spread, risk));
+            *held = (held.0.hull(spread), held.1.max(risk));
+        }
+        Ok(())
+    }
 }
 
 impl Evidence {
     pub(super) fn gather(
         compilation: &Compilation,
+        shapes: &Shapes,
         calibration: &Calibration,
         ops: &[(Op, Operation)],
     ) -> Result<Self> {
-        let mut watched: FxHashMap<Value, Vec<(Value, Operation)>> = FxHashMap::default();
+        let mut watched: FxHashMap<Value, Vec<Watcher>> = FxHashMap::default();
         for (op, operation) in ops {
-            if matches!(
-                operation,
-                Operation::LayerNorm { .. }
+            let op = compilation.program.op(*op);
+            let hidings = match (operation, op.operands()) {
+                (Operation::Softmax { axis } | Operation::LogSoftmax { axis }, &[_, mask]) => {
+                    let live = || op.error(ErrorKind::Unsupported, "its mask must be a constant");
+                    Hiding::candidates(shapes.constant(mask).ok_or_else(live)?, *axis)
+                }
+                (
+                    Operation::LayerNorm { .. }
                     | Operation::Softmax { .. }
-                    | Operation::LogSoftmax { .. }
-            ) {
-                let op = compilation.program.op(*op);
-                watched
-                    .entry(op.operands()[0])
-                    .or_default()
-                    .push((op.results()[0], operation.clone()));
-            }
+                    | Operation::LogSoftmax { .. },
+                    _,
+                ) => Vec::new(),
+                _ => continue,
+            };
+            let watcher =
+                Watcher { result: op.results()[0], operation: operation.clone(), hidings };
+            watched.entry(op.operands()[0]).or_default().push(watcher);
         }
         if watched.is_empty() {
             return Ok(Self::default());
         }
         let watchers = watched.clone();
-        let note = move |spreads: &mut ValueRanges, value: Value, tensor: &Tensor| {
-            for (result, operation) in watchers.get(&value).into_iter().flatten() {
-                let spread = spread(operation, tensor)?;
-                spreads
-                    .entry(*result)
-                    .and_modify(|held| *held = held.hull(spread))
-                    .or_insert(spread);
-            }
-            Ok(())
+        let note = move |seen: &mut Seen, value: Value, tensor: &Tensor| {
+            watchers.get(&value).into_iter().flatten().try_for_each(|it| it.note(seen, tensor))
         };
         let visit = note.clone();
-        let (_, mut spreads) =
-            observe(compilation, &calibration.examples, move |spreads, _, value, tensor| {
-                visit(spreads, value, tensor)
+        let (_, mut seen) =
+            observe(compilation, &calibration.examples, move |seen, _, value, tensor| {
+                visit(seen, value, tensor)
             })?;
         let arguments =
             compilation.program.arguments(compilation.program.single_block(compilation.entry())?);
@@ -74,51 +102,46 @@ impl Evidence {
             arguments
                 .iter()
                 .zip(example)
-                .try_for_each(|(&value, tensor)| note(&mut spreads, value, tensor))?;
+                .try_for_each(|(&value, tensor)| note(&mut seen, value, tensor))?;
         }
 
         let proved = Proof::new(compilation, calibration.ends(), ValueRanges::default())?;
-        let margin = calibration.margin;
-        for (operand, users) in &watched {
-            let widest = proved.range(*operand).map_or(f64::INFINITY, |range| range.width());
-            for (result, operation) in users {
-                spreads.entry(*result).and_modify(|spread| {
-                    *spread = if let Operation::LayerNorm { .. } = operation {
-                        // The margin is for the values, and a variance is their square.
-                        let high =
-                            if spread.high > 0.0 { spread.high * margin * margin } else { 1.0 };
-                        Interval {
-                            low: spread.low / (margin * margin),
-                            high: high.min(widest * widest / 4.0),
-                        }
-                    } else {
-                        let reach = spread.widened(margin).magnitude().min(widest).max(1.0);
-                        Interval { low: -reach, high: reach }
-                    };
-                });
+        let (margin, mut evidence) = (calibration.margin, Self::default());
+        for (operand, watchers) in watched {
+            for Watcher { result, operation, mut hidings } in watchers {
+                let mut widest = proved.range(operand).map_or(f64::INFINITY, |range| range.width());
+                // The last way to read a mask hides only what is infinitely low, at no risk.
+                let is_safe = |seen: &&(Interval, f64)| Hiding::bears(seen.1, margin);
+                let mut ways = (0..).map_while(|index| Some((index, seen.get(&(result, index))?)));
+                let Some((index, &(spread, _))) = ways.find(|way| is_safe(&way.1)) else {
+                    continue;
+                };
+                if index < hidings.len() {
+                    let mut hiding = hidings.swap_remove(index);
+                    widest = hiding.settle(widest);
+                    evidence.hidings.insert(result, hiding);
+                }
+                let spread = if let Operation::LayerNorm { .. } = operation {
+                    // The margin is for the values, and a variance is their square.
+                    let high = if spread.high > 0.0 { spread.high * margin * margin } else { 1.0 };
+                    Interval {
+                        low: spread.low / (margin * margin),
+                        high: high.min(widest * widest / 4.0),
+                    }
+                } else {
+                    let reach = spread.widened(margin).magnitude().min(widest).max(1.0);
+                    Interval { low: -reach, high: reach }
+                };
+                evidence.spreads.insert(result, spread);
             }
         }
-        Ok(Self { spreads })
+        Ok(evidence)
     }
 
-    fn spread(&self, result: Value) -> Result<Interval> {
+    pub(super) fn spread(&self, result: Value) -> Result<Interval> {
         let unseen = || Error::new(ErrorKind::Input, "no example reaches this normalization");
         self.spreads.get(&result).copied().ok_or_else(unseen)
     }
-}
-
-fn spread(operation: &Operation, operand: &Tensor) -> Result<Interval> {
-    let operands = [operand.clone()];
-    Ok(Interval::of(&match *operation {
-        Operation::LayerNorm { rank, .. } => {
-            Operation::Variance { axes: last_axes(rank), keepdims: true, correction: 0.0 }
-                .apply(&operands)?
-        }
-        Operation::Softmax { axis } | Operation::LogSoftmax { axis } => {
-            (operand - &mean(&[axis]).apply(&operands)?).into_shared()
-        }
-        _ => operand.clone(),
-    }))
 }
 
 fn last_axes(count: usize) -> Vec<i64> {
@@ -152,84 +175,14 @@ impl Expansion<'_, '_> {
         self.operands.get(2).map_or(Ok(value), |&bias| self.emit.op(Operation::Add, &[value, bias]))
     }
 
-    pub(super) fn softmax(
-        &mut self,
-        axis: i64,
-        logarithm: bool,
-        evidence: &Evidence,
-    ) -> Result<Value> {
-        let shape = self.emit.shape(self.result)?;
-        let count = tensor::axis(axis, shape.len()).map_or(1, |axis| shape[axis]);
-        if count == 1 {
-            return self.emit.affine(self.operands[0], 0.0, if logarithm { 0.0 } else { 1.0 });
-        }
-        let (spread, centred) = (evidence.spread(self.result)?.high, self.centred(&[axis])?);
-        if count == 2 {
-            // Twice the distance from the mean is the distance from the other element.
-            let (function, sign) = match logarithm {
-                true => (Operation::Softplus { beta: 1.0, threshold: 40.0 }, -1.0),
-                false => (Operation::Sigmoid, 1.0),
-            };
-            let lead = self.emit.affine(centred, 2.0 * sign, 0.0)?;
-            let value = self.emit.op(function, &[lead])?;
-            return self.emit.affine(value, sign, 0.0);
-        }
-
-        let halvings = (spread / WIDEST_EXPONENT).log2().ceil().max(0.0) as usize;
-        if halvings > MAX_HALVINGS {
-            let (spread, most) = (Figure(spread), WIDEST_EXPONENT * f64::from(1 << MAX_HALVINGS));
-            let message = format!(
-                "with the margin, this softmax's values lie up to {spread} from their mean, and the limit is {most}"
-            );
-            return Err(Error::new(ErrorKind::Limit, message)
-                .note("Scale them down, or take the softmax after decryption."));
-        }
-        let reason =
-            format!("its values lie up to {} from their mean, with the margin", Figure(spread));
-        self.decisions.push(DecisionRecord::new(
-            "softmax",
-            format!("{halvings} squarings"),
-            reason,
-        ));
-        let (count, shrink) = (count as f64, 0.5f64.powi(halvings as i32));
-        let exponents = self.emit.affine(centred, shrink, 0.0)?;
-        let reach = spread * shrink;
-        let mut terms = self.within(Operation::Exp, exponents, [-reach, reach], false)?;
-        // With a mean of 0, the mean of the exponentials is largest where half the exponents are at each end.
-        let mut sums = Interval { low: count, high: count * reach.cosh() };
-        let mut log_sum = None;
-        for round in 0..=halvings {
-            let sum =
-                self.emit.op(Operation::Sum { axes: vec![axis], keepdims: true }, &[terms])?;
-            let ends = [sums.low / SLACK, sums.high * SLACK];
-            if logarithm {
-                let mut total = self.within(Operation::Log, sum, ends, true)?;
-                if let Some(before) = log_sum {
-                    let doubled = self.emit.affine(before, 2.0, 0.0)?;
-                    total = self.emit.op(Operation::Add, &[doubled, total])?;
-                }
-                log_sum = Some(total);
-            }
-            if !logarithm || round < halvings {
-                let reciprocal = self.within(Operation::Reciprocal, sum, ends, true)?;
-                terms = self.emit.op(Operation::Multiply, &[terms, reciprocal])?;
-            }
-            if round < halvings {
-                terms = self.emit.op(Operation::Multiply, &[terms, terms])?;
-                sums = Interval { low: 1.0 / count, high: 1.0 };
-            }
-        }
-        log_sum.map_or(Ok(terms), |log_sum| self.emit.op(Operation::Subtract, &[centred, log_sum]))
-    }
-
     /// Operand 0 less its mean over `axes`.
-    fn centred(&mut self, axes: &[i64]) -> Result<Value> {
+    pub(super) fn centred(&mut self, axes: &[i64]) -> Result<Value> {
         let mean = self.emit.op(mean(axes), &self.operands[..1])?;
         self.emit.op(Operation::Subtract, &[self.operands[0], mean])
     }
 
     /// `function` of `value`, to be fitted between `ends`, which may follow from the ranges of the functions before it.
-    fn within(
+    pub(super) fn within(
         &mut self,
         function: Operation,
         value: Value,

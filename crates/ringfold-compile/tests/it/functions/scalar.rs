@@ -8,7 +8,7 @@ use ringfold_plan::Ranges;
 
 use super::*;
 
-type Function = fn(f64) -> f64;
+type Exact = fn(f64) -> f64;
 
 fn unary(operation: &Operation) -> Compilation {
     source(&[64], |b, x| b.apply(operation, &[x]))
@@ -30,7 +30,7 @@ fn assert_follows(source: &Compilation, (low, high): (f64, f64), function: impl 
 #[test]
 fn every_function_is_within_the_tolerance_on_all_inputs_that_are_accepted() {
     use Operation::*;
-    let cases: [(Operation, (f64, f64), Function); 21] = [
+    let cases: [(Operation, (f64, f64), Exact); 21] = [
         (Relu, (-3.0, 3.0), |x| x.max(0.0)),
         (Relu, (-1.0, 20.0), |x| x.max(0.0)),
         (LeakyRelu { slope: 0.2 }, (-5.0, 1.0), |x| x.max(0.2 * x)),
@@ -71,7 +71,7 @@ fn powers_may_be_fractional_or_negative() {
 
 #[test]
 fn a_users_function_is_fitted_inside_its_domain() {
-    let cases: [(Function, (f64, f64)); 3] = [
+    let cases: [(Exact, (f64, f64)); 3] = [
         (|x| x * x.exp().ln_1p().tanh(), (-4.0, 4.0)),
         (|x| (x / (1.0 - x)).ln(), (0.05, 0.9)),
         (|x| (x - 0.3).abs(), (-1.0, 1.0)),

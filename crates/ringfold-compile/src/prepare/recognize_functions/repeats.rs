@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analyses::shapes::Shapes;
 use crate::emit::{Emit, snapshot};
-use crate::expand::ARGUMENT_RANGE;
+use crate::prepare::ARGUMENT_RANGE;
 
 #[derive(Clone, PartialEq)]
 enum Operand {
@@ -20,7 +20,7 @@ enum Operand {
     Varying(Value),
 }
 
-// `calibrate` has refused constants that hold NaN.
+// A constant that holds NaN equals nothing, and so is never merged.
 impl Eq for Operand {}
 
 impl Hash for Operand {

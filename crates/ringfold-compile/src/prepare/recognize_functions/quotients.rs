@@ -12,8 +12,8 @@
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::{Result, Tensor, Value};
 
-use super::exponentials::{Line, Reader, Term, agree, is_all, number, product, scaled, shifted};
-use super::written_softmax::Total;
+use super::exponentials::{Line, Reader, Term, agree, is_all, number, product};
+use super::softmax::Total;
 use crate::emit::Emit;
 
 /// How many operations deep a product is split into factors.
@@ -29,7 +29,7 @@ struct Factor {
 
 enum Curve {
     /// `offset + weight * function(argument)`.
-    Logistic { function: Operation, argument: Box<Line>, weight: Tensor, offset: Tensor },
+    Logistic { function: Box<Operation>, argument: Box<Line>, weight: Tensor, offset: Tensor },
     /// A multiple of each term's share of a total.
     Shares { total: Box<Total>, weight: Tensor },
 }
@@ -80,10 +80,9 @@ impl Quotient {
         None
     }
 
-    pub(super) fn name(&self) -> &'static str {
-        match self.curve {
-            Curve::Logistic { function: Tanh, .. } => "tanh",
-            Curve::Logistic { .. } => "sigmoid",
+    pub(super) fn name(&self) -> &str {
+        match &self.curve {
+            Curve::Logistic { function, .. } => function.short_name(),
             Curve::Shares { .. } => "softmax",
         }
     }
@@ -93,12 +92,12 @@ impl Quotient {
             Curve::Shares { total, weight } => (total.shares(emit, false)?, weight.clone()),
             Curve::Logistic { function, argument, weight, offset } => {
                 let argument = argument.emit(emit)?;
-                let value = emit.op(function.clone(), &[argument])?;
+                let value = emit.op((**function).clone(), &[argument])?;
                 if is_all(offset, 0.0) {
                     (value, weight.clone())
                 } else {
-                    let value = scaled(emit, value, weight)?;
-                    (shifted(emit, value, offset)?, number(1.0))
+                    let value = emit.scaled(value, weight)?;
+                    (emit.shifted(value, offset)?, number(1.0))
                 }
             }
         };
@@ -119,12 +118,12 @@ impl Quotient {
             };
             gate = Some(match gate {
                 Some(gate) => emit.op(Multiply, &[gate, next])?,
-                None => scaled(emit, next, &weight)?,
+                None => emit.scaled(next, &weight)?,
             });
         }
         value = match gate {
             Some(gate) => emit.op(Multiply, &[gate, value])?,
-            None => scaled(emit, value, &weight)?,
+            None => emit.scaled(value, &weight)?,
         };
         Ok(value)
     }
@@ -159,7 +158,12 @@ impl Curve {
         } else {
             (Sigmoid, lead, (&q - &p).into_shared(), p)
         };
-        Some(Self::Logistic { function, argument: argument.into(), weight, offset })
+        Some(Self::Logistic {
+            function: function.into(),
+            argument: argument.into(),
+            weight,
+            offset,
+        })
     }
 }
 

@@ -52,6 +52,10 @@ impl Line {
         Self { slopes: Vec::new(), offset }
     }
 
+    pub(super) fn of(value: Value) -> Self {
+        Self { slopes: vec![(value, number(1.0))], offset: number(0.0) }
+    }
+
     pub(super) fn times(&self, factor: &Tensor) -> Self {
         let slopes = self.slopes.iter().map(|(value, slope)| (*value, product(slope, factor)));
         Self { slopes: slopes.collect(), offset: product(&self.offset, factor) }
@@ -93,32 +97,14 @@ impl Line {
     pub(super) fn emit(&self, emit: &mut Emit<'_>) -> Result<Value> {
         let mut sum = None;
         for (value, slope) in &self.slopes {
-            let term = scaled(emit, *value, slope)?;
+            let term = emit.scaled(*value, slope)?;
             sum = Some(sum.map_or(Ok(term), |sum| emit.op(Add, &[sum, term]))?);
         }
         match sum {
-            Some(sum) => shifted(emit, sum, &self.offset),
+            Some(sum) => emit.shifted(sum, &self.offset),
             None => Ok(emit.constant(self.offset.clone())),
         }
     }
-}
-
-/// `value * factor`, or `value` itself where that is 1.
-pub(super) fn scaled(emit: &mut Emit<'_>, value: Value, factor: &Tensor) -> Result<Value> {
-    if is_all(factor, 1.0) {
-        return Ok(value);
-    }
-    let factor = emit.constant(factor.clone());
-    emit.op(Multiply, &[value, factor])
-}
-
-/// `value + offset`, or `value` itself where that is 0.
-pub(super) fn shifted(emit: &mut Emit<'_>, value: Value, offset: &Tensor) -> Result<Value> {
-    if is_all(offset, 0.0) {
-        return Ok(value);
-    }
-    let offset = emit.constant(offset.clone());
-    emit.op(Add, &[value, offset])
 }
 
 /// `weight * exp(exponent)`.
@@ -150,7 +136,11 @@ impl Term {
     /// `self / other`, if that is a finite constant.
     pub(super) fn multiple_of(&self, other: &Self) -> Option<Tensor> {
         let growth = (&self.exponent.offset - &other.exponent.offset).exp().into_shared();
-        Some(product(&ratio(&self.weight, &other.weight), &growth))
+        // Where a mask makes both 0, any multiple will do.
+        let gap = |weight: &Tensor| weight.mapv(|it| f64::from(it == 0.0)).into_shared();
+        let both = product(&gap(&self.weight), &gap(&other.weight));
+        let [own, theirs] = [self, other].map(|term| (&term.weight + &both).into_shared());
+        Some(product(&ratio(&own, &theirs), &growth))
             .filter(|multiple| self.exponent.is_parallel(&other.exponent) && is_finite(multiple))
     }
 
@@ -158,6 +148,13 @@ impl Term {
     pub(super) fn logarithm(&self) -> Option<Line> {
         let logarithm = self.exponent.plus(&Line::constant(self.weight.ln().into_shared()));
         logarithm.is_finite().then_some(logarithm)
+    }
+
+    /// The same, where a weight of 0 is a mask: its logarithm is minus infinity.
+    pub(super) fn masked_logarithm(&self) -> Option<Line> {
+        let is_sound = self.exponent.is_finite() && is_finite(&self.weight);
+        (is_sound && self.weight.iter().all(|&weight| weight >= 0.0))
+            .then(|| self.exponent.plus(&Line::constant(self.weight.ln().into_shared())))
     }
 
     /// The `z` with `self / other = exp(z)`, if the two have one sign everywhere.
@@ -203,7 +200,49 @@ impl<'a> Reader<'a> {
             Some((Divide, &[a, b])) => known(b).map(|by| of(a).times(&by.recip().into_shared())),
             _ => None,
         };
-        line.unwrap_or_else(|| Line { slopes: vec![(value, number(1.0))], offset: number(0.0) })
+        // A mask of minus infinity stays inside its value, where `fold-masks` finds it.
+        line.filter(Line::is_finite).unwrap_or_else(|| Line::of(value))
+    }
+
+    /// `value` as a polynomial in `x`, from the constant coefficient up, if it is one of degree 3 at most whose
+    /// coefficients are numbers.
+    pub(super) fn cubic(self, value: Value, x: Value) -> Option<[f64; 4]> {
+        self.cubic_within(value, x, DEPTH)
+    }
+
+    fn cubic_within(self, value: Value, x: Value, depth: usize) -> Option<[f64; 4]> {
+        if value == x {
+            return Some([0.0, 1.0, 0.0, 0.0]);
+        }
+        if let Some(number) = self.shapes.uniform(value) {
+            return number.is_finite().then_some([number, 0.0, 0.0, 0.0]);
+        }
+        let of = |operand| self.cubic_within(operand, x, depth.checked_sub(1)?);
+        let sum = |a: [f64; 4], b: [f64; 4], sign: f64| std::array::from_fn(|i| a[i] + sign * b[i]);
+        let product = |a: [f64; 4], b: [f64; 4]| {
+            let degree = |p: [f64; 4]| p.iter().rposition(|&c| c != 0.0).unwrap_or(0);
+            let coefficient = |n: usize| (0..=n).map(|i| a[i] * b[n - i]).sum();
+            (degree(a) + degree(b) < 4).then(|| std::array::from_fn(coefficient))
+        };
+        match self.parts(value)? {
+            (Add, &[a, b]) => Some(sum(of(a)?, of(b)?, 1.0)),
+            (Subtract, &[a, b]) => Some(sum(of(a)?, of(b)?, -1.0)),
+            (Negate, &[a]) => Some(of(a)?.map(|c| -c)),
+            (Multiply, &[a, b]) => product(of(a)?, of(b)?),
+            (Divide, &[a, b]) => self.shapes.uniform(b).and_then(|by| Some(of(a)?.map(|c| c / by))),
+            (Power, &[a, b]) => match (of(a)?, self.shapes.uniform(b)?) {
+                (a, 2.0) => product(a, a),
+                (a, 3.0) => product(product(a, a)?, a),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// `value` as a constant times the result of one operation.
+    pub(super) fn multiple(self, value: Value) -> Option<(Value, Tensor)> {
+        let Line { mut slopes, offset } = self.line(value);
+        slopes.pop().filter(|_| is_all(&offset, 0.0))
     }
 
     /// The terms of `value`, no two of them multiples of each other, if it is a sum of exponentials.
@@ -240,6 +279,15 @@ impl<'a> Reader<'a> {
                 let (a, b) = (of(a)?, of(b)?);
                 let (many, one) = if b.len() == 1 { (a, b) } else { (b, a) };
                 times(many, &single(one)?)
+            }
+            (Where, &[condition, a, b]) => {
+                let holds = self.shapes.constant(condition)?.mapv(|it| f64::from(it != 0.0));
+                let (side, kept) = match (self.shapes.uniform(a), self.shapes.uniform(b)) {
+                    (_, Some(0.0)) => (a, holds),
+                    (Some(0.0), _) => (b, 1.0 - holds),
+                    _ => return None,
+                };
+                times(of(side)?, &Term::constant(kept.into_shared()))
             }
             (Divide, &[a, b]) => times(of(a)?, &single(of(b)?)?.power(-1.0)),
             _ => return None,

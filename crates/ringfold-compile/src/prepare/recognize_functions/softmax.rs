@@ -40,7 +40,7 @@ impl Total {
             _ => return None,
         };
         let term = reader.exponential(summed).filter(|_| reader.shapes.is_secret(summed))?;
-        let (exponent, shape) = (term.logarithm()?, reader.shapes.shape(summed)?.to_vec());
+        let (exponent, shape) = (term.masked_logarithm()?, reader.shapes.shape(summed)?.to_vec());
         let mut axes = reduced_axes(&axes, shape.len())?;
         axes.retain(|&axis| shape[axis] > 1);
         let mut kept = shape.clone();
@@ -76,10 +76,8 @@ impl Total {
     /// Each term's share of the sum, or the logarithm of that.
     pub(super) fn shares(&self, emit: &mut Emit<'_>, logarithm: bool) -> Result<Value> {
         let along = |axis| if logarithm { LogSoftmax { axis } } else { Softmax { axis } };
-        let mut logits = self.logits.emit(emit)?;
-        if emit.shape(logits)? != self.shape {
-            logits = emit.op(Broadcast { shape: self.shape.clone() }, &[logits])?;
-        }
+        let logits = self.logits.emit(emit)?;
+        let logits = emit.broadcast(logits, &self.shape)?;
         if let [axis] = self.axes[..] {
             return emit.op(along(axis as i64), &[logits]);
         }

@@ -1,18 +1,30 @@
-//! Functions that the source spells with exponentials, put back together.
+//! `recognize-functions`: functions that the source writes out are put back together, whatever front end it came from.
 //!
 //! On [-20, 20], `exp(-x)` spans 17 powers of ten. No polynomial follows it, or the reciprocal or logarithm after it,
-//! well enough for the small values, though the sigmoid that they make is easy to fit. Each rewrite is an identity.
-//! It replaces only the last operation of the spelling, and then erases those that nothing else uses.
+//! well enough for the small values, though the sigmoid that they make is easy to fit. And one polynomial for GELU or
+//! `1 / sqrt(x)` takes fewer levels than one for each part. Each rewrite is an identity, and nothing is matched by
+//! sampling. It replaces only the last operation of the spelling, and then erases those that nothing else uses.
+
+mod branches;
+mod divisors;
+mod exponentials;
+mod gates;
+mod quotients;
+mod repeats;
+mod softmax;
+
+use std::sync::Arc;
 
 use ringfold_dialects::tensor::Operation::{self, *};
-use ringfold_ir::pass::{Compilation, DecisionRecord, PassResult};
-use ringfold_ir::{Block, Program, Result, Tensor, Value};
+use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
+use ringfold_ir::{Program, Result, Tensor, Value};
 use rustc_hash::FxHashSet;
 
-use super::exponentials::{Line, Reader, is_all, is_finite, number, product, ratio, scaled};
-use super::repeats;
-use super::written_quotients::Quotient;
-use super::written_softmax::Total;
+use self::divisors::Inverse;
+use self::exponentials::{Line, Reader, is_all, number};
+use self::quotients::Quotient;
+use self::softmax::Total;
+use super::{shaped_block, tidy};
 use crate::analyses::shapes::Shapes;
 use crate::emit::{Emit, snapshot};
 
@@ -22,17 +34,10 @@ const SOFTPLUS: Operation = Softplus { beta: 1.0, threshold: 40.0 };
 /// What a value has been found to be.
 enum Idiom {
     Quotient(Quotient),
-    /// `weight * silu(argument)`.
-    Gated {
-        argument: Value,
-        weight: Tensor,
-    },
-    /// `base + sign * softplus(argument)`.
-    Softened {
-        base: Line,
-        sign: f64,
-        argument: Line,
-    },
+    Curve(Box<Curve>),
+    Inverse(Inverse),
+    /// This value, for a reason that has a name.
+    Same(Value, &'static str),
     /// The logarithm of each term's share of a total, plus a constant.
     LogShares {
         total: Total,
@@ -50,22 +55,41 @@ enum Idiom {
     },
 }
 
-/// Rewrites the written-out functions of secrets in `block`.
-pub(super) fn recognize(
-    compilation: &mut Compilation,
-    shapes: &mut Shapes,
-    block: Block,
-) -> Result<PassResult> {
+/// `weight * function(argument) + rest`.
+struct Curve {
+    function: Operation,
+    argument: Line,
+    weight: Tensor,
+    rest: Line,
+}
+
+/// The pass.
+pub fn recognize_functions() -> Arc<dyn Pass> {
+    let summary =
+        "Finds written-out sigmoids, GELUs, softmaxes and the like, to fit each as one function.";
+    pass::from_fn("recognize-functions", summary, run)
+}
+
+fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let mut result = PassResult::unchanged();
+    let Some((block, mut shapes)) = shaped_block(compilation)? else { return Ok(result) };
+    let shapes = &mut shapes;
     let reader = Reader { program: &compilation.program, shapes };
-    let is_exponential = |&value: &Value| shapes.is_secret(value) && reader.terms(value).is_some();
-    if compilation.program.ops(block).flat_map(|op| op.results()).any(is_exponential) {
+    let may_repeat = |&value: &Value| {
+        shapes.is_secret(value)
+            && (reader.terms(value).is_some()
+                || matches!(reader.parts(value), Some((Greater { .. }, _))))
+    };
+    if compilation.program.ops(block).flat_map(|op| op.results()).any(may_repeat) {
         result.stats.changed += repeats::merge(compilation, shapes, block)?;
     }
-    // Quotients come first, since the others may be built on them.
-    let readings: [fn(Reader<'_>, Value) -> Option<Idiom>; 2] = [
+    // In this order, since each may be built on those before it: Mish on a softplus, and that on a logarithm.
+    let readings: [fn(Reader<'_>, Value) -> Option<Idiom>; 5] = [
         |reader, value| Quotient::read(reader, value).map(Idiom::Quotient),
-        |reader, value| gated(reader, value).or_else(|| logarithm(reader, value)),
+        logarithm,
+        branches::read,
+        gates::read,
+        divisors::read,
     ];
     for read in readings {
         // The last first, so that the longest spelling is found before its parts.
@@ -79,31 +103,37 @@ pub(super) fn recognize(
             let (operands, location) = (op.operands().to_vec(), op.location().clone());
             let mut emit = Emit::before(compilation, shapes, id);
             let shape = emit.shape(old)?;
-            let mut value = idiom.emit(&mut emit, &shape)?;
+            let value = idiom.emit(&mut emit, &shape)?;
             // The secret may cancel, as in exp(0 * x), and a result must not turn public.
             if !emit.shapes.is_secret(value) {
                 continue;
             }
-            if emit.shape(value)? != shape {
-                value = emit.op(Broadcast { shape }, &[value])?;
-            }
+            let value = emit.broadcast(value, &shape)?;
             emit.replace(value);
             erase_unused(&mut compilation.program, shapes, operands);
             result.stats.changed += 1;
             let reason = "it is written out, and its parts are harder to fit than the whole";
-            let decision = DecisionRecord::new("formula", idiom.name(), reason);
+            let decision = DecisionRecord::new("formula", idiom.name().to_owned(), reason);
             result.decisions.push(decision.at(&location));
         }
+    }
+    if result.stats.changed > 0 {
+        tidy(compilation, block);
     }
     Ok(result)
 }
 
 impl Idiom {
-    fn name(&self) -> &'static str {
+    fn curve(function: Operation, argument: Line, weight: Tensor, rest: Line) -> Self {
+        Self::Curve(Curve { function, argument, weight, rest }.into())
+    }
+
+    fn name(&self) -> &str {
         match self {
             Self::Quotient(quotient) => quotient.name(),
-            Self::Gated { .. } => "silu",
-            Self::Softened { .. } => "softplus",
+            Self::Curve(curve) => curve.function.short_name(),
+            Self::Inverse(inverse) => inverse.function.short_name(),
+            Self::Same(_, name) => name,
             Self::LogShares { .. } | Self::LogOfSoftmax { .. } => "log-softmax",
             Self::LogTotal { .. } => "log-sum-exp",
         }
@@ -111,54 +141,22 @@ impl Idiom {
 
     /// Adds the operations for it. The result broadcasts to `shape`.
     fn emit(&self, emit: &mut Emit<'_>, shape: &[usize]) -> Result<Value> {
-        let plus = |emit: &mut Emit<'_>, value, sign, line: &Line| {
-            let own = Line { slopes: vec![(value, number(sign))], offset: number(0.0) };
-            own.plus(line).emit(emit)
-        };
         match self {
             Self::Quotient(quotient) => quotient.emit(emit),
-            Self::Gated { argument, weight } => {
-                let value = emit.op(Silu, &[*argument])?;
-                scaled(emit, value, weight)
+            Self::Curve(curve) => {
+                let argument = curve.argument.emit(emit)?;
+                let value = emit.op(curve.function.clone(), &[argument])?;
+                Line::of(value).times(&curve.weight).plus(&curve.rest).emit(emit)
             }
-            Self::Softened { base, sign, argument } => {
-                let argument = argument.emit(emit)?;
-                let value = emit.op(SOFTPLUS, &[argument])?;
-                plus(emit, value, *sign, base)
-            }
+            Self::Inverse(inverse) => inverse.emit(emit),
+            Self::Same(value, _) => Ok(*value),
             Self::LogShares { total, offset } => {
-                let shares = total.shares(emit, true)?;
-                plus(emit, shares, 1.0, offset)
+                Line::of(total.shares(emit, true)?).plus(offset).emit(emit)
             }
             Self::LogTotal { total, exponent } => total.log_sum(emit, exponent, shape),
             Self::LogOfSoftmax { logits, axis } => emit.op(LogSoftmax { axis: *axis }, &[*logits]),
         }
     }
-}
-
-/// `value` as a constant times the result of one operation.
-fn multiple(reader: Reader<'_>, value: Value) -> Option<(Value, Tensor)> {
-    let Line { mut slopes, offset } = reader.line(value);
-    slopes.pop().filter(|_| is_all(&offset, 0.0))
-}
-
-/// `k z * sigmoid(z) = k silu(z)`, unless the sigmoid must be fitted for another use anyway.
-fn gated(reader: Reader<'_>, value: Value) -> Option<Idiom> {
-    let (Multiply, &[a, b]) = reader.parts(value)? else { return None };
-    [(a, b), (b, a)].into_iter().find_map(|(factor, gate)| {
-        let (sigmoid, weight) =
-            multiple(reader, gate).filter(|_| reader.shapes.is_secret(factor))?;
-        let (Sigmoid, &[argument]) = reader.parts(sigmoid)? else { return None };
-        let (factor, line) = (reader.line(factor), reader.line(argument));
-        let ([(ours, slope)], [(theirs, unit)]) = (&factor.slopes[..], &line.slopes[..]) else {
-            return None;
-        };
-        let is_alone = [gate, sigmoid].iter().all(|&used| reader.program.uses(used).len() == 1);
-        let k = (ours == theirs && is_alone).then(|| ratio(slope, unit)).filter(is_finite)?;
-        factor
-            .equals(&line.times(&k))
-            .then(|| Idiom::Gated { argument, weight: product(&weight, &k) })
-    })
 }
 
 /// The logarithm of two exponentials' sum, of a total, of a sigmoid or of a softmax.
@@ -174,7 +172,8 @@ fn logarithm(reader: Reader<'_>, value: Value) -> Option<Idiom> {
             let (total, lead) = (log_total(log)?, reader.line(lead));
             let gap = (&lead.offset - &total.exponent.offset).into_shared() + total.divisor.ln();
             let offset = Line::constant(gap);
-            lead.is_parallel(&total.exponent).then_some(Idiom::LogShares { total, offset })
+            (lead.is_parallel(&total.exponent) && offset.is_finite())
+                .then_some(Idiom::LogShares { total, offset })
         }
         // m + log(sum(exp(x - m))), where m is the same along the axes since it has the total's shape.
         (Add, &[a, b]) => [(a, b), (b, a)].into_iter().find_map(|(shift, log)| {
@@ -197,17 +196,13 @@ fn logarithm_of(reader: Reader<'_>, argument: Value) -> Option<Idiom> {
     // log(A + B) = log(A) + softplus(log(B / A))
     if let Some([a, b]) = reader.terms(argument).as_deref() {
         let (a, b) = if b.is_constant() { (b, a) } else { (a, b) };
-        return Some(Idiom::Softened {
-            base: a.logarithm()?,
-            sign: 1.0,
-            argument: b.lead_over(a)?,
-        });
+        return Some(Idiom::curve(SOFTPLUS, b.lead_over(a)?, number(1.0), a.logarithm()?));
     }
-    let (inner, weight) = multiple(reader, argument)?;
+    let (inner, weight) = reader.multiple(argument)?;
     match reader.parts(inner)? {
         (Sigmoid, &[z]) => {
             let base = Some(Line::constant(weight.ln().into_shared())).filter(Line::is_finite)?;
-            Some(Idiom::Softened { base, sign: -1.0, argument: reader.line(z).negated() })
+            Some(Idiom::curve(SOFTPLUS, reader.line(z).negated(), number(-1.0), base))
         }
         (Softmax { axis }, &[logits]) if is_all(&weight, 1.0) => {
             Some(Idiom::LogOfSoftmax { logits, axis })
