@@ -134,7 +134,7 @@ def adds_into_a_plain_array(x):
         (lambda x: x == 0, "cannot be compared"),
         (lambda x: max(x[0], x[1]), "cannot be compared"),
         (lambda x: math.exp(x[0]), "cannot become a Python number"),
-        (lambda x: np.asarray(x), "cannot become a plain array"),
+        (lambda x: np.asarray(x, object), "cannot become a plain array"),
         (lambda x: x[x], "an index cannot depend"),
         (lambda x: x.astype(int), "cannot be rounded"),
         (adds_into_a_plain_array, "in place"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -120,6 +120,36 @@ def cumulative_sum(x: Any, axis: int) -> Any:
             "here; the limit for one linear operation is 2^27. Sum them in shorter parts."
         )
     return np.moveaxis(np.moveaxis(x, axis, -1) @ np.tri(length, dtype=np.bool_).T, -1, axis)
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def covariance(
+    parts: Sequence[Any], correction: float = 1, fweights: Any = None, aweights: Any = None
+) -> Any:
+    """The covariances of the rows of `parts`, with frequencies and weights for the columns.
+
+    This and `correlation` use only what arrays and torch's tensors have in common.
+    """
+    x = _joined(parts)
+    given = [each for each in (fweights, aweights) if each is not None]
+    if not given:
+        centred = x - x.mean(1)[:, None]
+        return (centred @ centred.T / max(x.shape[1] - correction, 0)).squeeze()
+    weights = math.prod(given[1:], start=given[0])
+    total = weights.sum()
+    centred = x - (x @ weights / total)[:, None]
+    lost = correction if aweights is None else correction * (weights @ aweights) / total
+    return (centred * weights @ centred.T / (total - lost)).squeeze()
+
+
+def correlation(parts: Sequence[Any]) -> Any:
+    """The correlations of the rows of `parts`. Each part has its own root, and so its own units."""
+    centred = [x - x.mean(1)[:, None] for x in parts]
+    x, scales = _joined(centred), _joined([(x * x).mean(1) ** -0.5 for x in centred])
+    return (x @ x.T / x.shape[1] * (scales[:, None] * scales)).squeeze()
 
 
 def blend(mask: Traced, x: Any, y: Any) -> Any:

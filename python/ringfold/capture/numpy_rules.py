@@ -6,8 +6,10 @@ gives `NotImplemented`, is kept as it is.
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -22,7 +24,7 @@ from ringfold.capture.kept_calls import keep
 from ringfold.capture.numpy_types import is_call_on_integers, sampled, typed
 from ringfold.capture.tape import check_size, user_place
 from ringfold.capture.traced import Traced, emit, find_traced, rearrange, reshaped, traced
-from ringfold.capture.values import map_leaves
+from ringfold.capture.values import leaves, map_leaves
 from ringfold.errors import UnsupportedError
 
 Rule = Callable[..., Any]
@@ -57,7 +59,7 @@ _UFUNCS: dict[str, Rule] = {
 
 def apply_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The result of `ufunc.method(*args, **kwargs)`."""
-    name = ufunc.__name__
+    name, args = ufunc.__name__, [*map(_stacked, args)]
     for value in find_traced(args):
         if name in _COMPARISONS and value.is_secret:
             value.refuse_comparison()
@@ -134,6 +136,7 @@ def apply_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     """The result of `function(*args, **kwargs)`."""
     target = f"{function.__module__}.{function.__name__}"
     name = target.removeprefix("numpy.")
+    args, kwargs = _stack_arguments(name, args, kwargs)
     if kwargs.get("out") is not None or name in _WRITERS:
         raise UnsupportedError(f"{user_place()}: {target} cannot write in place; assign its result")
     if name in _QUESTIONS:
@@ -160,6 +163,97 @@ def apply_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 
     is_choice = name == "where" and isinstance(args[0], Traced)
     return typed(translate, function, args, kwargs, can_wrap=not is_choice)
+
+
+def apply_undispatched(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The result of a call that NumPy or SciPy would not hand to its traced values."""
+    name = str(getattr(function, "__module__", "")).removeprefix("numpy").lstrip(".")
+    name = f"{name}.{function.__name__}".lstrip(".")
+    args, kwargs = _stack_arguments(name, args, kwargs)
+    result = NotImplemented
+    if rule := _UNDISPATCHED.get(re.sub(r"\._\w+", "", name)):
+        result = apply_rule(rule, args, kwargs)
+    return function(*args, **kwargs) if result is NotImplemented else result
+
+
+def _stacked(value: Any) -> Any:
+    """One traced array for a list or a tuple that holds traced values; anything else as it is."""
+    if not isinstance(value, list | tuple | np.ndarray) or not (live := find_traced(value)):
+        return value
+    return typed(partial(traced, live[0].tape, value), np.array, [value], {}, can_wrap=False)
+
+
+def _stack_arguments(
+    name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    def stacked(key: int | str, value: Any) -> Any:
+        if key == "out" or name == "block":
+            return value
+        is_several = name in _TAKE_SEVERAL and key in (0, "arrays", "tup", "p")
+        if is_several and isinstance(value, list | tuple):
+            return [*map(_stacked, value)]
+        return _stacked(value)
+
+    given = [stacked(*each) for each in enumerate(args)]
+    return given, {key: stacked(key, value) for key, value in kwargs.items()}
+
+
+def _array(
+    object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **storage: Any
+) -> Any:
+    if not isinstance(object, Traced) or np.dtype(dtype).kind == "O":
+        return NotImplemented
+    is_new = bool(copy) or not (object.shape or object.is_array)
+    result = object.astype(object.dtype if dtype is None else dtype, copy=is_new)
+    result.is_array = True
+    return result[(None,) * (ndmin - result.ndim)] if result.ndim < ndmin else result
+
+
+def _as_array(a: Any, dtype: Any = None, order: Any = None, **options: Any) -> Any:
+    return _array(a, dtype, **{"copy": None, **options})
+
+
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return _array(np.broadcast_to(fill_value, shape), dtype)
+
+
+def _softmax(op: str, x: Traced, axis: int | None = None) -> Any:
+    if axis is None:
+        return reshaped(emit(op, x.ravel()), x.shape)
+    return emit(op, x, axis=axis) if np.ndim(axis) == 0 else NotImplemented
+
+
+def _block(arrays: Any) -> Any:
+    def move(*parts: Any) -> Any:
+        rest = iter(parts)
+        return np.block(map_leaves(lambda _: next(rest), arrays))
+
+    return rearrange(move, leaves(arrays))
+
+
+def _variables(m: Any, y: Any, rowvar: bool) -> list[Any]:
+    """The operands of `cov`, with a row for each variable."""
+    if np.ndim(m) > 2 or np.ndim(y) > 2:
+        raise ValueError("cov takes arrays of at most two axes")
+    parts = [np.atleast_2d(m if rowvar else np.transpose(m))]
+    if y is not None:
+        y = np.atleast_2d(y)
+        parts.append(y if rowvar or len(y) == 1 else y.T)
+    return parts
+
+
+def _cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Any = None,
+    aweights: Any = None,
+) -> Any:
+    correction = int(not bias) if ddof is None else ddof
+    weights = (w if isinstance(w, Traced | None) else as_array(w) for w in (fweights, aweights))
+    return formulas.covariance(_variables(m, y, rowvar), correction, *weights)
 
 
 def _is_einsum_view(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
@@ -385,6 +479,16 @@ _MOVES = set(
     "lib.stride_tricks.sliding_window_view".split()
 )
 _JOINS = {"hstack", "vstack", "dstack", "column_stack"}
+# Functions whose first argument is a list of arrays, and not one array.
+_TAKE_SEVERAL = {*_JOINS, "concatenate", "stack", "linalg.multi_dot", "polyval"}
+_UNDISPATCHED: dict[str, Rule] = {
+    "array": _array,
+    **dict.fromkeys(["asarray", "asanyarray", "asarray_chkfinite"], _as_array),
+    "ascontiguousarray": partial(_as_array, ndmin=1),
+    "full": _full,
+    "scipy.special.softmax": partial(_softmax, "softmax"),
+    "scipy.special.log_softmax": partial(_softmax, "log_softmax"),
+}
 _FUNCTIONS: dict[str, Rule] = {
     **{name: partial(_reduction, name) for name in ("sum", "mean", "max", "min")},
     "amax": partial(_reduction, "max"),
@@ -406,6 +510,10 @@ _FUNCTIONS: dict[str, Rule] = {
     "einsum": _einsum,
     "convolve": _convolve,
     "diff": _diff,
+    "cov": _cov,
+    "corrcoef": lambda x, y=None, rowvar=True: formulas.correlation(_variables(x, y, rowvar)),
+    "linalg.multi_dot": lambda arrays: functools.reduce(_dot, arrays),
+    "block": _block,
     "polyval": _polyval,
     "clip": _clip,
     "transpose": _transpose,

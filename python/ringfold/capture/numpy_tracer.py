@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import numpy as np
 from ringfold.capture.arguments import Arguments, named_array
 from ringfold.capture.element_types import element_type, is_integral
 from ringfold.capture.examples import Examples
+from ringfold.capture.interception import Interception
 from ringfold.capture.recording import Observer
 from ringfold.capture.tape import Place, Tape, is_users
 from ringfold.capture.traced import Traced
@@ -52,7 +54,14 @@ class NumpyTracer:
         for x, name, number in zip(inputs, self.types, self._numbers, strict=True):
             x.dtype, x.is_number, x.is_array = np.dtype(number or name), bool(number), not number
             tape.note_type(x.value, x.dtype.name, tape.locate(), can_wrap=False)
-        results = self.call(inputs, observe)
+        if tape.intercepted:
+            intercept = Interception(tape.intercepted)
+            arguments = copy.copy(self._arguments)
+            arguments.statics = intercept(arguments.statics)
+            with _observing_lines(observe):
+                results = intercept.original(arguments.invoke(intercept(self._function), inputs))
+        else:
+            results = self.call(inputs, observe)
         return Structure.flatten(results), Structure(results), None
 
     def convert(self, values: Sequence[Any]) -> list[Any]:

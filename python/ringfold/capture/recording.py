@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from ringfold.capture.arguments import Arguments
 from ringfold.capture.tape import Place, Tape, capturing
-from ringfold.capture.traced import Traced, traced
+from ringfold.capture.traced import NeedsInterception, Traced, traced
 from ringfold.capture.values import Structure
 from ringfold.errors import InputError
 
@@ -40,7 +40,15 @@ class Recording:
         self, arguments: Arguments, tracer: Tracer, observe: Observer | None = None
     ) -> None:
         self.arguments, self.tracer = arguments, tracer
-        self.tape = tape = Tape()
+        self.tape = Tape(frozenset())
+        while not self.tape.is_finished:
+            try:
+                self._record(observe)
+            except NeedsInterception as need:
+                self.tape = Tape(self.tape.intercepted | need.modules)
+
+    def _record(self, observe: Observer | None) -> None:
+        arguments, tracer, tape = self.arguments, self.tracer, self.tape
         place, inputs = tape.locate(), []
         for name, element_type in zip(arguments.names, tracer.types, strict=True):
             spec = arguments.specs[name]

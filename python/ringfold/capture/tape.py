@@ -53,6 +53,12 @@ def user_place() -> Place:
     return Place(frame.f_code.co_filename, frame.f_lineno)
 
 
+def user_modules() -> frozenset[str]:
+    """The modules of the user's code on the stack."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if is_users(frame))
+    return frozenset(frame.f_globals.get("__name__", "") for frame in frames)
+
+
 def place_of_fault(fault: BaseException) -> Place:
     """The innermost line of the user's code that `fault` came through."""
     frames = traceback.walk_tb(fault.__traceback__)
@@ -132,9 +138,11 @@ class Tape:
         steps: What gives each value, in order.
         epsilon: That of the least precise type that the source computes in.
         is_in_rule: Whether a rule is at work, whose own arithmetic is on real numbers.
+        intercepted: The modules whose calls of NumPy are intercepted.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, intercepted: frozenset[str]) -> None:
+        self.intercepted = intercepted
         self.builder = _core.TensorBuilder()
         self.place: Place | None = None
         self.kept: list[KeptCall] = []

@@ -11,10 +11,15 @@ from functools import cache, partial
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.fake_tensor import is_fake
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ringfold.capture.values import leaves, map_leaves
+
+
+def is_transformed() -> bool:
+    """Whether this thread is inside one of `torch.func`'s transforms, such as `grad` or `vmap`."""
+    return bool(torch._C._are_functorch_transforms_active())
 
 
 def _part(call: Callable[[], Any], index: int) -> Any:
@@ -34,16 +39,16 @@ class Constants:
         return all(
             id(leaf) in self._weights or id(leaf) in self._recipes
             for leaf in leaves(tree)
-            if isinstance(leaf, FakeTensor)
+            if is_fake(leaf)
         )
 
     def note(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> None:
         """Remembers a call that gave `result`, if it took constants alone."""
-        if not self.covers([args, kwargs]):
+        if is_transformed() or not self.covers([args, kwargs]):
             return
         call = cache(self._deferred(func, args, kwargs))
         for index, leaf in enumerate(leaves(result)):
-            if isinstance(leaf, FakeTensor) and not self.covers(leaf):
+            if is_fake(leaf) and not self.covers(leaf):
                 self._recipes[id(leaf)] = leaf, partial(_part, call, index)
 
     def forget(self) -> None:

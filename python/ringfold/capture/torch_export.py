@@ -15,15 +15,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.fake_tensor import is_fake
 from torch.export import ExportedProgram
 from torch.fx import Node
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.fx.experimental.proxy_tensor import get_proxy_mode, make_fx
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from ringfold.capture import formulas
+from ringfold.capture.arguments import holds_torch
 from ringfold.capture.tape import Place, is_users_fault, place_of_fault, user_place
-from ringfold.capture.torch_constants import Constants
+from ringfold.capture.torch_constants import Constants, is_transformed
 from ringfold.capture.torch_state import restoring_modules
 from ringfold.capture.traced import NeedsNumpy
 from ringfold.capture.values import Structure, leaves
@@ -39,7 +42,12 @@ if hasattr(os, "register_at_fork"):
 _READS = set("__array__ __bool__ __float__ __index__ __int__ item numpy tolist".split())
 # The shapes that these give depend on values.
 _READS |= {"argwhere", "nonzero", "unique"}
+_AUTOGRAD = torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward
 _IN_PLACE = {"__setitem__", *(f"__i{op}__" for op in ("add", "sub", "mul", "truediv", "pow"))}
+
+
+class _NeedsAutograd(BaseException):
+    """The source differentiates or uses `torch.func`, which `torch.export` alone cannot follow."""
 
 
 class _Watch(TorchFunctionMode):
@@ -47,21 +55,38 @@ class _Watch(TorchFunctionMode):
 
     def __init__(self, constants: Constants, calls: list[tuple[Place, str]]) -> None:
         self._constants, self._calls = constants, calls
+        self._mode: Any = get_proxy_mode()
+        self._differentiated: Place | None = None
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
+        is_autograd = func in _AUTOGRAD or (is_transformed() and holds_torch(args))
+        if is_autograd and self._mode.pre_dispatch:
+            raise _NeedsAutograd
         place, name = user_place(), getattr(func, "__name__", "")
         result, index = self._run(func, name, args, kwargs or {}, place), None
-        if isinstance(result, torch.Tensor):
+        if isinstance(result, torch.Tensor) and not is_transformed():
             index = len(self._calls)
             self._calls.append((place, name))
-        mode: Any = get_proxy_mode()
-        for node in reversed(mode.tracer.graph.nodes if mode else []):
+        self._mark(self._differentiated or place, index)
+        self._differentiated = None
+        for part in leaves(result) if not self._mode.pre_dispatch else ():
+            if (step := getattr(part, "grad_fn", None)) and not step.metadata:
+                step.metadata["place"] = place
+                step.register_prehook(lambda _: self._differentiate(place))
+        return result
+
+    def _differentiate(self, place: Place) -> None:
+        """Gives the operators of a backward pass the line of the call that they differentiate."""
+        self._mark(self._differentiated or place, None)
+        self._differentiated = place
+
+    def _mark(self, place: Place, index: int | None) -> None:
+        for node in reversed(self._mode.tracer.graph.nodes):
             if "ringfold" in node.meta.get("custom", {}):
                 break
             node.meta["custom"] = {"ringfold": (place.file, place.line, index, str(node.target))}
-        return result
 
     def _run(self, func: Any, name: str, args: Sequence[Any], kwargs: Any, place: Place) -> Any:
         written = _written(name, args, kwargs, place)
@@ -78,6 +103,8 @@ class _Watch(TorchFunctionMode):
                     f"{place}: torch cannot trace an assignment to .data; assign to the variable"
                 )
             func = torch.Tensor.detach
+        if name in ("cov", "corrcoef"):
+            func = _STATISTICS[name]
         if name == "masked_select" and len(args) == 2 and args[0].shape == args[1].shape:
             func, name = torch.Tensor.__getitem__, "__getitem__"
         if name in ("__getitem__", "__setitem__"):
@@ -114,6 +141,23 @@ class _Watch(TorchFunctionMode):
         return key if all(map(operator.is_, found, parts)) else tuple(found)
 
 
+def _rows(x: torch.Tensor) -> torch.Tensor:
+    if x.ndim > 2:
+        raise ValueError("cov takes a tensor of at most two axes")
+    rows: torch.Tensor = torch.atleast_2d(x)  # type: ignore[no-untyped-call]
+    return rows.to(torch.result_type(x, 1.0))
+
+
+def _cov(input: Any, *, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Any:
+    x = _rows(input)
+    weights = (each if each is None else each.to(x.dtype) for each in (fweights, aweights))
+    return formulas.covariance([x], correction, *weights)
+
+
+# torch's own versions test the values of their operands, and so cannot be traced.
+_STATISTICS = {"cov": _cov, "corrcoef": lambda input: formulas.correlation([_rows(input)])}
+
+
 def _is_flags(items: list[Any]) -> bool:
     return bool(items) and all(isinstance(item, bool) for item in items)
 
@@ -129,7 +173,7 @@ def _written(
     writes_first = is_method or name in _IN_PLACE or kwargs.get("inplace")
     targets = leaves([args[:1] if writes_first else (), kwargs.get("out")])
     tensors = [target for target in targets if isinstance(target, torch.Tensor)]
-    if not all(isinstance(tensor, FakeTensor) for tensor in tensors):
+    if not all(is_fake(tensor) for tensor in tensors):
         raise UnsupportedError(
             f"{place}: {name} changes a tensor that outlives the call, and a compiled model "
             f"keeps no state. If the model is in training mode: {EVAL_HINT}"
@@ -145,12 +189,13 @@ class _Source(torch.nn.Module):
         self.source = owner
         self.run = run
         # Hidden in a function, or torch would trace these too.
-        real = self._weights()
+        real = self.weights()
         self.constants: Callable[[], Constants] = lambda: Constants(
-            (traced, real[name]) for name, traced in self._weights().items()
+            (traced, real[name]) for name, traced in self.weights().items()
         )
 
-    def _weights(self) -> dict[str, torch.Tensor]:
+    def weights(self) -> dict[str, torch.Tensor]:
+        """The parameters and buffers, by path."""
         named = self.named_parameters(remove_duplicate=False)
         return {**dict(named), **dict(self.named_buffers(remove_duplicate=False))}
 
@@ -205,7 +250,13 @@ def export(
     try:
         with quietly(), torch.no_grad(), restoring_modules(owner):
             source = _Source(owner, flat)
-            exported = torch.export.export(source, tuple(tensors), strict=False)
+            try:
+                with restoring_modules(owner):
+                    exported = torch.export.export(source, tuple(tensors), strict=False)
+            except _NeedsAutograd:
+                calls.clear()
+                graph = _below_autograd(source, tensors)
+                exported = torch.export.export(graph, tuple(tensors), strict=False)
     except GuardOnDataDependentSymNode as fault:
         raise UnsupportedError(
             f"{place_of_fault(fault)}: a Python branch, count or number depends on the values of "
@@ -218,6 +269,25 @@ def export(
         reason = str(fault).partition("\n")[0]
         raise InputError(f"{place_of_fault(fault)}: torch cannot trace this: {reason}") from fault
     return exported, structures[-1], calls
+
+
+def _below_autograd(source: _Source, tensors: Sequence[torch.Tensor]) -> torch.fx.GraphModule:
+    """The operators that run once autograd and `torch.func` have done their work."""
+
+    def run(*given: torch.Tensor) -> Any:
+        return source.run(Constants(()), *given)
+
+    # The fused kernels of attention and of recurrent layers have no decomposition of their backward.
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False):
+        graph: torch.fx.GraphModule = make_fx(run, None, "fake", True)(*tensors)
+    paths = {id(weight): path for path, weight in source.weights().items()}
+    graph.source = source.source
+    for node in graph.graph.find_nodes(op="get_attr"):
+        if (path := paths.get(id(getattr(graph, node.target, None)))) is not None:
+            delattr(graph, node.target)
+            node.target = path
+    graph.recompile()
+    return graph
 
 
 def _as_tensor(result: Any) -> Any:

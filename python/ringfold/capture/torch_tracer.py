@@ -16,6 +16,7 @@ from ringfold.capture.element_types import element_type, fits, is_integral, name
 from ringfold.capture.examples import Examples
 from ringfold.capture.recording import Observer
 from ringfold.capture.tape import Tape, user_place
+from ringfold.capture.torch_constants import is_transformed
 from ringfold.capture.torch_export import LOCK, export, owner_of
 from ringfold.capture.torch_graph import read
 from ringfold.capture.traced import Traced
@@ -120,6 +121,6 @@ class _Observed(TorchFunctionMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor):
+        if isinstance(result, torch.Tensor) and not is_transformed():
             self._observe(user_place(), {f"the result of {getattr(func, '__name__', '')}": result})
         return result

@@ -19,7 +19,7 @@ from ringfold import _core
 from ringfold.arrays import as_array
 from ringfold.capture.declarations import Shape
 from ringfold.capture.element_types import is_integral
-from ringfold.capture.tape import Tape, check_size, is_users, user_place
+from ringfold.capture.tape import Tape, check_size, is_users, user_modules, user_place
 from ringfold.capture.values import leaves, map_leaves
 from ringfold.errors import InputError, UnsupportedError
 
@@ -36,6 +36,13 @@ class NeedsTorch(Exception):
 
 class NeedsNumpy(UnsupportedError):
     """The function hands a tensor to NumPy, which torch cannot follow."""
+
+
+class NeedsInterception(BaseException):
+    """NumPy wants a traced value as a plain array, for code in `modules`. No source may catch it."""
+
+    def __init__(self, modules: frozenset[str]) -> None:
+        self.modules = modules
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -165,8 +172,10 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
         # numpy.polynomial's classes convert their argument only to scale and shift it.
-        is_whole = not self.shape or sys._getframe(1).f_code.co_name == "mapdomain"
-        if not is_whole or dtype not in (None, object):
+        is_scaled = sys._getframe(1).f_code.co_name == "mapdomain"
+        if not is_scaled and not (modules := user_modules()) <= self.tape.intercepted:
+            raise NeedsInterception(modules)
+        if (self.shape and not is_scaled) or dtype not in (None, object):
             self._refuse(
                 "a traced value cannot become a plain array",
                 "Use it as it is, and join several with np.stack or np.concatenate.",
