@@ -107,31 +107,31 @@ def test_bad_declarations_are_named():
 
 def unsupported(x):
     y = torch.sort(x).values
-    z = torch.cumprod(y, 1)
-    return torch.sort(z).values + z.max(1).indices[:, None] + torch.nan_to_num(x)
+    z = torch.floor(y)
+    return torch.sort(z).values + z.max(1).indices[:, None] + torch.sign(x)
 
 
 def test_unknown_calls_are_kept_and_reported_together():
-    assert '"torch.cumprod"' in rf.trace(unsupported, [X]).program.to_text()
+    assert '"torch.floor"' in rf.trace(unsupported, [X]).program.to_text()
     with pytest.raises(rf.UnsupportedError, match="5 operations") as caught:
         rf.compile(unsupported, [X])
     line = unsupported.__code__.co_firstlineno
-    for offset, name in [(1, "sort"), (2, "cumprod"), (3, "sort"), (3, "max"), (3, "nan_to_num")]:
+    for offset, name in [(1, "sort"), (2, "floor"), (3, "sort"), (3, "max"), (3, "sign")]:
         assert f"test_capture.py:{line + offset}: torch.{name} " in str(caught.value)
 
 
 def test_what_can_be_split_is_not_reported_beside_what_cannot():
-    with pytest.raises(rf.UnsupportedError, match="^1 operation .*\n.*torch.nan_to_num"):
-        rf.compile(lambda x: torch.nan_to_num(torch.einsum("ij,kj", x, x)), [X])
+    with pytest.raises(rf.UnsupportedError, match="^1 operation .*\n.*torch.sign"):
+        rf.compile(lambda x: torch.sign(torch.kron(x, x)), [X])
 
 
 def test_a_handler_gives_an_unknown_call_its_meaning():
-    captured = rf.trace(lambda x: torch.cumprod(x + 1, 1), [X])
-    with pytest.raises(rf.ProgramNotReadyError, match="torch.cumprod"):
+    captured = rf.trace(lambda x: torch.floor(x + 1), [X])
+    with pytest.raises(rf.ProgramNotReadyError, match="torch.floor"):
         _core.Reference(captured.compilation)
-    captured.workspace["torch_handlers"]["torch.cumprod"] = lambda op, xs, _: np.cumprod(xs[0], 1)
+    captured.workspace["torch_handlers"]["torch.floor"] = lambda op, xs, _: np.floor(xs[0])
     (found,) = _core.Reference(captured.compilation).run([X])
-    np.testing.assert_allclose(found, torch.cumprod(X + 1, 1), atol=1e-6)
+    np.testing.assert_allclose(found, torch.floor(X + 1), atol=1e-6)
 
 
 def test_unknown_calls_on_public_arguments_run():

@@ -214,8 +214,6 @@ def test_a_small_difference_is_not_taken_for_rounding():
         (lambda x: x.flat[0], X, rf.UnsupportedError, "no attribute 'flat'"),
         (lambda x: round(x[0, 0]), X, rf.UnsupportedError, "cannot be traced"),
         (lambda x: setattr(x, "data", x * 2) or x, torch.tensor(X), rf.UnsupportedError, ".data"),
-        (lambda x: np.cumsum(x), np.ones(200_000), rf.LimitError, r"2\^27"),
-        (lambda x: x.cumsum(0), torch.ones(200_000), rf.LimitError, r"2\^27"),
         (lambda x: np.diag(x), np.ones(200_000), rf.LimitError, r"2\^28"),
         (lambda x: np.tile(x, 10**10), X, rf.LimitError, r"2\^28"),
         (lambda x: np.pad(x, 10**5), X, rf.LimitError, r"2\^28"),

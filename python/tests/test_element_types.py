@@ -186,5 +186,6 @@ def test_a_public_index_out_of_range_is_named():
     table, x = nn.Embedding(5, 2), torch.ones(2, 2)
     call = x, torch.tensor([4, 0])
     model = rf.compile(lambda x, i: x * table(i), [call], inputs={"i": rf.message()})
-    with pytest.raises(rf.InputError, match=r"types.py:\d+: torch.embedding fails on this call"):
-        model.reference(x, torch.tensor([5, 0]))
+    for index in 5, -1:
+        with pytest.raises(rf.InputError, match=r"types.py:\d+: .*there is no index"):
+            model.reference(x, torch.tensor([index, 0]))

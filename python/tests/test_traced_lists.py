@@ -50,9 +50,9 @@ class Scores:
     best: object
 
 
+@dataclasses.dataclass
 class Layer:
-    def __init__(self, weight):
-        self.weight = weight
+    weight: np.ndarray
 
     def __call__(self, parts):
         return self.weight @ parts
@@ -156,6 +156,7 @@ CASES = {
     ),
 }
 IN_TORCH = {
+    "torch.tensor": lambda a, b, c: torch.tensor([[a[0], 0.1], [b @ c, 2]]) * a[:2],
     "torch.cov": lambda a, b, c: (
         a.cov(),
         torch.cov(torch.stack([a, b]), correction=0),
@@ -192,6 +193,13 @@ def test_a_list_gives_the_program_of_a_stack():
 def test_the_mean_of_three_arguments_runs_encrypted():
     model = rf.compile(lambda a, b, c: np.mean([a, b, c], axis=0), call(0), tolerance=1e-5)
     np.testing.assert_allclose(model.run(*call(0)), np.mean(call(0), axis=0), 0, 1e-5)
+
+
+def test_a_jitted_helper_takes_a_list():
+    helper = rf.jit(pooled)
+    captured = rf.trace(lambda a, b, c: helper([a, b, c]), call(0))
+    (found,) = _core.Reference(captured.compilation).run(call(1))
+    np.testing.assert_array_equal(found, pooled(call(1)))
 
 
 def test_a_list_has_numpys_element_type():

@@ -29,7 +29,8 @@ DECOMPOSED = set(
     "__getitem__ __radd__ __rdiv__ __rmatmul__ __rmul__ __rpow__ __rsub__ T einsum tensordot kron "
     "interpolate upsample_bilinear upsample_nearest rms_norm normalize cosine_similarity glu "
     "softsign softmin tanhshrink logsigmoid local_response_norm pairwise_distance mse_loss "
-    "multi_head_attention_forward addr addbmm diff as_strided index_add scatter_add".split()
+    "multi_head_attention_forward addr addbmm diff as_strided kl_div native_layer_norm "
+    "native_batch_norm _native_batch_norm_legit".split()
 )
 # Their results are random, uninitialized or sparse, or they need a GPU.
 UNSTEADY = re.compile("empty|dropout|rand|rrelu|jiterator|sparse")

@@ -17,7 +17,7 @@ from ringfold.capture.comparison import SourceFails, results_of
 from ringfold.capture.examples import Examples
 from ringfold.capture.numpy_tracer import NumpyTracer
 from ringfold.capture.recording import Tracer
-from ringfold.capture.tape import is_users_fault, place_of_fault
+from ringfold.capture.tape import innermost_frame, is_users_fault, package_of, place_of_fault
 from ringfold.capture.traced import NeedsNumpy, NeedsTorch
 from ringfold.capture.values import is_torch_module
 from ringfold.errors import Error, InputError, LimitError, UnsupportedError
@@ -87,7 +87,12 @@ def _from_numpy(by_numpy: Callable[[], T], by_torch: Callable[[], T]) -> T:
     except _Failure as failure:
         # Methods such as x.square() and x.sum(dim=0) name no library.
         is_method = isinstance(failure.raised, AttributeError | TypeError)
-        if is_method and not isinstance(failure.raised, Error) and "torch" in sys.modules:
+        is_torchs = package_of(innermost_frame(failure.raised)) == "torch"
+        if (
+            (is_method or is_torchs)
+            and not isinstance(failure.raised, Error)
+            and "torch" in sys.modules
+        ):
             with suppress(NeedsNumpy, _Failure):
                 return by_torch()
         raise

@@ -6,6 +6,7 @@ far its own rounding may take it, and where its integers wrap.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -52,6 +53,11 @@ def fits(array: Array, name: str) -> bool:
     """Whether the integral type `name` holds every number of `array`."""
     low, high = limits(name)
     return bool(np.all((array == np.round(array)) & (array >= low) & (array <= high)))
+
+
+def digits(name: str | None) -> int:
+    """The binary digits of a type, or of float64 if the type does not round."""
+    return 1 - int(math.log2(epsilon(name)))
 
 
 def epsilon(name: str | None) -> float:

@@ -1,41 +1,23 @@
-"""Functions that NumPy and torch share, written with the tensor operations."""
+"""Rules that NumPy and torch share."""
 
 from __future__ import annotations
 
+import inspect
 import math
-from collections.abc import Callable, Sequence
+import string
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ringfold.capture.element_types import limits
-from ringfold.capture.traced import Traced, emit, numbered, reshaped, take, traced
-from ringfold.errors import LimitError
+from ringfold.capture.element_types import digits, limits
+from ringfold.capture.traced import Traced, emit, find_traced
 
-# The compiler's limit for one linear operation.
-_MOST_PRODUCTS = 2**27
+Rule = Callable[..., Any]
 
-# Functions of one number, by the name that both libraries use.
-UNARY: dict[str, Callable[..., Any]] = {
-    **{
-        name: partial(emit, name)
-        for name in ("exp", "log", "sqrt", "reciprocal", "tanh", "sin", "cos")
-    },
-    "absolute": partial(emit, "abs"),
-    "negative": partial(emit, "negate"),
-    "positive": lambda x: x.copy(),
-    "square": lambda x: x * x,
-    "expm1": lambda x: emit("exp", x) - 1,
-    "exp2": lambda x: emit("exp", x * math.log(2)),
-    "log1p": lambda x: emit("log", x + 1),
-    "log2": lambda x: emit("log", x) / math.log(2),
-    "log10": lambda x: emit("log", x) / math.log(10),
-    "deg2rad": lambda x: x * (math.pi / 180),
-    "rad2deg": lambda x: x * (180 / math.pi),
-}
 # Functions of booleans, which are 0 or 1.
-LOGIC: dict[str, Callable[..., Any]] = {
+LOGIC: dict[str, Rule] = {
     **dict.fromkeys("logical_not bitwise_not invert".split(), lambda x: 1 - x),
     **dict.fromkeys("logical_and bitwise_and __and__ minimum fmin".split(), lambda x, y: x * y),
     **dict.fromkeys(
@@ -43,6 +25,32 @@ LOGIC: dict[str, Callable[..., Any]] = {
     ),
     **dict.fromkeys("logical_xor bitwise_xor __xor__".split(), lambda x, y: x + y - 2 * (x * y)),
 }
+
+
+def apply_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The result of `rule`, or `NotImplemented` if it does not take these arguments."""
+    try:
+        inspect.signature(rule).bind(*args, **kwargs)
+    except TypeError:
+        return NotImplemented
+    return rule(*args, **kwargs)
+
+
+def function(name: str, x: Any, *parameters: Any) -> Any:
+    """The function of one number that any library calls `name`."""
+    if find_traced(parameters):
+        return NotImplemented
+    given = [float(each) for each in parameters if each is not None]
+    return emit("function", x, name=name, parameters=given)
+
+
+def rounded(x: Traced, element_type: str) -> Traced:
+    """`x`, rounded as in the source if it is a sum with a constant that swallows fractions."""
+    step, kept = x.tape.steps[x.value], digits(element_type)
+    terms = [x.tape.steps[each] for each in step.operands if step.op in ("add", "subtract")]
+    sizes = [np.abs(term.detail) for term in terms if term.op == "constant" and kept < 53]
+    is_large = any(np.any((size >= 2**kept) & np.isfinite(size)) for size in sizes)
+    return emit("round_large", x, digits=kept) if is_large else x
 
 
 def inverted(x: Traced, element_type: str) -> Any:
@@ -76,50 +84,48 @@ def clamp(x: Any, low: Any = None, high: Any = None) -> Any:
     return x.copy() if low is None and high is None else emit("clamp", x, min=low, max=high)
 
 
-def vector_norm(x: Traced, order: float, axes: Any, keepdims: bool) -> Any:
+def norm(x: Traced, order: float, axes: Any, keepdims: bool) -> Any:
     """The p-norm over `axes`."""
-    if order == 0:
+    return reduce("norm", x, axes, keepdims, order=float(order)) if order else NotImplemented
+
+
+def tensordot(a: Any, b: Any, own: Any, other: Any) -> Traced:
+    """The sums of products over the axes `own` of `a` and `other` of `b`."""
+    rank = np.ndim(a)
+    lhs, rhs = [*string.ascii_letters[:rank]], [*string.ascii_letters[rank : rank + np.ndim(b)]]
+    for i, j in zip(own, other, strict=True):
+        rhs[j] = lhs[i]
+    return emit("einsum", a, b, equation=f"{''.join(lhs)},{''.join(rhs)}")
+
+
+def inner(a: Any, b: Any) -> Any:
+    """The sums of products over the last axes."""
+    return tensordot(a, b, [-1], [-1]) if np.ndim(a) and np.ndim(b) else a * b
+
+
+def where(condition: Any, yes: Any, no: Any) -> Any:
+    """A choice by a constant, a public value or a comparison."""
+    is_secret = isinstance(condition, Traced) and condition.is_secret
+    if is_secret and condition.tape.steps[condition.value].op != "greater":
         return NotImplemented
-    if math.isinf(order):
-        return reduce("max" if order > 0 else "min", emit("abs", x), axes, keepdims)
-    sizes = x if order % 2 == 0 else emit("abs", x)
-    if order == 1:
-        return reduce("sum", sizes, axes, keepdims)
-    total = reduce("sum", sizes**order, axes, keepdims)
-    return emit("sqrt", total) if order == 2 else total ** (1 / order)
+    return emit("where", condition, yes, no)
 
 
-def product(x: Traced, axes: Any = None, keepdims: bool = False) -> Traced:
-    """The product over `axes`, as a tree of the least depth."""
-    if x.ndim == 0:
-        return x.copy()
-    chosen = range(x.ndim) if axes is None else [axis % x.ndim for axis in np.ravel(axes)]
-    shape = [1 if axis in chosen else extent for axis, extent in enumerate(x.shape)]
-    kept = [extent for axis, extent in enumerate(shape) if keepdims or axis not in chosen]
-    if not x.size:
-        return traced(x.tape, np.ones(kept))
-    order = np.moveaxis(numbered(x.shape), list(chosen), range(len(chosen)))
-    rest = take(x, order.reshape(-1, math.prod(shape)))
-    while len(rest) > 1:
-        half = len(rest) // 2
-        pairs = rest[:half] * rest[half : 2 * half]
-        rest = emit("concatenate", pairs, rest[-1:]) if len(rest) % 2 else pairs
-    return reshaped(rest, kept)
+def take(table: Any, indices: Any, axis: int = 0) -> Any:
+    """A look-up by constant or public indices."""
+    is_secret = isinstance(indices, Traced) and indices.is_secret
+    return NotImplemented if is_secret else emit("take", table, indices, axis=axis)
 
 
-def cumulative_sum(x: Any, axis: int) -> Any:
-    """The running sums along `axis`."""
-    if x.ndim == 0:
-        return x.copy()
-    length = x.shape[axis]
-    if x.size * length > _MOST_PRODUCTS:
-        if not x.is_secret:
-            return NotImplemented
-        raise LimitError(
-            f"{x.tape.locate()}: running sums of {length} elements take {x.size * length} products "
-            "here; the limit for one linear operation is 2^27. Sum them in shorter parts."
-        )
-    return np.moveaxis(np.moveaxis(x, axis, -1) @ np.tri(length, dtype=np.bool_).T, -1, axis)
+def _angle(y: Any, x: Any) -> Any:
+    """By the half-angle formula, which fails only on the cut along the negative axis."""
+    if not isinstance(x, Traced) and np.all(np.greater(x, 0)):
+        return np.arctan(y / x)
+    return 2 * np.arctan(y / (np.hypot(x, y) + x))
+
+
+def _copy_sign(x: Any, sign: Any) -> Any:
+    return NotImplemented if isinstance(sign, Traced) else abs(x) * np.copysign(1.0, sign)
 
 
 def _joined(parts: Sequence[Any]) -> Any:
@@ -152,11 +158,31 @@ def correlation(parts: Sequence[Any]) -> Any:
     return (x @ x.T / x.shape[1] * (scales[:, None] * scales)).squeeze()
 
 
-def blend(mask: Traced, x: Any, y: Any) -> Any:
-    """`x` where a public `mask` is 1, and `y` where it is 0."""
-    return NotImplemented if mask.is_secret else mask * x + (1 - mask) * y
+_LOG_2 = math.log(2)
+# Functions of two numbers, by their names in NumPy and torch.
+BINARY: dict[str, Rule] = {
+    **dict.fromkeys(["maximum", "fmax"], partial(emit, "maximum")),
+    **dict.fromkeys(["minimum", "fmin"], partial(emit, "minimum")),
+    **dict.fromkeys(["power", "pow", "float_power"], partial(emit, "power")),
+    **dict.fromkeys(["arctan2", "atan2"], _angle),
+    **dict.fromkeys(["xlog1py", "special_xlog1py"], lambda x, y: x * np.log1p(y)),
+    "xlogy": lambda x, y: x * np.log(y),
+    "hypot": lambda x, y: np.sqrt(x * x + y * y),
+    "logaddexp": partial(emit, "log_add_exp"),
+    "logaddexp2": lambda x, y: emit("log_add_exp", x * _LOG_2, y * _LOG_2) / _LOG_2,
+    "ldexp": lambda x, exponent: x * 2.0**exponent,
+    "copysign": _copy_sign,
+}
+# The operands of "greater" are swapped for the first, and may be equal for the second.
+COMPARISONS = {
+    **dict.fromkeys(["greater", "gt"], (False, False)),
+    **dict.fromkeys(["greater_equal", "ge"], (False, True)),
+    **dict.fromkeys(["less", "lt"], (True, False)),
+    **dict.fromkeys(["less_equal", "le"], (True, True)),
+}
 
 
-def log_sum_exp(x: Any, y: Any) -> Any:
-    """`log(exp(x) + exp(y))`."""
-    return y + emit("softplus", x - y, threshold=40.0)
+def compare(name: str, x: Any, y: Any) -> Traced:
+    """One of the `COMPARISONS`."""
+    is_swapped, or_equal = COMPARISONS[name]
+    return emit("greater", *((y, x) if is_swapped else (x, y)), or_equal=or_equal)

@@ -7,6 +7,7 @@ whole and fits its type. The proof keeps an interval for each element.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,11 +23,12 @@ Interval = tuple[Array, Array]
 
 # No result of these falls when an operand rises.
 _RISING = MOVES | set(
-    "adaptive_max_pool add clamp max max_pool maximum min minimum relu sum".split()
+    "adaptive_max_pool add clamp cumulative_sum max max_pool maximum min minimum sum".split()
 )
 # These have their extremes at the ends of their operands, or where the first is zero.
-_CORNERS = {"abs", "multiply", "negate", "power", "subtract"}
-_BILINEAR = {"conv", "linear", "matmul"}
+_CORNERS = set("abs absolute multiply neg negative power relu square subtract where".split())
+# These are sums of products, with one factor from each operand but a bias.
+_MULTILINEAR = {"conv", "conv_transpose", "einsum", "linear", "matmul"}
 _WAY_OUT = "Convert to floats first"
 
 
@@ -98,16 +100,24 @@ def _interval(step: Step, given: Sequence[Interval | None]) -> Interval | None:
         return (array, array) if np.array_equal(array, np.round(array)) else None
     if len(operands) < len(given):
         return None
-    if step.op in _RISING:
+    op = step.detail["name"] if step.op == "function" else step.op
+    if op == "take" and not np.array_equal(*operands[1]):
+        return np.full(step.shape, operands[0][0].min()), np.full(step.shape, operands[0][1].max())
+    if op in _RISING - _CORNERS:
         lows, highs = zip(*operands, strict=True)
         return run_step(step, lows), run_step(step, highs)
-    if step.op in _BILINEAR:
-        return _bilinear(step, *operands)
-    if step.op not in _CORNERS or (step.op == "power" and np.any(operands[1][0] < 0)):
+    if op in _MULTILINEAR:
+        count = len(operands) if op == "einsum" else 2
+        return _multilinear(step, operands[:count], operands[count:])
+    if op in ("product", "cumulative_product"):
+        low, high = operands[0]
+        most = run_step(step, [np.maximum(-low, high)])
+        return (run_step(step, [low]) if np.all(low >= 0) else -most), most
+    if op not in _CORNERS or (op == "power" and np.any(operands[1][0] < 0)):
         return None
     (low, high), *rest = operands
     firsts = [low, high, np.asarray(np.clip(0, low, high))]
-    if len(set(step.operands)) < len(step.operands):
+    if len(rest) == 1 and len(set(step.operands)) == 1:
         corners = [run_step(step, [first, first]) for first in firsts]
     else:
         corners = [run_step(step, ends) for ends in itertools.product(firsts, *rest)]
@@ -119,17 +129,14 @@ def _interval(step: Step, given: Sequence[Interval | None]) -> Interval | None:
     return np.asarray(least), np.asarray(most)
 
 
-def _bilinear(step: Step, a: Interval, b: Interval, *bias: Interval) -> Interval:
+def _multilinear(step: Step, factors: Sequence[Interval], bias: Sequence[Interval]) -> Interval:
     """Sums of products, with each factor split into its positive and its negative part."""
-
-    def end(own: int) -> Array:
-        other, up, down = 1 - own, np.maximum, np.minimum
-        terms = [
-            [up(a[own], 0), up(b[own], 0), *(each[own] for each in bias)],
-            [down(a[other], 0), down(b[other], 0)],
-            [up(a[other], 0), down(b[own], 0)],
-            [down(a[own], 0), up(b[other], 0)],
-        ]
-        return np.asarray(sum(run_step(step, term) for term in terms))
-
-    return end(0), end(1)
+    zeros = [np.zeros_like(low) for low, _ in factors]
+    ends = [run_step(step, [*zeros, *(each[end] for each in bias)]) for end in (0, 1)]
+    for signs in itertools.product((1, -1), repeat=len(factors)):
+        # The smallest and the largest size of each part.
+        sizes = [np.maximum(s * np.array(f[::s]), 0) for s, f in zip(signs, factors, strict=True)]
+        sign = math.prod(signs)
+        for end, size in enumerate((0, 1)[::sign]):
+            ends[end] = ends[end] + sign * run_step(step, [each[size, ...] for each in sizes])
+    return np.asarray(ends[0]), np.asarray(ends[1])

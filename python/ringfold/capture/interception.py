@@ -12,6 +12,7 @@ that another thread can reach is replaced, and the Program is compared with the 
 from __future__ import annotations
 
 import builtins
+import operator
 import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -24,7 +25,7 @@ import numpy as np
 
 from ringfold.capture.numpy_rules import apply_ufunc, apply_undispatched
 from ringfold.capture.traced import find_traced, rearrange
-from ringfold.capture.values import leaves, map_leaves
+from ringfold.capture.values import map_leaves
 
 # Python tests these by their true class, so no proxy can stand for them.
 _EXACT = BaseException, Enum, dict, float, int, list, str, tuple, np.ndarray
@@ -105,8 +106,10 @@ class Interception:
         if kind is partial:
             return partial(self(value.func), *self(value.args), **self(value.keywords))
         if isinstance(value, tuple | list | dict):
-            is_plain = all(self(leaf) is leaf for leaf in leaves(value))
-            return value if is_plain else map_leaves(self, value)
+            return self._container(value)
+        # Inside a trace, a `@jit` function is an ordinary one.
+        if kind.__module__ == "ringfold.specializations" and callable(value):
+            return self(value.function)
         if value is np.r_ or value is np.c_:
             return self._proxy(value, __getitem__=partial(_join, value))
         if kind in (ModuleType, SimpleNamespace, super) or self._is_users(kind):
@@ -118,6 +121,16 @@ class Interception:
     def _is_users(self, kind: type) -> bool:
         is_users = any(base.__module__ in self._modules for base in kind.__mro__)
         return is_users and not issubclass(kind, _EXACT)
+
+    def _container(self, container: Any) -> Any:
+        items = [*(container.values() if isinstance(container, dict) else container)]
+        copies = [*map(self, items)]
+        if all(map(operator.is_, items, copies)):
+            return container
+        if isinstance(container, dict):
+            (mapping := container.copy()).update(dict(zip(container, copies, strict=True)))
+            return mapping
+        return getattr(container, "_make", type(container))(copies)
 
     def _function(self, function: FunctionType) -> FunctionType:
         names = function.__globals__

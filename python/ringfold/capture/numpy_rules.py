@@ -7,61 +7,63 @@ gives `NotImplemented`, is kept as it is.
 from __future__ import annotations
 
 import functools
-import inspect
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+import string
+import sys
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ringfold import _core
 from ringfold.arrays import as_array
 from ringfold.capture import formulas
 from ringfold.capture.element_types import is_integral
-from ringfold.capture.formulas import reduce
+from ringfold.capture.formulas import Rule, apply_rule, reduce
 from ringfold.capture.kept_calls import keep
 from ringfold.capture.numpy_types import is_call_on_integers, sampled, typed
 from ringfold.capture.tape import check_size, user_place
-from ringfold.capture.traced import Traced, emit, find_traced, rearrange, reshaped, traced
+from ringfold.capture.traced import (
+    Comparison,
+    Traced,
+    emit,
+    find_traced,
+    rearrange,
+    reshaped,
+    traced,
+)
 from ringfold.capture.values import leaves, map_leaves
 from ringfold.errors import UnsupportedError
 
-Rule = Callable[..., Any]
-
-_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 _REDUCTIONS: dict[str, Rule] = {
     "add": np.sum,
     "multiply": np.prod,
     "maximum": np.max,
     "minimum": np.min,
 }
-# Continuous functions that are fitted whole; SciPy's have no module of their own.
-_FITTED = set("tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh cbrt".split())
-_FITTED |= {"erfc", "erfinv", "logit", "log_expit", "ndtr"}
+_ACCUMULATIONS: dict[str, Rule] = {"add": np.cumsum, "multiply": np.cumprod}
 _UFUNCS: dict[str, Rule] = {
-    **formulas.UNARY,
-    **{
-        name: partial(emit, name)
-        for name in "add subtract multiply divide power matmul maximum minimum erf".split()
-    },
-    "float_power": partial(emit, "power"),
-    "fmax": partial(emit, "maximum"),
-    "fmin": partial(emit, "minimum"),
-    "fabs": partial(emit, "abs"),
-    "expit": partial(emit, "sigmoid"),
-    "conjugate": Traced.copy,
-    "hypot": lambda x, y: np.sqrt(x * x + y * y),
-    "logaddexp": formulas.log_sum_exp,
-    "vecdot": lambda x, y: np.sum(x * y, axis=-1),
+    **formulas.BINARY,
+    **{name: partial(emit, name) for name in "add subtract multiply divide matmul".split()},
+    **dict.fromkeys(["positive", "conjugate"], Traced.copy),
+    "rel_entr": lambda x, y: x * (np.log(x) - np.log(y)),
+    "kl_div": lambda x, y: x * (np.log(x) - np.log(y)) - x + y,
+    "vecdot": partial(emit, "einsum", equation="...i,...i"),
+    "matvec": partial(emit, "einsum", equation="...ij,...j"),
+    "vecmat": partial(emit, "einsum", equation="...i,...ij"),
 }
+# SciPy's other ufuncs are continuous, and are fitted by sampling.
+_SCIPY_JUMPS = {"gammasgn", "round", "bdtr", "bdtrc", "nbdtr", "nbdtrc", "pdtr", "pdtrc"}
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The result of `ufunc.method(*args, **kwargs)`."""
     name, args = ufunc.__name__, [*map(_stacked, args)]
     for value in find_traced(args):
-        if name in _COMPARISONS and value.is_secret:
+        if name in formulas.COMPARISONS and value.is_secret and method == "__call__" and not kwargs:
+            return Comparison(formulas.compare(name, *args))
+        if name in (*formulas.COMPARISONS, "equal", "not_equal") and value.is_secret:
             value.refuse_comparison()
     out, *others = kwargs.pop("out", [None])
     if method == "at" or not isinstance(out, Traced | None):
@@ -113,16 +115,35 @@ def _translate_ufunc(
     is_plain = method == "__call__" and not options
     if is_plain and name == "invert" and is_integral(args[0].dtype.name):
         return formulas.inverted(args[0], args[0].dtype.name)
-    if is_plain and name in _UFUNCS:
-        return _UFUNCS[name](*args)
-    if is_plain and name in _FITTED:
-        return formulas.mapped(name, ufunc, args[0])
+    if is_plain and (result := _call_ufunc(ufunc, args)) is not NotImplemented:
+        return result
+    if method == "accumulate" and name in _ACCUMULATIONS:
+        return _ACCUMULATIONS[name](*args, **{"axis": 0, **options})
     if method == "reduce" and name in _REDUCTIONS:
         return _REDUCTIONS[name](*args, **{"axis": 0, **options})
     if method == "outer" and not options:
         lhs, rhs = args
         return ufunc(np.reshape(lhs, (*np.shape(lhs), *[1] * np.ndim(rhs))), rhs)
     return _keep_ufunc(ufunc, method, args, kwargs)
+
+
+def _call_ufunc(ufunc: np.ufunc, args: Sequence[Any]) -> Any:
+    name, (x, *others) = ufunc.__name__, find_traced(args)
+    if name in _UFUNCS:
+        return _UFUNCS[name](*args)
+    if ufunc.nin == 1 and _core.is_function(name):
+        return formulas.function(name, x)
+    is_scipys = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
+    real = any(kinds.endswith("->" + "d" * ufunc.nout) for kinds in ufunc.types)
+    is_unary = not others and all(each is x or not np.ndim(each) for each in args)
+    if not (is_scipys and real and is_unary) or name in _SCIPY_JUMPS:
+        return NotImplemented
+
+    def sample(index: int, points: Any) -> Any:
+        return leaves(ufunc(*(points if each is x else each for each in args)))[index]
+
+    parts = tuple(formulas.mapped(name, partial(sample, i), x) for i in range(ufunc.nout))
+    return parts if ufunc.nout > 1 else parts[0]
 
 
 def _keep_ufunc(
@@ -210,7 +231,7 @@ def _array(
 
 
 def _as_array(a: Any, dtype: Any = None, order: Any = None, **options: Any) -> Any:
-    return _array(a, dtype, **{"copy": None, **options})
+    return _array(a, dtype, copy=options.pop("copy", None), **options)
 
 
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
@@ -262,15 +283,6 @@ def _is_einsum_view(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         return False
     places = args[1].places if isinstance(args[1], Traced) else None
     return places is not None and np.may_share_memory(np.einsum(args[0], places), places)
-
-
-def apply_rule(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """The result of `rule`, or `NotImplemented` if it does not take these arguments."""
-    try:
-        inspect.signature(rule).bind(*args, **kwargs)
-    except TypeError:
-        return NotImplemented
-    return rule(*args, **kwargs)
 
 
 def _without_dtype(kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -337,9 +349,15 @@ def _join(op: str, arrays: Sequence[Any], axis: int | None = 0) -> Traced:
 
 
 def _where(condition: Any, x: Any, y: Any) -> Any:
-    if isinstance(condition, Traced):
-        return formulas.blend(condition if condition.is_secret else condition != 0, x, y)
-    return rearrange(partial(np.where, condition), [x, y])
+    return formulas.where(getattr(condition, "outcome", condition), x, y)
+
+
+def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+    return formulas.take(np.ravel(a) if axis is None else a, indices, axis or 0)
+
+
+def _running(op: str, a: Traced, axis: int | None = None) -> Traced:
+    return emit(op, a.ravel() if axis is None or not a.ndim else a, axis=axis or 0)
 
 
 def _reduction(op: str, a: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
@@ -364,47 +382,29 @@ def _average(a: Any, axis: int | None = None, weights: Any = None) -> Any:
 
 def _norm(x: Traced, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     if ord is None or ord == "fro":
-        return formulas.vector_norm(x, 2, axis, keepdims)
+        return formulas.norm(x, 2, axis, keepdims)
     is_vector = (x.ndim if axis is None else np.size(axis)) == 1
-    return formulas.vector_norm(x, ord, axis, keepdims) if is_vector else NotImplemented
+    return formulas.norm(x, ord, axis, keepdims) if is_vector else NotImplemented
 
 
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     own, other = (range(-axes, 0), range(axes)) if np.ndim(axes) == 0 else map(np.ravel, axes)
-    count = len(own)
-    lhs = np.moveaxis(a, list(own), range(-count, 0))
-    rhs = np.moveaxis(b, list(other), range(count))
-    inner = math.prod(rhs.shape[:count])
-    if lhs.shape[lhs.ndim - count :] != rhs.shape[:count]:
-        raise ValueError(f"the shapes {np.shape(a)} and {np.shape(b)} are not aligned")
-    product: Any = lhs.reshape(-1, inner) @ rhs.reshape(inner, -1)
-    return reshaped(product, lhs.shape[: lhs.ndim - count] + rhs.shape[count:])
+    return formulas.tensordot(a, b, own, other)
 
 
 def _dot(a: Any, b: Any) -> Any:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
         return emit("multiply", a, b)
-    return emit("matmul", a, b) if np.ndim(b) <= 2 else _tensordot(a, b, ([-1], [-2]))
+    return emit("matmul", a, b) if np.ndim(b) <= 2 else formulas.tensordot(a, b, [-1], [-2])
 
 
-def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
-    if not isinstance(subscripts, str) or "." in subscripts:
-        return NotImplemented
-    np.einsum_path(subscripts, *(np.broadcast_to(0, np.shape(x)) for x in operands), optimize=False)
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    labels = sorted(set(inputs) - {","})
-    if not arrow:
-        output = "".join(label for label in labels if inputs.count(label) == 1)
-    order = [*output, *(label for label in labels if label not in output)]
-    factors = []
-    for term, operand in zip(inputs.split(","), operands, strict=True):
-        # One grid for each label puts the axes in order, and takes diagonals.
-        grid = [
-            np.arange(extent).reshape([-1 if other == label else 1 for other in order])
-            for label, extent in zip(term, np.shape(operand), strict=True)
-        ]
-        factors.append((operand if find_traced(operand) else np.asarray(operand))[tuple(grid)])
-    return np.sum(math.prod(factors[1:], start=factors[0]), tuple(range(len(output), len(order))))
+def _einsum(*args: Any, optimize: Any = False) -> Traced:
+    if isinstance(args[0], str):
+        return emit("einsum", *args[1:], equation=args[0])
+    # Each operand is followed by the numbers of its axes, and those of the result may come last.
+    labels: dict[Any, str] = {...: "...", **dict(enumerate(sorted(string.ascii_letters)))}
+    *terms, last = ("".join(map(labels.__getitem__, each)) for each in (*args[1::2], args[-1]))
+    return emit("einsum", *args[:-1:2], equation=",".join(terms) + f"->{last}" * (len(args) % 2))
 
 
 def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
@@ -488,6 +488,7 @@ _UNDISPATCHED: dict[str, Rule] = {
     "full": _full,
     "scipy.special.softmax": partial(_softmax, "softmax"),
     "scipy.special.log_softmax": partial(_softmax, "log_softmax"),
+    "scipy.special.logsumexp": partial(_reduction, "log_sum_exp"),
 }
 _FUNCTIONS: dict[str, Rule] = {
     **{name: partial(_reduction, name) for name in ("sum", "mean", "max", "min")},
@@ -496,15 +497,18 @@ _FUNCTIONS: dict[str, Rule] = {
     "var": _variance,
     "std": _deviation,
     "average": _average,
-    "prod": lambda a, axis=None, *, keepdims=False: formulas.product(a, axis, keepdims),
-    "cumsum": lambda a, axis=None: formulas.cumulative_sum(
-        a.ravel() if axis is None else a, axis or 0
-    ),
+    "prod": partial(_reduction, "product"),
+    "cumsum": partial(_running, "cumulative_sum"),
+    "cumprod": partial(_running, "cumulative_product"),
+    "sinc": partial(formulas.function, "sinc"),
+    "i0": partial(formulas.function, "i0"),
+    "nan_to_num": lambda x, *, nan=0.0: emit("replace_nan", x, value=float(nan)),
+    "take": _take,
     "trace": lambda a, offset=0, axis1=0, axis2=1: a.diagonal(offset, axis1, axis2).sum(-1),
     "linalg.norm": _norm,
     "dot": _dot,
     "vdot": lambda a, b: np.ravel(a) @ np.ravel(b),
-    "inner": lambda a, b: _tensordot(a, b, ([-1], [-1])) if np.ndim(a) and np.ndim(b) else a * b,
+    "inner": formulas.inner,
     "outer": lambda a, b: np.reshape(a, (-1, 1)) * np.ravel(b),
     "tensordot": _tensordot,
     "einsum": _einsum,

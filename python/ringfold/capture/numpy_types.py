@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ringfold.capture.element_types import is_integral
+from ringfold.capture.formulas import rounded
 from ringfold.capture.tape import user_place
 from ringfold.capture.traced import Traced, find_traced
 from ringfold.capture.values import map_leaves
@@ -60,7 +61,9 @@ def typed(
         result.dtype = np.result_type(0.5 if is_fraction else sampled(function, args, kwargs))
         result.is_number = True
         return result
-    result.dtype = np.result_type(sampled(function, args, kwargs))
+    dtype = np.result_type(sampled(function, args, kwargs))
+    result = rounded(result, dtype.name)
+    result.dtype = dtype
     tape.note_type(result.value, result.dtype.name, user_place(), can_wrap)
     return result
 

@@ -87,4 +87,6 @@ class Rounding:
             terms = math.prod(shapes[0]) // max(math.prod(step.shape), 1)
         elif step.op in ("matmul", "linear"):
             terms = shapes[0][-1]
+        elif step.op in ("einsum", "cumulative_sum", "norm"):
+            terms = max(max(shape, default=0) for shape in shapes)
         return self._epsilon / 2 + terms * min(self._epsilon, epsilon("float32")) / 8

@@ -24,7 +24,7 @@ _LIBRARIES = frozenset({"ringfold", "torch", "numpy", *sys.stdlib_module_names})
 _HELD: ContextVar[list[object] | None] = ContextVar("ringfold_capture", default=None)
 MOST_ELEMENTS = 2**28
 # The operations that only move elements.
-MOVES = set("broadcast concatenate gather pad permute reshape roll slice stack".split())
+MOVES = set("broadcast concatenate gather pad permute reshape roll slice stack take where".split())
 
 
 class Place(NamedTuple):
@@ -38,9 +38,14 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}" + (f" ({self.label})" if self.label else "")
 
 
+def package_of(frame: FrameType) -> str:
+    """The package whose code `frame` runs."""
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def is_users(frame: FrameType) -> bool:
     """Whether `frame` runs the user's code, and not a library's."""
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    package = package_of(frame)
     is_generated = frame.f_code.co_filename == "<string>" and package != "__main__"
     return package not in _LIBRARIES and not is_generated
 
@@ -66,9 +71,14 @@ def place_of_fault(fault: BaseException) -> Place:
     return places[-1] if places else user_place()
 
 
+def innermost_frame(fault: BaseException) -> FrameType:
+    """The frame that raised `fault`."""
+    return [frame for frame, _ in traceback.walk_tb(fault.__traceback__)][-1]
+
+
 def is_users_fault(fault: BaseException) -> bool:
     """Whether the user's own code raised `fault`."""
-    return is_users([frame for frame, _ in traceback.walk_tb(fault.__traceback__)][-1])
+    return is_users(innermost_frame(fault))
 
 
 def check_size(shape: Sequence[int], place: Place) -> None:

@@ -23,11 +23,11 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-from ringfold.capture import formulas
 from ringfold.capture.arguments import holds_torch
 from ringfold.capture.tape import Place, is_users_fault, place_of_fault, user_place
 from ringfold.capture.torch_constants import Constants, is_transformed
 from ringfold.capture.torch_state import restoring_modules
+from ringfold.capture.torch_substitutes import SUBSTITUTES
 from ringfold.capture.traced import NeedsNumpy
 from ringfold.capture.values import Structure, leaves
 from ringfold.errors import Error, InputError, UnsupportedError
@@ -86,7 +86,8 @@ class _Watch(TorchFunctionMode):
         for node in reversed(self._mode.tracer.graph.nodes):
             if "ringfold" in node.meta.get("custom", {}):
                 break
-            node.meta["custom"] = {"ringfold": (place.file, place.line, index, str(node.target))}
+            mark = place.file, place.line, index, bool(self._differentiated), str(node.target)
+            node.meta["custom"] = {"ringfold": mark}
 
     def _run(self, func: Any, name: str, args: Sequence[Any], kwargs: Any, place: Place) -> Any:
         written = _written(name, args, kwargs, place)
@@ -103,8 +104,7 @@ class _Watch(TorchFunctionMode):
                     f"{place}: torch cannot trace an assignment to .data; assign to the variable"
                 )
             func = torch.Tensor.detach
-        if name in ("cov", "corrcoef"):
-            func = _STATISTICS[name]
+        func = SUBSTITUTES.get(func, func)
         if name == "masked_select" and len(args) == 2 and args[0].shape == args[1].shape:
             func, name = torch.Tensor.__getitem__, "__getitem__"
         if name in ("__getitem__", "__setitem__"):
@@ -139,23 +139,6 @@ class _Watch(TorchFunctionMode):
         parts = key if isinstance(key, tuple) else (key,)
         found = [each for part in parts for each in positions(part)]
         return key if all(map(operator.is_, found, parts)) else tuple(found)
-
-
-def _rows(x: torch.Tensor) -> torch.Tensor:
-    if x.ndim > 2:
-        raise ValueError("cov takes a tensor of at most two axes")
-    rows: torch.Tensor = torch.atleast_2d(x)  # type: ignore[no-untyped-call]
-    return rows.to(torch.result_type(x, 1.0))
-
-
-def _cov(input: Any, *, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Any:
-    x = _rows(input)
-    weights = (each if each is None else each.to(x.dtype) for each in (fweights, aweights))
-    return formulas.covariance([x], correction, *weights)
-
-
-# torch's own versions test the values of their operands, and so cannot be traced.
-_STATISTICS = {"cov": _cov, "corrcoef": lambda input: formulas.correlation([_rows(input)])}
 
 
 def _is_flags(items: list[Any]) -> bool:
@@ -281,7 +264,7 @@ def _below_autograd(source: _Source, tensors: Sequence[torch.Tensor]) -> torch.f
     with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False):
         graph: torch.fx.GraphModule = make_fx(run, None, "fake", True)(*tensors)
     paths = {id(weight): path for path, weight in source.weights().items()}
-    graph.source = source.source
+    graph.add_module("source", source.source)
     for node in graph.graph.find_nodes(op="get_attr"):
         if (path := paths.get(id(getattr(graph, node.target, None)))) is not None:
             delattr(graph, node.target)
@@ -313,6 +296,11 @@ def call_of(node: Node) -> int | None:
     """The position, in the list that `export` gives, of the call that made `node`."""
     index: int | None = node.meta.get("custom", {}).get("ringfold", [None] * 3)[2]
     return index
+
+
+def is_backward(node: Node) -> bool:
+    """Whether a backward pass made `node`."""
+    return bool(node.meta.get("custom", {}).get("ringfold", [None] * 4)[3])
 
 
 def origin_of(node: Node) -> str:

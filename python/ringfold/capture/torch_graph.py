@@ -6,6 +6,7 @@ computes it; otherwise it is a `Traced`, and a rule translates the node.
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -22,28 +23,36 @@ from ringfold.arrays import as_array
 from ringfold.capture import formulas
 from ringfold.capture.element_types import name_of
 from ringfold.capture.kept_calls import keep, refuse_unhandled
-from ringfold.capture.numpy_rules import apply_rule
 from ringfold.capture.tape import Tape, check_size
 from ringfold.capture.torch_elementwise import FUNCTIONS
 from ringfold.capture.torch_export import (
     EVAL_HINT,
     call_of,
+    is_backward,
     origin_of,
     place_of,
     quietly,
     short_name,
 )
-from ringfold.capture.torch_rules import BROADCASTS, FITTED, MOVES, RESHAPES, RULES, SHAPE_ONLY
-from ringfold.capture.torch_types import can_wrap, is_exact, is_logic
-from ringfold.capture.traced import Traced, emit, find_traced, rearrange, reshaped
+from ringfold.capture.torch_gradients import JUMPS, outcome_at_pole
+from ringfold.capture.torch_kernels import KERNELS, Call
+from ringfold.capture.torch_rules import BROADCASTS, RESHAPES, RULES, SHAPE_ONLY
+from ringfold.capture.torch_types import can_wrap, has_booleans, is_exact, is_logic
+from ringfold.capture.traced import Traced, emit, find_traced, reshaped
 from ringfold.capture.values import leaves, map_leaves
 from ringfold.errors import UnsupportedError
 
 # Keywords that say how a real result is stored.
 _STORAGE = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
-_KNOWN = {*RULES, *RESHAPES, *BROADCASTS, *SHAPE_ONLY, *MOVES, *FITTED, *formulas.LOGIC}
+_KNOWN = {*RULES, *RESHAPES, *BROADCASTS, *SHAPE_ONLY, *KERNELS, *formulas.LOGIC}
 _KNOWN |= {"getitem", "ringfold.elementwise"}
-_INTERPOLATIONS = ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"]
+# These also give the statistics that a backward pass reads. torch leaves them whole by default.
+_NORMS = [
+    f"native_{kind}_norm{end}" for kind in ("batch", "group", "layer") for end in ("", "_backward")
+]
+_NORMS.append("_native_batch_norm_legit")
+# The position of the condition.
+_CHOICES = {"where": 0, "masked_fill": 1}
 # The value of a node that could not be read, and of all that follows from it.
 _LOST = object()
 # What orders the operators that have effects, such as printing. It carries nothing.
@@ -107,13 +116,6 @@ def _public_name(target: Any) -> str:
     return f"torch.ops.{target._schema.name.replace('::', '.')}"
 
 
-def _by_name(target: Any, args: Sequence[Any], kwargs: Any) -> dict[str, Any]:
-    """A call's arguments under the names of its schema, with the defaults."""
-    formal = target._schema.arguments
-    named = {each.name: each.default_value for each in formal if each.has_default_value()}
-    return named | dict(zip((each.name for each in formal), args, strict=False)) | dict(kwargs)
-
-
 def _operators(graph: Graph) -> Iterator[tuple[Node, Any]]:
     """The calls of operators, those inside regions too."""
     modules = graph.owning_module.modules() if graph.owning_module is not None else ()
@@ -125,7 +127,7 @@ def _operators(graph: Graph) -> Iterator[tuple[Node, Any]]:
 
 def _random_draws(graph: Graph) -> Iterator[str]:
     for node, target in _operators(graph):
-        named = _by_name(target, node.args, node.kwargs)
+        named = Call(target, node.args, node.kwargs).named
         mode = named.get("train", named.get("training"))
         rate = named.get("p", named.get("dropout", named.get("dropout_p")))
         is_random = torch.Tag.nondeterministic_seeded in target.tags or "dropout" in named
@@ -144,19 +146,20 @@ def _unknown(exported: ExportedProgram) -> list[Node]:
         if node.name in inputs or not live.isdisjoint(node.all_input_nodes):
             live.add(node)
     calls = (node for node, _ in _operators(exported.graph) if node in live and node.users)
-    return [node for node in calls if _name(node.target) not in _KNOWN]
+    return [node for node in calls if _name(node.target) not in _KNOWN and not _is_tested(node)]
 
 
-def _copy_unchanged_axes(graph: Graph) -> None:
-    """Sets a scale to 1 where it keeps an extent: torch's kernels copy there, and its parts do not."""
-    for node, target in _operators(graph):
-        if _name(target) in _INTERPOLATIONS and target._overloadname == "vec" and node.args[3]:
-            scales: Any = node.args[3]
-            extents = zip(_example(node.args[0]).shape[2:], _example(node).shape[2:], strict=True)
-            kept = [old == new for old, new in extents]
-            node.update_arg(3, [1.0 if same else s for same, s in zip(kept, scales, strict=True)])
-    if graph.owning_module is not None:
-        graph.owning_module.recompile()
+def _is_condition(node: Node) -> bool:
+    """Whether `node` is a comparison that only steers choices."""
+    return _name(node.target) in formulas.COMPARISONS and all(
+        (at := _CHOICES.get(_name(user.target))) is not None and user.args[at] is node
+        for user in node.users
+    )
+
+
+def _is_tested(node: Node) -> bool:
+    """Whether the reader has its own way with `node`, although it has no rule."""
+    return _is_condition(node) or (is_backward(node) and _name(node.target) in JUMPS)
 
 
 def _normalized(exported: ExportedProgram) -> ExportedProgram:
@@ -170,11 +173,9 @@ def _normalized(exported: ExportedProgram) -> ExportedProgram:
     )
     if not writes and not _unknown(exported):
         return exported
-    _copy_unchanged_axes(exported.graph)
     with quietly():
         table = torch.export.default_decompositions().materialize()
-        # torch.export leaves interpolation whole by default.
-        table |= get_decompositions([getattr(torch.ops.aten, name) for name in _INTERPOLATIONS])
+        table |= get_decompositions([getattr(torch.ops.aten, name) for name in _NORMS])
         table = {op: parts for op, parts in table.items() if _name(op) not in _KNOWN}
         # It takes entries out of the table that it is given.
         split: ExportedProgram = exported.run_decompositions(dict(table))
@@ -278,13 +279,30 @@ class _Reader:
             return _LOST
         for part in examples:
             check_size(part.shape, place_of(node))
-        is_real = is_exact(node, name, find_traced([args, kwargs]))
-        result = self._translate(node, args, kwargs) if is_real else NotImplemented
+        if is_backward(node) and (outcome := outcome_at_pole(node, name)) is not None:
+            return torch.full(examples[0].shape, outcome)
+        live = find_traced([args, kwargs])
+        is_secret = any(x.is_secret for x in live)
+        if is_secret and _is_condition(node) and not is_backward(node):
+            return formulas.compare(name, *map(self._array, args))
+        result = (
+            self._translate(node, args, kwargs) if is_exact(node, name, live) else NotImplemented
+        )
+        if result is NotImplemented and is_secret and is_backward(node) and name in JUMPS:
+            self.faults.append(
+                f"{self.tape.place}: the derivative of this call has a jump ({_public_name(target)}), "
+                "which no polynomial can follow. Use a smooth function, such as GELU, SiLU, "
+                "softplus or an average pool."
+            )
+            return _LOST
         if result is NotImplemented:
             return [None] * len(example) if isinstance(example, tuple | list) else self._keep(node)
+        if isinstance(result, Traced) and examples:
+            return formulas.rounded(result, name_of(examples[0].dtype))
         # A rule may drop its only traced operand, as an empty slice does.
-        return (
-            torch.tensor(result).to(examples[0].dtype) if isinstance(result, np.ndarray) else result
+        return map_leaves(
+            lambda x: torch.tensor(x).to(examples[0].dtype) if isinstance(x, np.ndarray) else x,
+            result,
         )
 
     def _fold(self, target: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -317,16 +335,12 @@ class _Reader:
         if name in BROADCASTS:
             x, shape = args[BROADCASTS[name]], tuple(_example(node).shape)
             return x if x.shape == shape else emit("broadcast", x, shape=shape)
-        if name in MOVES:
-            moved = self._move(target, _by_name(target, args, kwargs))
-            if moved is not NotImplemented:
-                return moved
+        if name in KERNELS:
+            result = KERNELS[name](Call(target, args, kwargs), self._array)
+            if result is not NotImplemented:
+                return result
         if name == "ringfold.elementwise":
             return FUNCTIONS[args[1]](args[0])
-        if name in FITTED and not find_traced([args[1:], kwargs]):
-            return formulas.mapped(
-                name, lambda x: target(torch.tensor(x), *args[1:], **kwargs), args[0]
-            )
         if is_logic(node, name):
             operands = map_leaves(self._array, args)
             return formulas.LOGIC[name](
@@ -337,28 +351,12 @@ class _Reader:
         if name not in RULES:
             return NotImplemented
         kwargs = {key: value for key, value in kwargs.items() if key not in _STORAGE}
-        return apply_rule(RULES[name], *map_leaves(self._array, (args, kwargs)))
-
-    def _move(self, target: Any, named: dict[str, Any]) -> Any:
-        data = {name: named[name] for name in MOVES[_name(target)] if name in named}
-        steering = {name: value for name, value in named.items() if name not in data}
-        if find_traced(steering) or steering.get("accumulate") or steering.get("reduce"):
-            return NotImplemented
-
-        def move(*numbers: Any) -> Any:
-            rest = iter(numbers)
-
-            def stand_in(value: Any) -> Any:
-                tensor = torch.tensor(next(rest), dtype=torch.float64)
-                return tensor if isinstance(value, Traced | torch.Tensor) else tensor.item()
-
-            given = named | map_leaves(stand_in, data)
-            formal = target._schema.arguments
-            args = [given[each.name] for each in formal if not each.kwarg_only]
-            kwargs = {each.name: given[each.name] for each in formal if each.kwarg_only}
-            return map_leaves(as_array, target(*args, **kwargs))
-
-        return rearrange(move, leaves(map_leaves(self._array, data)))
+        asked = inspect.signature(RULES[name]).parameters
+        if "element_type" in asked:
+            kwargs["element_type"] = name_of(_example(node).dtype)
+        if "has_booleans" in asked:
+            kwargs["has_booleans"] = has_booleans(node, name)
+        return formulas.apply_rule(RULES[name], *map_leaves(self._array, (args, kwargs)))
 
     def _keep(self, node: Node, result: int | None = None) -> Traced:
         """Keeps the call of `node`, or the part of it that gives one of its results."""

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ringfold.capture.formulas import reduce
-from ringfold.capture.numpy_rules import Rule
-from ringfold.capture.traced import Traced, emit, find_traced, rearrange, reshaped, traced
+from ringfold.capture.element_types import digits, epsilon
+from ringfold.capture.formulas import Rule, take
+from ringfold.capture.traced import Traced, emit
 
 
 def by_channel(vector: Any, x: Any) -> Any:
@@ -23,9 +23,15 @@ def _each(counts: Any, rank: int) -> list[int]:
     return [int(count) for count in np.broadcast_to(counts, rank)]
 
 
+def look_up(table: Any, axis: int, indices: Any) -> Any:
+    """As `take`, but a negative index is out of range."""
+    if isinstance(indices, Traced) and not indices.is_secret:
+        indices = emit("where", emit("greater", 0, indices), np.shape(table)[axis], indices)
+    return take(table, indices, axis)
+
+
 def _bilinear(x: Any, y: Any, weight: Any, bias: Any = None) -> Any:
-    halves = np.tensordot(x, weight, ([-1], [1]))
-    products = np.sum(halves * np.expand_dims(y, -2), -1)
+    products = emit("einsum", x, weight, y, equation="...i,oij,...j->...o")
     return products if bias is None else products + bias
 
 
@@ -59,25 +65,11 @@ def _conv_transpose(
     groups: int = 1,
     dilation: Any = 1,
 ) -> Traced:
-    """A convolution with the flipped kernel, of `x` with zeros between its elements."""
-    inputs, outputs, *kernel = np.shape(weight)
-    rank = len(kernel)
-    stride, padding, extra, dilation = (
-        np.array(_each(counts, rank)) for counts in (stride, padding, output_padding, dilation)
-    )
-
-    def spread(array: Any) -> Any:
-        extents = (np.array(array.shape[-rank:]) - 1) * stride + 1
-        wide: Any = np.zeros((*array.shape[:-rank], *extents), array.dtype)
-        wide[(..., *(slice(None, None, step) for step in stride))] = array
-        return wide
-
-    grouped = np.reshape(weight, (groups, inputs // groups, outputs, *kernel)).swapaxes(1, 2)
-    flipped = np.flip(grouped.reshape(-1, inputs // groups, *kernel), tuple(range(-rank, 0)))
-    edge = dilation * (np.array(kernel) - 1) - padding
-    tape = find_traced([x, weight, bias])[0].tape
-    wide = emit("pad", rearrange(spread, [traced(tape, x)]), before=edge, after=edge + extra)
-    return _conv(wide, flipped, bias, dilation=dilation, groups=groups)
+    window = {"stride": stride, "padding": padding, "dilation": dilation}
+    counts = {
+        name: np.ravel(each) for name, each in {**window, "output_padding": output_padding}.items()
+    }
+    return emit("conv_transpose", x, weight, bias, **counts, groups=groups)
 
 
 def _convolution(
@@ -142,9 +134,9 @@ def _first_of(count: int, rule: Rule, *args: Any) -> tuple[Any, ...]:
     return (rule(*args), *[None] * (count - 1))
 
 
-def _affine(x: Any, weight: Any, bias: Any) -> Any:
-    x = x if weight is None else x * by_channel(weight, x)
-    return x if bias is None else x + by_channel(bias, x)
+def _weight(weight: Any, bias: Any) -> Any:
+    """Only the last operands of an operation can be left out."""
+    return np.ones(np.shape(bias)) if weight is None and bias is not None else weight
 
 
 def _batch_norm(
@@ -160,22 +152,13 @@ def _batch_norm(
 ) -> Any:
     if training:
         # Without running statistics, a layer uses those of its batch in either mode.
-        axes = [0, *range(2, x.ndim)]
-        centred = x - reduce("mean", x, axes, True)
-        variance = reduce("mean", centred * centred, axes, True)
-        return _affine(centred * emit("rsqrt", variance + epsilon), weight, bias)
-    if weight is None and bias is not None:
-        weight = np.ones(np.shape(bias))
-    return emit("batch_norm", x, mean, variance, weight, bias, epsilon=epsilon)
+        channels = _group_norm(x.swapaxes(0, 1)[None], None, weight, bias, epsilon)
+        return channels[0].swapaxes(0, 1)
+    return emit("batch_norm", x, mean, variance, _weight(weight, bias), bias, epsilon=epsilon)
 
 
 def _frozen_batch_norm(x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any) -> Any:
     return _batch_norm(x, weight, bias, mean, variance, False, *rest)
-
-
-def _native_batch_norm(x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
-    statistics: list[Any] = [None, None] if isinstance(rest[0], bool) else []
-    return _batch_norm(x, weight, bias, *statistics, *rest)
 
 
 def _layer_norm(
@@ -186,30 +169,39 @@ def _layer_norm(
     epsilon: float = 1e-5,
     cudnn: bool = False,
 ) -> Traced:
-    if weight is None and bias is not None:
-        weight = np.ones(shape)
-    return emit("layer_norm", x, weight, bias, rank=len(shape), epsilon=epsilon)
+    return emit("layer_norm", x, _weight(weight, bias), bias, rank=len(shape), epsilon=epsilon)
+
+
+def _rms_norm(
+    x: Any, shape: list[int], weight: Any = None, eps: float | None = None, *, element_type: str
+) -> Traced:
+    eps = min(epsilon(element_type), epsilon("float32")) if eps is None else eps
+    return emit("rms_norm", x, weight, rank=len(shape), epsilon=eps)
 
 
 def _group_norm(
     x: Any,
-    groups: int,
+    groups: int | None,
     weight: Any = None,
     bias: Any = None,
     epsilon: float = 1e-5,
     cudnn: bool = False,
 ) -> Any:
-    if not isinstance(x, Traced):
-        return NotImplemented
-    normal = emit("layer_norm", x.reshape(len(x), groups, -1), epsilon=epsilon)
-    return _affine(reshaped(normal, x.shape), weight, bias)
+    return emit("group_norm", x, _weight(weight, bias), bias, groups=groups, epsilon=epsilon)
+
+
+def _native_group_norm(x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
+    batch, channels, space, groups, epsilon = rest
+    rows = x.reshape(batch, groups, channels // groups * space)
+    statistics = rows.mean(-1), (rows.var(-1) + epsilon) ** -0.5
+    return _group_norm(x, groups, weight, bias, epsilon), *statistics
 
 
 def _instance_norm(
     x: Any, weight: Any, bias: Any, mean: Any, variance: Any, own: bool, *rest: Any
 ) -> Any:
     if own:
-        return _group_norm(x, x.shape[1], weight, bias, rest[1])
+        return _group_norm(x, None, weight, bias, rest[1])
     return _frozen_batch_norm(x, weight, bias, mean, variance, *rest)
 
 
@@ -222,28 +214,35 @@ def _attention(
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> Any:
-    if enable_gqa:
-        heads = np.shape(query)[-3]
-        key, value = (np.repeat(each, heads // np.shape(each)[-3], -3) for each in (key, value))
-    scale = np.shape(query)[-1] ** -0.5 if scale is None else scale
-    scores = query @ np.swapaxes(key, -1, -2) * scale
-    if isinstance(mask, Traced) or not isinstance(scores, Traced):
-        return NotImplemented
-    seen = np.tri(*scores.shape[-2:], dtype=np.bool_) if is_causal else np.ones((1, 1), bool)
-    if mask is not None and mask.dtype == bool:
-        seen = seen & mask
-    elif mask is not None:
-        seen = seen & (mask > -math.inf)
-        finite = np.where(mask > -math.inf, mask, 0)
-        scores = scores + finite if finite.any() else scores
-    if seen.all():
-        return emit("softmax", scores) @ value
-    # No polynomial reaches minus infinity, so hidden keys are taken out of the sum instead.
-    weights = emit("softmax", scores) * seen
-    total, is_blind = weights.sum(-1, keepdims=True), ~seen.any(-1, keepdims=True)
-    # torch gives zeros for a query that sees no key.
-    return weights / (total + is_blind if is_blind.any() else total) @ value
+    *,
+    element_type: str,
+    has_booleans: bool,
+) -> Traced:
+    options = {"scale": scale, "causal": 0 if is_causal else None, "boolean_mask": has_booleans}
+    # The kernels for half precision keep their scores in float32.
+    kept = max(digits(element_type), digits("float32"))
+    return emit("attention", query, key, value, mask, **options, digits=kept)
+
+
+def _interpolate(
+    cubic: float | None, x: Traced, size: Any, align_corners: bool, *scales: Any
+) -> Traced:
+    """Linear or cubic upsampling. `scales` are one for each axis, or one list of them."""
+    rank = x.ndim - 2
+    factors: list[Any] = [
+        *(scales[0] if scales and isinstance(scales[0], list) else scales),
+        *[None] * rank,
+    ]
+    for axis, old, factor in zip(range(-rank, 0), x.shape[2:], factors, strict=False):
+        new = size[axis] if size else math.floor(old * factor)
+        if align_corners:
+            positions = np.linspace(0, old - 1, new)
+        else:
+            positions = (np.arange(new) + 0.5) / (factor or new / old) - 0.5
+        # The linear kernels copy an axis that keeps its extent, whatever its scale.
+        if new != old or cubic:
+            x = emit("interpolate", x, axis=axis, positions=positions, cubic=cubic)
+    return x
 
 
 RULES: dict[str, Rule] = {
@@ -251,14 +250,19 @@ RULES: dict[str, Rule] = {
     "bilinear": _bilinear,
     "convolution": _convolution,
     "batch_norm": _batch_norm,
-    "native_batch_norm": partial(_first_of, 3, _native_batch_norm),
-    "_native_batch_norm_legit": partial(_first_of, 3, _native_batch_norm),
     "_native_batch_norm_legit_no_training": partial(_first_of, 3, _frozen_batch_norm),
     "layer_norm": _layer_norm,
-    "native_layer_norm": partial(_first_of, 3, _layer_norm),
+    "rms_norm": _rms_norm,
     "group_norm": _group_norm,
+    "native_group_norm": _native_group_norm,
     "instance_norm": _instance_norm,
     "scaled_dot_product_attention": _attention,
+    "embedding": lambda table, ids, *for_training: look_up(table, 0, ids),
+    "upsample_bicubic2d": partial(_interpolate, -0.75),
+    **dict.fromkeys(
+        ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"],
+        partial(_interpolate, None),
+    ),
 }
 for _rank in (1, 2, 3):
     _average = partial(_adaptive_pool, "adaptive_average_pool", _rank)

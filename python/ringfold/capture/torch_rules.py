@@ -2,7 +2,8 @@
 
 One rule serves all overloads of a name, and has the schema's parameters. A call that does not fit
 its rule, or for which the rule gives `NotImplemented`, is kept as it is; so is a result that the
-rule gives as `None`, such as the indices of a maximum.
+rule gives as `None`, such as the indices of a maximum. A rule may also ask, by keyword, for the
+`element_type` of its result, and whether it `has_booleans` among its operands.
 """
 
 from __future__ import annotations
@@ -12,16 +13,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
-from ringfold.capture import formulas, torch_layers
-from ringfold.capture.formulas import clamp, reduce
-from ringfold.capture.numpy_rules import Rule
-from ringfold.capture.traced import Traced, emit, reshaped
+from ringfold import _core
+from ringfold.capture import formulas, torch_gradients, torch_layers
+from ringfold.capture.formulas import Rule, clamp, function, reduce
+from ringfold.capture.traced import Traced, emit, reshaped, traced
 
 # The first operand in the result's shape.
 RESHAPES = set(
     "_reshape_alias _to_copy _unsafe_view alias atleast_1d atleast_2d atleast_3d clone contiguous "
-    "detach detach_ flatten lift_fresh_copy ravel real reshape reshape_as resolve_conj resolve_neg "
+    "detach detach_ positive conj conj_physical _conj_physical "
+    "flatten lift_fresh_copy ravel real reshape reshape_as resolve_conj resolve_neg "
     "squeeze squeeze_copy to type_as unflatten unsqueeze unsqueeze_copy view view_as view_copy "
     "dropout feature_dropout alpha_dropout feature_alpha_dropout".split()
 )
@@ -40,32 +43,10 @@ SHAPE_ONLY = {
     **dict.fromkeys("new_empty new_full new_ones new_zeros".split(), 0),
     **dict.fromkeys("expand_as reshape_as type_as view_as".split(), 1),
 }
-# Operators that only move elements, and the arguments that they take them from.
-MOVES: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(
-        "_unsafe_index channel_shuffle chunk diag diag_embed diagonal flip fliplr flipud gather "
-        "hsplit im2col index index_select mT moveaxis movedim narrow numpy_T pixel_shuffle "
-        "pixel_unshuffle repeat repeat_interleave rot90 split split_with_sizes take take_along_dim "
-        "tensor_split tile tril triu unbind unfold unsafe_chunk unsafe_split vsplit "
-        "upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d "
-        "_upsample_nearest_exact2d _upsample_nearest_exact3d "
-        "reflection_pad1d reflection_pad2d reflection_pad3d "
-        "replication_pad1d replication_pad2d replication_pad3d".split(),
-        ("self", "input"),
-    ),
-    **dict.fromkeys(["hstack", "vstack", "dstack", "column_stack"], ("tensors",)),
-    **dict.fromkeys(["select_scatter", "slice_scatter", "diagonal_scatter"], ("self", "src")),
-    **dict.fromkeys(["masked_fill", "index_fill"], ("self", "value")),
-    "index_put": ("self", "values"),
-    "index_copy": ("self", "source"),
-    "scatter": ("self", "src", "value"),
-    "where": ("self", "other"),
+_OPERATORS = {
+    name.removeprefix("aten::").partition(".")[0] for name in torch._C._dispatch_get_all_op_names()
 }
-# Continuous functions of one number, which are fitted whole.
-FITTED = set(
-    "acos acosh asin asinh atan atanh cosh erfc erfinv hardswish logit mish sinc sinh softshrink "
-    "special_erfc special_logit special_ndtr special_sinc tan".split()
-)
+_FUNCTIONS = [name for name in _OPERATORS if name.strip("_") == name and _core.is_function(name)]
 
 
 def _scaled(x: Any, factor: Any) -> Any:
@@ -119,27 +100,39 @@ def _spread(
 
 
 def _norm(x: Traced, order: Any = 2, dim: Any = None, keepdim: bool = False) -> Any:
-    return formulas.vector_norm(x, 2 if order is None else order, dim, keepdim)
-
-
-def _log_sum_exp(x: Traced, dim: Any, keepdim: bool = False) -> Any:
-    if len(dim) != 1:
-        return NotImplemented
-    return reduce("mean", x - emit("log_softmax", x, axis=dim[0]), dim, keepdim)
-
-
-def _elu(x: Traced, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Any:
-    if input_scale <= 0:
-        return NotImplemented
-    unit = emit("elu", _scaled(x, input_scale), alpha=float(alpha * input_scale))
-    return _scaled(unit, scale / input_scale)
+    return formulas.norm(x, 2 if order is None else order, dim, keepdim)
 
 
 def _prelu(x: Any, weight: Any) -> Any:
     slope = torch_layers.by_channel(weight, x) if np.size(weight) > 1 else np.reshape(weight, ())
-    if np.ndim(slope) == 0 and not isinstance(slope, Traced):
-        return emit("leaky_relu", x, slope=float(slope))
-    return slope * x + (1 - slope) * np.maximum(x, 0)
+    return emit("prelu", x, slope)
+
+
+def _running(op: str, x: Traced, dim: int) -> Traced:
+    return emit(op, x, axis=dim) if x.ndim else x
+
+
+def _index_select(x: Any, dim: int, index: Any) -> Any:
+    return torch_layers.look_up(x, dim, np.atleast_1d(index)) if np.ndim(x) else x
+
+
+def _index(x: Any, indices: list[Any]) -> Any:
+    *leading, last = indices
+    is_one = all(each is None for each in leading)
+    return formulas.take(x, last, len(leading)) if is_one else NotImplemented
+
+
+def _loss(elements: Any, reduction: int) -> Any:
+    return (elements.copy, elements.mean, elements.sum)[reduction]()
+
+
+def _huber(x: Any, target: Any, reduction: int = 1, delta: float = 1.0) -> Any:
+    slope = clamp(x - target, -delta, delta)
+    return _loss(slope * (x - target - slope / 2), reduction)
+
+
+def _smooth_l1(x: Any, target: Any, reduction: int = 1, beta: float = 1.0) -> Any:
+    return _huber(x, target, reduction, beta) / beta if beta else _loss(abs(x - target), reduction)
 
 
 def _softmax(op: str, x: Traced, dim: int, dtype: object = None) -> Traced:
@@ -172,7 +165,8 @@ def _select(x: Traced, dim: int, index: Any) -> Any:
 
 def _pad(x: Traced, pad: list[int], mode: str = "constant", value: float | None = None) -> Any:
     if not math.isfinite(value or 0):
-        return NotImplemented
+        inside = _pad(traced(x.tape, np.ones(x.shape)), pad)
+        return formulas.where(inside, _pad(x, pad), value)
     return emit("pad", x, before=pad[-2::-2], after=pad[::-2], mode=mode, value=float(value or 0))
 
 
@@ -187,33 +181,30 @@ def _same(rule: Rule, names: str) -> dict[str, Rule]:
 
 
 RULES: dict[str, Rule] = {
-    **formulas.UNARY,
+    **{name: partial(function, name) for name in _FUNCTIONS},
+    **formulas.BINARY,
     **torch_layers.RULES,
-    **{name: partial(emit, name) for name in "abs erf relu rsqrt sigmoid silu".split()},
+    **torch_gradients.RULES,
     **{name: partial(_reduction, name) for name in ("sum", "mean")},
     "add": _add,
     **_same(_subtract, "sub subtract"),
     "rsub": lambda x, y, alpha=1: _subtract(y, x, alpha),
     **_same(partial(emit, "multiply"), "mul multiply"),
     **_same(_divide, "div divide true_divide truediv"),
-    **_same(partial(emit, "power"), "pow float_power"),
-    "neg": partial(emit, "negate"),
     "addcmul": lambda x, a, b, value=1: _add(x, a * b, value),
     "addcdiv": lambda x, a, b, value=1: _add(x, a / b, value),
     "lerp": lambda start, end, weight: start + weight * (end - start),
-    "hypot": np.hypot,
-    "logaddexp": formulas.log_sum_exp,
     **_same(partial(emit, "matmul"), "matmul mm bmm mv dot vdot linalg_matmul"),
     **_same(_add_product, "addmm addmv baddbmm"),
     **_same(np.outer, "outer ger"),
-    "inner": lambda x, y: np.inner(x, y),
+    "inner": formulas.inner,
+    "tensordot": formulas.tensordot,
+    "einsum": lambda equation, operands, path=None: emit("einsum", *operands, equation=equation),
     "trace": lambda x: x.trace(),
     "amax": partial(_reduction, "max"),
     "amin": partial(_reduction, "min"),
     "max": partial(_extreme, "max"),
     "min": partial(_extreme, "min"),
-    **_same(partial(emit, "maximum"), "maximum fmax"),
-    **_same(partial(emit, "minimum"), "minimum fmin"),
     "var": partial(_spread, False, False),
     "std": partial(_spread, True, False),
     "var_mean": partial(_spread, False, True),
@@ -223,29 +214,26 @@ RULES: dict[str, Rule] = {
     "cdist": lambda x, y, order=2, mode=None: _norm(
         x[..., None, :] - y[..., None, :, :], order, -1
     ),
-    "prod": formulas.product,
-    "cumsum": formulas.cumulative_sum,
-    "logsumexp": _log_sum_exp,
+    "prod": partial(_reduction, "product"),
+    **_same(partial(_reduction, "log_sum_exp"), "logsumexp special_logsumexp"),
+    "cumsum": partial(_running, "cumulative_sum"),
+    "cumprod": partial(_running, "cumulative_product"),
+    "huber_loss": _huber,
+    "smooth_l1_loss": _smooth_l1,
     **_same(clamp, "clamp clip clamp_min"),
     "clamp_max": lambda x, high: clamp(x, None, high),
     "hardtanh": lambda x, low=-1, high=1: clamp(x, low, high),
     "relu6": lambda x: clamp(x, 0, 6),
-    "hardsigmoid": lambda x: clamp(x, -3, 3) / 6 + 0.5,
     "threshold": lambda x, low, value: clamp(x, low) if low == value else NotImplemented,
-    "leaky_relu": lambda x, slope=0.01: emit("leaky_relu", x, slope=float(slope)),
-    "rrelu": lambda x, lower=1 / 8, upper=1 / 3: emit("leaky_relu", x, slope=(lower + upper) / 2),
+    "rrelu": lambda x, lower=1 / 8, upper=1 / 3: function("leaky_relu", x, (lower + upper) / 2),
     "prelu": _prelu,
-    "elu": _elu,
-    "celu": lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha),
-    "selu": lambda x: _elu(x, 1.6732632423543772, 1.0507009873554805),
+    "_prelu_kernel": partial(emit, "prelu"),
     "gelu": lambda x, approximate="none": emit("gelu", x, tanh=approximate == "tanh"),
-    "softplus": lambda x, beta=1, threshold=20: emit(
-        "softplus", x, beta=float(beta), threshold=float(threshold)
-    ),
-    "log_sigmoid": lambda x: -emit("softplus", -x, threshold=40.0),
-    "special_expit": partial(emit, "sigmoid"),
-    "special_erf": partial(emit, "erf"),
-    **_same(partial(_softmax, "softmax"), "softmax _softmax _safe_softmax special_softmax"),
+    **_same(lambda n, x: function("polygamma", x, n), "polygamma special_polygamma"),
+    "log_sigmoid_forward": lambda x: (function("log_sigmoid", x), x),
+    "nan_to_num": lambda x, nan=None: emit("replace_nan", x, value=float(nan or 0)),
+    **_same(partial(_softmax, "softmax"), "softmax _softmax special_softmax"),
+    "_safe_softmax": lambda *args: emit("replace_nan", _softmax("softmax", *args)),
     **_same(partial(_softmax, "log_softmax"), "log_softmax _log_softmax special_log_softmax"),
     **_same(_transpose, "t transpose swapaxes swapdims"),
     "permute": lambda x, dims: emit("permute", x, axes=dims),
@@ -257,7 +245,9 @@ RULES: dict[str, Rule] = {
     **_same(_concatenate, "cat concat concatenate"),
     "stack": lambda tensors, dim=0: emit("stack", *tensors, axis=dim),
     **_same(lambda x: reshaped(x, ()), "item _local_scalar_dense"),
-    "where": formulas.blend,
-    "masked_fill": lambda x, mask, value: formulas.blend(mask, value, x),
+    "index_select": _index_select,
+    **_same(_index, "index _unsafe_index"),
+    "where": formulas.where,
+    "masked_fill": lambda x, mask, value: formulas.where(mask, value, x),
     "scalar_tensor": lambda x: x,
 }

@@ -9,7 +9,7 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from ringfold.capture.formulas import LOGIC
+from ringfold.capture.formulas import COMPARISONS, LOGIC
 from ringfold.capture.torch_rules import RULES, SHAPE_ONLY
 from ringfold.capture.traced import Traced
 from ringfold.capture.values import leaves
@@ -40,7 +40,7 @@ def _is_fraction(operand: Any) -> bool:
 
 def is_exact(node: Node, name: str, live: Sequence[Traced]) -> bool:
     """Whether real arithmetic gives `node`, unless an integer wraps: it rounds no fraction."""
-    result = next(iter(leaves(node.meta.get("val"))), None)
+    result = next((part for part in leaves(node.meta.get("val")) if part is not None), None)
     if not isinstance(result, torch.Tensor):
         return isinstance(result, torch.SymFloat)
     if result.is_floating_point() or result.is_complex():
@@ -62,6 +62,11 @@ def is_logic(node: Node, name: str) -> bool:
     return name in LOGIC and all(map(_is_boolean, _operands(node, name)))
 
 
+def has_booleans(node: Node, name: str) -> bool:
+    """Whether an operand of `node` is a tensor of booleans."""
+    return any(getattr(each, "dtype", None) == torch.bool for each in _operands(node, name))
+
+
 def can_wrap(node: Node, name: str) -> bool:
     """Whether an integral result of `node` may leave its type. A choice of operands cannot."""
-    return not is_logic(node, name) and name not in ("where", "masked_fill")
+    return not is_logic(node, name) and name not in ("where", "masked_fill", *COMPARISONS)

@@ -28,6 +28,10 @@ _METHODS = frozenset(
     "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod "
     "ravel repeat round squeeze std sum swapaxes take trace var".split()
 )
+_NO_COMPARISON = (
+    "a secret cannot be compared or steer a branch: the server never sees its value. "
+    "Use np.maximum, np.minimum, np.clip or a smooth function."
+)
 
 
 class NeedsTorch(Exception):
@@ -152,10 +156,7 @@ class Traced(NDArrayOperatorsMixin):
     def refuse_comparison(self) -> NoReturn:
         """Raises the error for a branch or a comparison on this value."""
         if self.is_secret:
-            self._refuse(
-                "a secret cannot be compared or steer a branch: the server never sees its value",
-                "Use np.maximum, np.minimum, np.clip or a smooth function.",
-            )
+            raise UnsupportedError(f"{user_place()}: {_NO_COMPARISON}")
         self._refuse("a branch cannot depend on an argument", "Declare it with rf.static().")
 
     def __bool__(self) -> NoReturn:  # noqa: PLE0304
@@ -275,6 +276,19 @@ class Traced(NDArrayOperatorsMixin):
         result.dtype = dtype
         self.tape.note_type(result.value, dtype.name, user_place())
         return result
+
+
+class Comparison(Traced):
+    """The comparison of a secret, which serves only as the condition of `np.where`."""
+
+    def __init__(self, outcome: Traced) -> None:
+        super().__init__(outcome.tape, outcome.value)
+        self.outcome, self.dtype, self._place = outcome, np.dtype(bool), user_place()
+
+    @property
+    def value(self) -> NoReturn:
+        """Refuses any other use."""
+        raise UnsupportedError(f"{self._place}: {_NO_COMPARISON}")
 
 
 def numbered(shape: Shape, after: int = 0) -> NDArray[np.int64]:
