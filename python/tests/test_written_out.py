@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 import torch
 from onnx_models import Function
+from scipy.special import erf, erfc
 
 import ringfold as rf
 
 WIDE = np.random.default_rng(0).uniform(-20, 20, (72, 4))
 NARROW = WIDE / 20
 COLUMNS = np.array([0.5, 1.0, 1.5, 0.75])
-FITTED = {"exp", "log", "reciprocal", "relu", "sigmoid", "silu", "softplus", "tanh"}
+FITTED = {"exp", "log", "reciprocal", "relu", "sigmoid", "silu", "softplus", "tanh", "erf", "sqrt"}
+FITTED |= {"clamp", "elu", "gelu", "gelu_tanh", "hardswish", "leaky_relu", "mish", "rsqrt"}
 
 
 def decided(model, subjects):
@@ -80,6 +82,15 @@ ONE_FUNCTION = {
     "log1p": ("softplus", lambda x: np.log1p(np.exp(-2 * x)) / 2),
     "log of two": ("softplus", lambda x: np.log(2 * np.exp(x[:, :2]) + np.exp(x[:, 2:]))),
     "log of sigmoid": ("softplus", lambda x: np.log(2 / (1 + np.exp(-x)))),
+    "gelu": ("gelu", lambda x: 0.5 * x * (1 + erf(x / np.sqrt(2)))),
+    "gelu, rounded": ("gelu", lambda x: x * erfc(-0.7 * x) / 2),
+    "gelu by tanh": ("gelu_tanh", lambda x: x / 2 * (1 + np.tanh(0.8 * x * (1 + 0.04 * x * x)))),
+    "mish": ("mish", lambda x: x * np.tanh(np.log1p(np.exp(x)))),
+    "hard-swish": ("hardswish", lambda x: x * np.clip(x + 3, 0, 6) / 6),
+    "over a root": ("rsqrt", lambda x: x / np.sqrt(x * x + 50)),
+    "chosen maximum": ("relu", lambda x: np.where(x[:, 0] > x[:, 1], x[:, 0], x[:, 1]) / 10),
+    "chosen slopes": ("leaky_relu", lambda x: np.where(x <= 1, (x - 1) / 50, (x - 1) / 10)),
+    "chosen elu": ("elu", lambda x: np.where(x > 0, x, 1.5 * np.expm1(x)) / 4),
 }
 
 
@@ -124,6 +135,8 @@ NEAR_MISSES = {
     "other terms above": lambda x: np.exp(2 * x) / np.exp(x).sum(-1, keepdims=True),
     "an epsilon": lambda x: np.exp(x) / (np.exp(x).sum(-1, keepdims=True) + 0.5),
     "other columns": lambda x: np.exp(x[:, :2]) / np.exp(x[:, 2:]).sum(-1, keepdims=True),
+    "a gate of another value": lambda x: x * (1 + erf(x + 1)),
+    "a gate that never closes": lambda x: x * (2 + erf(x)),
     "other rates": lambda x: (np.exp(x) - np.exp(-2 * x)) / (np.exp(x) + np.exp(-x)),
 }
 

@@ -141,6 +141,16 @@ impl Site {
         self.known.as_ref().map(|known| known.domain)
     }
 
+    /// The domain that a margin around `range` must stay in. No polynomial follows a cube root well through 0.
+    fn domain_around(&self, range: Interval) -> Option<Domain> {
+        let known = self.known.as_ref()?;
+        Some(if known.is_steep_at_zero && !range.contains(0.0) {
+            Domain::NonZero
+        } else {
+            known.domain
+        })
+    }
+
     /// The kinks of a piecewise linear function, ascending.
     fn line_ends(&self) -> Option<&[f64]> {
         self.known.as_ref()?.kinks.as_deref()
@@ -177,7 +187,9 @@ impl Site {
     }
 
     pub(super) fn is_defined_everywhere(&self) -> bool {
-        self.domain() == Some(Domain::Everywhere)
+        self.known
+            .as_ref()
+            .is_some_and(|it| it.domain == Domain::Everywhere && !it.is_steep_at_zero)
     }
 
     /// Whether inferred `bounds` of the argument may come too near to where the function ends.
@@ -262,7 +274,7 @@ impl Site {
                 seen.high * margin,
             ])
         };
-        match self.domain() {
+        match self.domain_around(seen) {
             Some(Domain::Everywhere) => seen.widened(margin),
             Some(Domain::NonNegative) if seen.low <= seen.high * TOUCHES_ZERO => {
                 Interval { low: 0.0, high: if seen.high > 0.0 { seen.high * margin } else { 1.0 } }
@@ -304,7 +316,7 @@ impl Site {
         let size = if covered.magnitude() > 0.0 { covered.magnitude() } else { 1.0 };
         let padding = PADDING * covered.width().max(PADDING * size);
         let wide = Interval { low: covered.low - padding, high: covered.high + padding };
-        match self.domain() {
+        match self.domain_around(covered) {
             Some(Domain::Everywhere) => {}
             None | Some(Domain::Between(..) | Domain::Tangent | Domain::Gamma) => {
                 return self.towards(covered, wide, 4.0 * PADDING);

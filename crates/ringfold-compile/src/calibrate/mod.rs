@@ -14,7 +14,7 @@ use crate::analyses::range::{observe, prove_ranges};
 use crate::columns::tail_factor;
 use crate::emit::{straight_line, write_shapes};
 use crate::goal::{FEW_EXAMPLES, NARROW_MARGIN};
-use crate::prepare::fold_masks::returned_masks;
+use crate::prepare::fold_masks::{LEAST_MASK, returned_masks};
 use crate::{Batch, Calibration, ClearRun, Columns, Counted, Figure, Flooding, Goal, Interval};
 use crate::{coarse, goal::probes};
 
@@ -185,7 +185,7 @@ fn default_tolerance(
     let masks = returned_masks(compilation)?;
     let unmasked = |(result, mask): (&Tensor, &Option<Tensor>)| {
         mask.as_ref().map_or(result.clone(), |mask| {
-            (result * &mask.mapv(|it| f64::from(it == 0.0))).into_shared()
+            (result * &mask.mapv(|it| f64::from(it.abs() < LEAST_MASK))).into_shared()
         })
     };
     let visible = expected.iter().map(|results| results.iter().zip(&masks).map(unmasked).collect());

@@ -28,10 +28,19 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let (Some(operation), Some(sizes)) = (operation, sizes) else { continue };
         let recipe = operation.recipe(&sizes).map_err(|error| error.at(op.location()))?;
         let (operands, parts) = (op.operands().to_vec(), sliced_stack(op, &operation));
+        let is_recurrent = op.name() == tensor::RECURRENT && shapes.is_secret(operands[0]);
         let mut emit = Emit::before(compilation, &mut shapes, id);
         let value = match (recipe, parts) {
             (Some(recipe), _) => recipe.follow(&operands, |step| match step {
                 StepKind::Constant(tensor) => Ok(emit.constant(tensor)),
+                // A recurrent layer mostly starts from zeros, and the gates that they multiply need no fit.
+                StepKind::Apply(Operation::Multiply, operands)
+                    if is_recurrent
+                        && emit.shapes.uniform(operands[1]) == Some(0.0)
+                        && emit.shape(operands[1])?.len() == 2 =>
+                {
+                    Ok(operands[1])
+                }
                 StepKind::Apply(operation, operands) => emit.op(operation.clone(), &operands),
             })?,
             (None, Some(parts)) if parts.iter().any(|&part| emit.shapes.is_secret(part)) => {

@@ -64,7 +64,7 @@ static TABLE: &[Row] = &[
     ("reciprocal", &[], |_| Own(Reciprocal)),
     ("sqrt", &[], |_| Own(Sqrt)),
     ("rsqrt", &[], |_| Own(Rsqrt)),
-    ("cbrt", &[], |_| Fitted(monotone(f64::cbrt).with_parity())),
+    ("cbrt", &[], |_| Fitted(monotone(f64::cbrt).with_parity().steep_at_zero())),
 
     ("exp", &[], |_| Own(Exp)),
     ("exp2", &[], |_| through(monotone(f64::exp2), [LN_2, 0.0], Exp, SAME)),

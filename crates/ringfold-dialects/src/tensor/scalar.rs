@@ -47,7 +47,7 @@ impl FunctionDomain {
 
 /// What bounds a function's values on an interval.
 enum Course {
-    /// It is monotone between these arguments, from the second field on.
+    /// It is monotone between these arguments, from this one on.
     Turns(Vec<f64>, f64),
     /// Its values never leave this interval.
     Within(f64, f64),
@@ -65,6 +65,8 @@ pub struct ScalarFunction {
     pub kinks: Option<Vec<f64>>,
     /// Whether it is odd or even, but for a line.
     pub has_parity: bool,
+    /// Whether its slope is infinite at 0, inside its domain.
+    pub is_steep_at_zero: bool,
 }
 
 /// A function that is finite and monotone everywhere, until its methods say otherwise.
@@ -75,6 +77,7 @@ pub(super) fn monotone(value: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Sc
         domain: FunctionDomain::Everywhere,
         kinks: None,
         has_parity: false,
+        is_steep_at_zero: false,
     }
 }
 
@@ -112,6 +115,10 @@ impl ScalarFunction {
 
     pub(super) fn with_parity(self) -> Self {
         Self { has_parity: true, ..self }
+    }
+
+    pub(super) fn steep_at_zero(self) -> Self {
+        Self { is_steep_at_zero: true, ..self }
     }
 
     pub(super) fn linear_between(self, kinks: impl IntoIterator<Item = f64>) -> Self {

@@ -6,7 +6,7 @@
 use ringfold_ir::{Error, ErrorKind, OpRef, Result, Tensor};
 
 use super::call::{Argument, Call, FUNCTION};
-use crate::tensor::Operation;
+use crate::tensor::{Operation, function_names};
 use crate::{core, is_secret};
 
 /// Where an operand of a [`Meaning`] comes from.
@@ -65,27 +65,23 @@ static TARGETS: &[Target] = &[
     (&["_operator.matmul", "torch.matmul"], 2, || Operation::Matmul),
     (&["torch.maximum"], 2, || Operation::Maximum),
     (&["torch.minimum"], 2, || Operation::Minimum),
-    (&["_operator.neg", "torch.neg", "torch.negative"], 1, || Operation::Negate),
-    (&["_operator.abs", "torch.abs"], 1, || Operation::Abs),
-    (&["torch.sqrt"], 1, || Operation::Sqrt),
-    (&["torch.rsqrt"], 1, || Operation::Rsqrt),
-    (&["torch.reciprocal"], 1, || Operation::Reciprocal),
-    (&["torch.exp"], 1, || Operation::Exp),
-    (&["torch.log"], 1, || Operation::Log),
-    (&["torch.sin"], 1, || Operation::Sin),
-    (&["torch.cos"], 1, || Operation::Cos),
-    (&["torch.erf"], 1, || Operation::Erf),
-    (&["torch.tanh"], 1, || Operation::Tanh),
-    (&["torch.sigmoid"], 1, || Operation::Sigmoid),
-    (&["torch.relu"], 1, || Operation::Relu),
+    (&["_operator.neg"], 1, || Operation::Negate),
+    (&["_operator.abs"], 1, || Operation::Abs),
     (&["torch.sum"], 1, || Operation::Sum { axes: ALL, keepdims: false }),
     (&["torch.mean"], 1, || Operation::Mean { axes: ALL, keepdims: false }),
 ];
 
-/// The names of the audited functions.
+/// The names of the audited functions, but for those of one number.
 #[doc(hidden)]
 pub fn audited_targets() -> impl Iterator<Item = &'static str> {
     TARGETS.iter().flat_map(|entry| entry.0).copied()
+}
+
+/// The function of one number that `target` is in `torch` or `torch.special`.
+fn function_of_one_number(target: &str) -> Option<Operation> {
+    let name = target.strip_prefix("torch.special.").or(target.strip_prefix("torch."))?;
+    let is_exact = function_names().any(|(names, _)| names.contains(&name));
+    Operation::function(name, &[]).ok().filter(|_| is_exact)
 }
 
 /// Whether `op` runs without a handler: a call with a known [meaning](Call::meaning), on public values.
@@ -105,7 +101,9 @@ impl Call {
                 .note("Bind a handler to it, or lower it with a pass.")
         };
         let listed = TARGETS.iter().find(|entry| entry.0.contains(&self.target.as_str()));
-        let Some(&(_, count, operation)) = listed.filter(|_| self.kind == FUNCTION) else {
+        let known = listed.map(|&(_, count, operation)| (count, operation()));
+        let known = known.or_else(|| Some((1, function_of_one_number(&self.target)?)));
+        let Some((count, operation)) = known.filter(|_| self.kind == FUNCTION) else {
             return Err(refuse("is not an audited function"));
         };
         if let Some((keyword, _)) = self.kwargs.first() {
@@ -127,6 +125,6 @@ impl Call {
         let inputs = self.args.iter().map(input).collect::<Option<_>>();
         let inputs =
             inputs.ok_or_else(|| refuse("is audited for tensors and real numbers only"))?;
-        Ok(Meaning { operation: operation(), inputs })
+        Ok(Meaning { operation, inputs })
     }
 }

@@ -57,7 +57,9 @@ fn section(dialect: &Dialect) -> Option<String> {
     };
     if dialect.name() == torch::DIALECT {
         let targets = list(torch::audited_targets().map(|name| format!("`{name}`")));
-        notes += &format!("Audited targets: {targets}.\n\n");
+        notes += &format!(
+            "Audited targets: {targets}, and each [function of one number](functions.md#functions-of-one-number) in `torch` and `torch.special`.\n\n"
+        );
     }
     let head = "| Operation | Operands | Attributes | Meaning |\n| --- | --- | --- | --- |";
     Some(format!("\n### `{}`\n\n{notes}{head}\n{rows}", dialect.name()))

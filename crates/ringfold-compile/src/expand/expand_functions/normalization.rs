@@ -160,7 +160,7 @@ impl Expansion<'_, '_> {
         evidence: &Evidence,
     ) -> Result<Value> {
         let Interval { low, high } = evidence.spread(self.result)?;
-        let centred = self.centred(&last_axes(rank))?;
+        let centred = self.centred(self.operands[0], &last_axes(rank))?;
         let squares = self.emit.op(Operation::Multiply, &[centred, centred])?;
         let variance = self.emit.op(mean(&last_axes(rank)), &[squares])?;
         let variance = self.emit.affine(variance, 1.0, epsilon)?;
@@ -175,10 +175,10 @@ impl Expansion<'_, '_> {
         self.operands.get(2).map_or(Ok(value), |&bias| self.emit.op(Operation::Add, &[value, bias]))
     }
 
-    /// Operand 0 less its mean over `axes`.
-    pub(super) fn centred(&mut self, axes: &[i64]) -> Result<Value> {
-        let mean = self.emit.op(mean(axes), &self.operands[..1])?;
-        self.emit.op(Operation::Subtract, &[self.operands[0], mean])
+    /// `value` less its mean over `axes`.
+    pub(super) fn centred(&mut self, value: Value, axes: &[i64]) -> Result<Value> {
+        let mean = self.emit.op(mean(axes), &[value])?;
+        self.emit.op(Operation::Subtract, &[value, mean])
     }
 
     /// `function` of `value`, to be fitted between `ends`, which may follow from the ranges of the functions before it.

@@ -60,15 +60,33 @@ impl Expansion<'_, '_> {
         logarithm: bool,
         evidence: &Evidence,
     ) -> Result<Value> {
-        let (shape, hiding) = (self.emit.shape(self.result)?, evidence.hidings.get(&self.result));
+        let mask = evidence.hidings.get(&self.result);
+        let Some(mask) = mask else {
+            return self.of_scores(self.operands[0], axis, logarithm, None, evidence);
+        };
+        let scores = self.emit.shifted(self.operands[0], &mask.bias)?;
+        let hiding = mask.seen.iter().any(|&seen| seen == 0.0).then_some(mask);
+        let value = self.of_scores(scores, axis, logarithm, hiding, evidence)?;
+        if logarithm { self.emit.shifted(value, &(-&mask.bias).into_shared()) } else { Ok(value) }
+    }
+
+    fn of_scores(
+        &mut self,
+        scores: Value,
+        axis: i64,
+        logarithm: bool,
+        hiding: Option<&Hiding>,
+        evidence: &Evidence,
+    ) -> Result<Value> {
+        let shape = self.emit.shape(self.result)?;
         let count = tensor::axis(axis, shape.len()).map_or(1, |axis| shape[axis]);
         if count == 1 && hiding.is_none() {
-            return self.emit.affine(self.operands[0], 0.0, if logarithm { 0.0 } else { 1.0 });
+            return self.emit.affine(scores, 0.0, if logarithm { 0.0 } else { 1.0 });
         }
         let spread = evidence.spread(self.result)?.high;
         let centred = match hiding {
-            Some(hiding) => self.centred_on_visible(axis, hiding)?,
-            None => self.centred(&[axis])?,
+            Some(hiding) => self.centred_on_visible(scores, axis, hiding)?,
+            None => self.centred(scores, &[axis])?,
         };
         if count == 2 && hiding.is_none() {
             // Twice the distance from the mean is the distance from the other element.
@@ -81,7 +99,8 @@ impl Expansion<'_, '_> {
             return self.emit.affine(value, sign, 0.0);
         }
 
-        let (count, halvings) = (count as f64, self.halvings(spread, hiding)?);
+        let (count, halvings) =
+            (count as f64, self.halvings(spread, evidence.hidings.get(&self.result))?);
         let (factors, shrink) = (Factors::new(hiding, count, spread), 0.5f64.powi(halvings as i32));
         let exponents = self.emit.scaled(centred, &(&factors.exponents * shrink).into_shared())?;
         let reach = spread * shrink;
@@ -125,13 +144,11 @@ impl Expansion<'_, '_> {
         }
         let Some(log_sum) = log_sum else { return Ok(terms) };
         let log_sum = self.emit.scaled(log_sum, &factors.sees)?;
-        let value = self.emit.op(Subtract, &[centred, log_sum])?;
-        hiding.map_or(Ok(value), |hiding| self.emit.shifted(value, &(-&hiding.bias).into_shared()))
+        self.emit.op(Subtract, &[centred, log_sum])
     }
 
-    /// The scores with the mask's bias, less the mean of the visible ones.
-    fn centred_on_visible(&mut self, axis: i64, hiding: &Hiding) -> Result<Value> {
-        let scores = self.emit.shifted(self.operands[0], &hiding.bias)?;
+    /// `scores` less the mean of the visible ones.
+    fn centred_on_visible(&mut self, scores: Value, axis: i64, hiding: &Hiding) -> Result<Value> {
         let shares = &hiding.seen / &hiding.counts().mapv(|count| count.max(1.0));
         let terms = self.emit.scaled(scores, &shares.into_shared())?;
         let mean = self.emit.op(Sum { axes: vec![axis], keepdims: true }, &[terms])?;
