@@ -32,10 +32,10 @@ pub struct ClientPlan {
 }
 
 impl ClientPlan {
-    /// This plan, with leave to send the arguments of these `names` in the clear where the model takes them so.
+    /// This plan, with permission to send the arguments of these `names` in the clear where the model takes them so.
     ///
     /// A client file comes from the server, so a plan that was read from one encrypts nothing until each of its
-    /// [public inputs](ClientPlan::public_inputs) is named here. A model's own needs no leave.
+    /// [public inputs](ClientPlan::public_inputs) is named here. A model's own needs no permission.
     pub fn with_public(
         mut self,
         names: impl IntoIterator<Item = impl Into<String>>,

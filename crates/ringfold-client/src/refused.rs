@@ -102,7 +102,7 @@ impl Refusals {
             };
             error = groups.iter().map(line).fold(error, Error::note);
         }
-        // A way out may belong to a reason that is not given, and is due all the same. A trace belongs to one reason.
+        // Advice is kept even if its reason is not listed. A trace belongs to one reason.
         let is_due = |note: &&String| is_one_reason || !note.starts_with(TRACE);
         let mut advice = Vec::new();
         for note in self.0.values().flat_map(Error::notes).filter(is_due) {

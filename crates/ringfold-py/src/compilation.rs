@@ -2,12 +2,12 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use ringfold::compiler::recorded_parameters;
-use ringfold::dialects::tensor_shape;
 use ringfold::ir;
 use ringfold::ir::{Bindings, value_role};
 use ringfold::runtime::prepare_material_bindings;
 use ringfold_compile::PARAMETERS;
+use ringfold_dialects::ckks::recorded_parameters;
+use ringfold_dialects::tensor_shape;
 use ringfold_sync::Mutex;
 
 use crate::engine::{EvaluationKeys, Parameters};

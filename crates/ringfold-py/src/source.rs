@@ -71,8 +71,8 @@ pub fn change_role(program: &mut ir::Program, entry: &str, name: &str, role: Rol
 /// The names of all inputs of the ONNX model at `path` if one has a dynamic axis, and otherwise none.
 #[pyfunction]
 pub fn dynamic_inputs(py: Python<'_>, path: PathBuf) -> Outcome<Vec<String>> {
-    let inputs = work(py, move || Ok(onnx::declared_inputs(&path)))?;
-    let is_dynamic = inputs.iter().any(|input| input.1 != onnx::Dynamic::Nothing);
+    let inputs = work(py, move || Ok(ringfold_onnx::declared_inputs(&path)))?;
+    let is_dynamic = inputs.iter().any(|input| input.1 != ringfold_onnx::Dynamic::Nothing);
     Ok(inputs.into_iter().filter(|_| is_dynamic).map(|input| input.0).collect())
 }
 

@@ -8,7 +8,7 @@ pub use ringfold_ckks::{
     Bootstrapping, Chebyshev, Ciphertext, Complex64, DeviceError, Domain, Engine, Error,
     EvaluationKeys, Identity, KeyKind, KeyPlan, KeySource, LinearTransform, LinearTransformPlan,
     ParameterSpec, Parameters, Plaintext, PolynomialCost, PublicKey, Result, RingKind, Rounding,
-    SecretKey, Security, Spoilage, SwitchingKey, max_log_qp,
+    SecretKey, Security, Spoilage, SwitchingKey,
 };
 
 /// The engine's stages, on single polynomials. [`Engine::rns`] gives them.

@@ -5,12 +5,11 @@
 //! results, which [`Builder::value`](crate::ir::Builder::value) or `NewOp::results` adds.
 
 pub use ringfold_dialects::{
-    AttrValue, Attribute, Basis, DIALECT_VERSION, Domain, Residues, Role, SCHEMA_VERSION, State,
-    TensorBuilder, ckks, core, dist, fusion, is_secret, logical, memory, ntt, rns, semantic,
-    tensor, tensor_shape, torch,
+    AttrValue, Attribute, Basis, Domain, Residues, Role, State, TensorBuilder, ckks, core, dist,
+    fusion, is_secret, logical, memory, ntt, rns, semantic, tensor, torch,
 };
 
 /// What the operations mean on clear tensors.
 pub mod clear {
-    pub use ringfold_dialects::clear::{KEY, apply, materials, tables};
+    pub use ringfold_dialects::clear::{apply, materials, tables};
 }

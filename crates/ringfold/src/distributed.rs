@@ -29,7 +29,5 @@
 //! # Ok::<(), ringfold::Error>(())
 //! ```
 
-pub use ringfold_runtime::collectives::{
-    Arrival, Group, GroupFault, MAX_FRAME_BYTES, Traffic, Transport,
-};
+pub use ringfold_runtime::collectives::{Arrival, Group, GroupFault, Traffic, Transport};
 pub use ringfold_runtime::distributed::{DistributedServer as Server, Keys, Partition, Progress};

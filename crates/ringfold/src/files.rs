@@ -22,4 +22,4 @@
 pub use ringfold_client::{
     load_secret_key, save_secret_key, secret_key_from_bytes, secret_key_to_bytes,
 };
-pub use ringfold_files::{FORMAT_VERSION, KeyFile, Kind, OnDevice, Shaped, Stored};
+pub use ringfold_files::{KeyFile, Kind, Stored};

@@ -4,9 +4,8 @@
 //! says what is known of them.
 
 pub use ringfold_compile::analyses::{
-    CkksState, CkksStates, Inventory, KeyRequirements, Requirements, ValueState,
-    analyze_ckks_states, analyze_evaluation_key_requirements, analyze_requirements,
-    analyze_value_states, inventory_program,
+    Inventory, KeyRequirements, Requirements, ValueState, analyze_evaluation_key_requirements,
+    analyze_requirements, analyze_value_states, inventory_program,
 };
 pub use ringfold_dialects::{ProgramMetadata, registry, value_role, value_type};
 pub use ringfold_ir::{
@@ -38,7 +37,7 @@ pub mod rewrite {
 
 /// The names of the operations and attributes of MLIR's own dialects.
 pub mod standard {
-    pub use ringfold_ir::standard::{OPERAND_SEGMENTS, arith, builtin, cf, func, scf};
+    pub use ringfold_ir::standard::{arith, builtin, cf, func, scf};
 }
 
 /// The Program in `text`, read with all of Ringfold's dialects.

@@ -21,8 +21,8 @@
 //! # Ok::<(), ringfold::Error>(())
 //! ```
 
-// What is exported here stays in every later release, so each list is explicit. Items that are `#[doc(hidden)]` serve
-// Ringfold's own crates and tests, and may change.
+// This crate exports what the manual shows, and what those signatures need. The bindings and the tests take all else from
+// the inner crates, but for the command and `Reference`, which are built on this one.
 
 pub mod ckks;
 #[cfg(feature = "cli")]

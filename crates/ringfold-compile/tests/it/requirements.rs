@@ -136,7 +136,8 @@ fn a_key_that_is_handed_down_is_not_lost() {
 }
 
 #[test]
-fn fhelium_programs_need_the_keys_that_they_were_made_with() {
+#[ignore = "needs RINGFOLD_SHARED"]
+fn fhelium_programs_need_the_keys_that_they_were_made_with_needs_shared() {
     let expected = [
         ("v030_gated_logical", vec![Rotation(2), Relinearization]),
         ("v030_gated_ckks", vec![Rotation(2), Relinearization]),
@@ -147,7 +148,7 @@ fn fhelium_programs_need_the_keys_that_they_were_made_with() {
         ("v010_scaled_ckks", vec![]),
     ];
     for (name, expected) in expected {
-        let Some(program) = shared(name) else { return };
+        let program = shared(name);
         let found = analyze_evaluation_key_requirements(&program, "main").unwrap();
         assert!(found.switch_keys.is_empty() && found.unresolved.is_empty(), "{name}: {found:?}");
         assert_eq!(Vec::from_iter(found.keys.into_keys()), expected, "{name}");

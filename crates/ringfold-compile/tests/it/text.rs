@@ -13,14 +13,11 @@ pub fn parse(text: &str) -> Program {
     Program::parse(&registry(), &format!("{aliases}{text}"), "test.mlir").unwrap()
 }
 
-/// One of FHElium's programs, or none if the test must be skipped.
-pub fn shared(name: &str) -> Option<Program> {
-    let Some(folder) = std::env::var_os("RINGFOLD_SHARED") else {
-        eprintln!("skipped: RINGFOLD_SHARED is not set");
-        return None;
-    };
+/// One of FHElium's programs.
+pub fn shared(name: &str) -> Program {
+    let folder = std::env::var_os("RINGFOLD_SHARED").expect("RINGFOLD_SHARED");
     let path = Path::new(&folder).join("fhelium").join(format!("{name}.mlir"));
-    Some(Program::load(&registry(), path).unwrap())
+    Program::load(&registry(), path).unwrap()
 }
 
 /// What the pipeline `passes` makes of `program`.

@@ -78,9 +78,10 @@ fn faults_are_listed_together() {
 }
 
 #[test]
-fn old_fhelium_programs_become_valid_new_ones() {
+#[ignore = "needs RINGFOLD_SHARED"]
+fn old_fhelium_programs_become_valid_new_ones_needs_shared() {
     for name in ["v010_scaled_ckks", "v010_scaled_semantic", "v010_torch_call_semantic"] {
-        let Some(old) = shared(name) else { return };
+        let old = shared(name);
         let new = upgrade(old);
         assert_eq!(new.dialect_version(), Some("0.2"));
         assert!(

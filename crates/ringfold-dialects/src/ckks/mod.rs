@@ -12,9 +12,14 @@ mod split;
 use ringfold_ir::standard::OPERAND_SEGMENTS;
 use ringfold_ir::{Attr, NewOp, OpRef, Result, Type, Value};
 
+#[doc(hidden)]
 pub use bootstrap::{bootstrap_options, bootstrap_plan};
+#[doc(hidden)]
 pub use error::ckks_error;
-pub use keys::{Key, key_kind, rotation_step};
+#[doc(hidden)]
+pub use keys::key_kind;
+pub use keys::{Key, rotation_step};
+#[doc(hidden)]
 pub use parameters::{record_parameters, recorded_parameters};
 pub(crate) use specs::{dialect, extension};
 pub use split::Split;
@@ -72,6 +77,7 @@ names! {
 }
 
 /// Marks a CKKS operation whose rescales and relinearizations have not been placed.
+#[doc(hidden)]
 pub const UNPLACED: Attribute<bool> = Attribute::new("ringfold.unplaced");
 
 /// The operations that encode a public value to be added: from a message, a plaintext, a static value.

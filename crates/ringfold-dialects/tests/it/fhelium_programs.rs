@@ -9,21 +9,19 @@ use serde_json::Value as Json;
 
 use crate::programs::{run, validate, vector};
 
-fn programs() -> Option<Vec<(PathBuf, Program)>> {
-    let Some(shared) = std::env::var_os("RINGFOLD_SHARED") else {
-        eprintln!("skipped: RINGFOLD_SHARED is not set");
-        return None;
-    };
+fn programs() -> Vec<(PathBuf, Program)> {
+    let shared = std::env::var_os("RINGFOLD_SHARED").expect("RINGFOLD_SHARED");
     let paths = fs::read_dir(PathBuf::from(shared).join("fhelium"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
     let paths = paths.filter(|path| path.extension().is_some_and(|extension| extension == "mlir"));
-    Some(paths.map(|path| (path.clone(), Program::load(&registry(), &path).unwrap())).collect())
+    paths.map(|path| (path.clone(), Program::load(&registry(), &path).unwrap())).collect()
 }
 
 #[test]
-fn all_verify_and_pass_their_validators() {
-    let Some(programs) = programs() else { return };
+#[ignore = "needs RINGFOLD_SHARED"]
+fn all_verify_and_pass_their_validators_needs_shared() {
+    let programs = programs();
     assert!(programs.len() > 60);
     for (path, program) in programs {
         program.verify_structure().unwrap();
@@ -39,8 +37,9 @@ fn all_verify_and_pass_their_validators() {
 }
 
 #[test]
-fn those_with_answers_meet_them_in_the_clear() {
-    let Some(programs) = programs() else { return };
+#[ignore = "needs RINGFOLD_SHARED"]
+fn those_with_answers_meet_them_in_the_clear_needs_shared() {
+    let programs = programs();
     let numbers = |json: &Json| serde_json::from_value::<Vec<f64>>(json.clone()).unwrap();
     let datum = |json: &Json| json.as_f64().map_or_else(|| Datum::from(numbers(json)), Datum::from);
     let mut checked = 0;

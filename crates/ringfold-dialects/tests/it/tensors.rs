@@ -87,9 +87,9 @@ fn stored_answers_of_pytorch_are_met_for_every_operation() {
 }
 
 #[test]
-#[ignore = "needs RINGFOLD_PYTHON, an interpreter with torch"]
-fn fresh_answers_of_pytorch_are_met() {
-    let python = std::env::var_os("RINGFOLD_PYTHON").expect("RINGFOLD_PYTHON is set");
+#[ignore = "needs RINGFOLD_PYTHON"]
+fn fresh_answers_of_pytorch_are_met_needs_python() {
+    let python = std::env::var_os("RINGFOLD_PYTHON").expect("RINGFOLD_PYTHON");
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/torch/cases.py");
     let output = Command::new(python).args([script, "200"]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

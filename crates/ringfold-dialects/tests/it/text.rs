@@ -4,8 +4,7 @@
 mod oracle;
 
 #[test]
-fn fhelium_programs_round_trip() {
-    if let Some(files) = oracle::shared_files("fhelium") {
-        oracle::assert_round_trips(&ringfold_dialects::registry(), &files);
-    }
+#[ignore = "needs RINGFOLD_SHARED and RINGFOLD_PYTHON"]
+fn fhelium_programs_round_trip_needs_shared_needs_python() {
+    oracle::assert_round_trips(&ringfold_dialects::registry(), &oracle::shared_files("fhelium"));
 }

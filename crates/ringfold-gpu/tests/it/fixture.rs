@@ -3,16 +3,12 @@
 use ringfold_gpu::Api;
 use ringfold_ring::{Buffer, Device, Ring, primes};
 
-/// The API under test, or none, with a note that the test is skipped.
-pub fn api() -> Option<Api> {
+/// The API under test.
+pub fn api() -> Api {
     match std::env::var("RINGFOLD_TEST_BACKEND").as_deref() {
-        Ok("cuda") => Some(Api::Cuda),
-        Ok("opencl") => Some(Api::OpenCl),
-        Ok(other) => panic!("RINGFOLD_TEST_BACKEND is {other:?}"),
-        Err(_) => {
-            eprintln!("skipped: RINGFOLD_TEST_BACKEND is not set");
-            None
-        }
+        Ok("cuda") => Api::Cuda,
+        Ok("opencl") => Api::OpenCl,
+        other => panic!("RINGFOLD_TEST_BACKEND must be cuda or opencl: {other:?}"),
     }
 }
 

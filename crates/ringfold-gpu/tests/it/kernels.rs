@@ -11,25 +11,28 @@ const NARROW: [u32; 18] = [50, 50, 50, 25, 50, 50, 50, 50, 50, 50, 50, 50, 50, 5
 const WIDE: [u32; 11] = [61, 61, 30, 61, 50, 51, 61, 61, 61, 40, 61];
 
 fn check(log_n: u32, is_conjugate_invariant: bool, arithmetic: Arithmetic, widths: &[u32]) {
-    let Some(api) = api() else { return };
+    let api = api();
     let (gpu, ring) = (Gpu::shared(api).unwrap(), ring(log_n, is_conjugate_invariant, widths));
     let device = GpuDevice::with_arithmetic(gpu, ring, arithmetic).unwrap();
     assert_eq!(compare(&device).unwrap(), 56);
 }
 
 #[test]
-fn doubles_match_the_processor() {
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn doubles_match_the_processor_needs_gpu() {
     check(10, false, Arithmetic::Doubles, &NARROW);
 }
 
 #[test]
-fn integers_match_it_on_wide_primes_in_the_conjugate_invariant_ring() {
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn integers_match_it_on_wide_primes_in_the_conjugate_invariant_ring_needs_gpu() {
     check(10, true, Arithmetic::Integers, &WIDE);
 }
 
 #[test]
-fn transforms_match_it_with_sixteen_residues_to_a_thread() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn transforms_match_it_with_sixteen_residues_to_a_thread_needs_gpu() {
+    let api = api();
     let (ring, all) = (ring(16, false, &[50, 30]), [0, 1]);
     let gpu = Gpu::shared(api).unwrap();
     let device = GpuDevice::with_arithmetic(gpu, ring.clone(), Arithmetic::Doubles).unwrap();
@@ -43,8 +46,8 @@ fn transforms_match_it_with_sixteen_residues_to_a_thread() {
 }
 
 #[test]
-#[ignore = "compiles every kernel for 23 rings in both arithmetics"]
-fn every_degree_kind_and_arithmetic_matches_it() {
+#[ignore = "needs RINGFOLD_TEST_BACKEND, and compiles every kernel for 23 rings in both arithmetics"]
+fn every_degree_kind_and_arithmetic_matches_it_slow_needs_gpu() {
     for (log_n, is_conjugate_invariant) in every_ring() {
         check(log_n, is_conjugate_invariant, Arithmetic::Doubles, &NARROW);
         check(log_n, is_conjugate_invariant, Arithmetic::Integers, &WIDE);
@@ -52,8 +55,9 @@ fn every_degree_kind_and_arithmetic_matches_it() {
 }
 
 #[test]
-fn random_regions_match_their_nodes_run_one_by_one() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn random_regions_match_their_nodes_run_one_by_one_needs_gpu() {
+    let api = api();
     let (ring, all) = (ring(10, false, &[50, 50, 30]), [2, 0, 1]);
     let device = GpuDevice::new(Gpu::shared(api).unwrap(), ring.clone()).unwrap();
     let (host, mut state) = (CpuDevice::scalar(ring), 1u64);

@@ -36,8 +36,9 @@ fn assert_right(device: &GpuDevice, host: &CpuDevice, found: &[Buffer]) {
 }
 
 #[test]
-fn independent_ciphertexts_share_launches_and_one_wait() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn independent_ciphertexts_share_launches_and_one_wait_needs_gpu() {
+    let api = api();
     let (gpu, device, host) = open(api);
     let launches = |count| {
         let (inputs, before) = (uniform(&device, count), gpu.counts().unwrap());
@@ -52,8 +53,9 @@ fn independent_ciphertexts_share_launches_and_one_wait() {
 }
 
 #[test]
-fn repeated_work_takes_no_more_memory() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn repeated_work_takes_no_more_memory_needs_gpu() {
+    let api = api();
     let (gpu, device, _) = open(api);
     let inputs = uniform(&device, 16);
     let pools = (0..12).map(|_| {
@@ -67,8 +69,9 @@ fn repeated_work_takes_no_more_memory() {
 }
 
 #[test]
-fn values_past_the_limit_wait_on_the_host() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn values_past_the_limit_wait_on_the_host_needs_gpu() {
+    let api = api();
     let (gpu, device, host) = open(api);
     for polynomials in [30, 11, 9] {
         let limit = polynomials * POLYNOMIAL_BYTES;
@@ -83,8 +86,9 @@ fn values_past_the_limit_wait_on_the_host() {
 }
 
 #[test]
-fn too_little_memory_is_an_error_and_loses_nothing() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn too_little_memory_is_an_error_and_loses_nothing_needs_gpu() {
+    let api = api();
     let (gpu, device, host) = open(api);
     let inputs = uniform(&device, 4);
     gpu.set_memory_limit(Some(4 * POLYNOMIAL_BYTES)).unwrap();
@@ -98,8 +102,9 @@ fn too_little_memory_is_an_error_and_loses_nothing() {
 }
 
 #[test]
-fn threads_share_a_device_under_a_limit() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn threads_share_a_device_under_a_limit_needs_gpu() {
+    let api = api();
     let (gpu, device, host) = open(api);
     gpu.set_memory_limit(Some(40 * POLYNOMIAL_BYTES)).unwrap();
     let inputs = uniform(&device, 12);

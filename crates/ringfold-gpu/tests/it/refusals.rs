@@ -32,16 +32,18 @@ fn faults(d: &dyn Device) -> Vec<Error> {
 }
 
 #[test]
-fn bad_operands_give_the_processors_errors() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn bad_operands_give_the_processors_errors_needs_gpu() {
+    let api = api();
     let ring = ring(10, false, &[50, 45]);
     let device = GpuDevice::new(Gpu::shared(api).unwrap(), ring.clone()).unwrap();
     assert_eq!(faults(&device), faults(&CpuDevice::new(ring)));
 }
 
 #[test]
-fn secrets_and_foreign_buffers_are_refused() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn secrets_and_foreign_buffers_are_refused_needs_gpu() {
+    let api = api();
     let (gpu, ring) = (Gpu::open(api).unwrap(), ring(10, false, &[50, 45]));
     let (device, host) =
         (GpuDevice::new(gpu.clone(), ring.clone()).unwrap(), CpuDevice::new(ring.clone()));
@@ -60,8 +62,9 @@ fn secrets_and_foreign_buffers_are_refused() {
 }
 
 #[test]
-fn a_ring_that_the_kernels_cannot_hold_is_refused() {
-    let Some(api) = api() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn a_ring_that_the_kernels_cannot_hold_is_refused_needs_gpu() {
+    let api = api();
     let gpu = Gpu::shared(api).unwrap();
     let fault = GpuDevice::new(gpu.clone(), ring(5, false, &[40])).unwrap_err();
     assert_eq!(fault, Error::Degree { log_n: 5, min: 6, max: 17 });

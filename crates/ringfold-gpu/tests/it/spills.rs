@@ -10,9 +10,6 @@ const NO_SPILLS: &str = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spi
 
 /// Checks every built-in kernel and those of the sample regions, for each degree, kind of ring and arithmetic.
 fn check(targets: impl IntoIterator<Item = (u32, bool, Arithmetic)>) {
-    if std::env::var_os("RINGFOLD_NVRTC").is_none() {
-        return eprintln!("skipped: RINGFOLD_NVRTC is not set");
-    }
     let mut seen = BTreeSet::new();
     for (log_n, is_conjugate_invariant, arithmetic) in targets {
         let target = Target::new(&ring(log_n, is_conjugate_invariant, &[45]), arithmetic).unwrap();
@@ -29,18 +26,20 @@ fn check(targets: impl IntoIterator<Item = (u32, bool, Arithmetic)>) {
 }
 
 #[test]
-fn no_kernel_in_doubles_spills() {
+#[ignore = "needs RINGFOLD_NVRTC"]
+fn no_kernel_in_doubles_spills_needs_nvrtc() {
     check([(16, false), (13, true)].map(|(log_n, is_real)| (log_n, is_real, Arithmetic::Doubles)));
 }
 
 #[test]
-fn no_kernel_in_integers_spills() {
+#[ignore = "needs RINGFOLD_NVRTC"]
+fn no_kernel_in_integers_spills_needs_nvrtc() {
     check([(16, false, Arithmetic::Integers)]);
 }
 
 #[test]
-#[ignore = "compiles every kernel for 23 rings in both arithmetics"]
-fn no_kernel_of_any_ring_spills() {
+#[ignore = "needs RINGFOLD_NVRTC, and compiles every kernel for 23 rings in both arithmetics"]
+fn no_kernel_of_any_ring_spills_slow_needs_nvrtc() {
     check(every_ring().flat_map(|(n, is_real)| {
         [Arithmetic::Doubles, Arithmetic::Integers].map(|own| (n, is_real, own))
     }));

@@ -6,8 +6,8 @@
 use pyo3::prelude::*;
 use ringfold::ckks::{self, Complex64};
 use ringfold::dialects::tensor::broadcast_shapes;
-use ringfold::files::Shaped;
 use ringfold::ndarray::ArrayD;
+use ringfold_files::Shaped;
 
 use super::{Ciphertext, Keyring, Plaintext};
 use crate::fault::{Outcome, invalid, unsupported};

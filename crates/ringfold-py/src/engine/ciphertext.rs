@@ -5,9 +5,9 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 use ringfold::ckks;
-use ringfold::files::Shaped;
 use ringfold::ir::Datum;
 use ringfold::runtime::CkksDatum;
+use ringfold_files::Shaped;
 
 use super::arithmetic::{Clear, Form, Manner, Operand, Packed};
 use super::{Engine, Keyring, Parameters};

@@ -3,8 +3,9 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use ringfold::dialects::{Role, State, tensor_shape};
+use ringfold::dialects::{Role, State};
 use ringfold::ir::{self, Attr, AttrKind, Dict, Registry};
+use ringfold_dialects::tensor_shape;
 
 use crate::fault::{Outcome, invalid, mismatch};
 use crate::values::{array, entries, tensor};

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use ringfold::compiler::recorded_parameters;
 use ringfold::ir::{self, OpRef, PrintOptions};
+use ringfold_dialects::ckks::recorded_parameters;
 
 use super::dialects::extended;
 use super::{Block, Builder, Operation, Shared, Value};

@@ -1,5 +1,10 @@
 //! The instruction sets that kernels are compiled for, and the choice among them.
 
+#![cfg_attr(
+    not(any(target_arch = "x86_64", target_arch = "aarch64")),
+    allow(unused, reason = "no lanes")
+)]
+
 use std::{fmt, hint::black_box, str::FromStr};
 
 use ringfold_sync::OnceLock;
@@ -53,7 +58,7 @@ impl InstructionSet {
 
     /// Those that this processor has, widest first.
     pub fn present() -> impl Iterator<Item = Self> {
-        let is_present = |&set: &Self| set == Self::Scalar || with_lanes!(set, |_l| ()).is_some();
+        let is_present = |&set: &Self| set == Self::Scalar || with_lanes!(set, |_l| ()) == Some(());
         Self::ALL.into_iter().filter(is_present)
     }
 

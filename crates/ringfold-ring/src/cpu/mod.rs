@@ -15,7 +15,7 @@ mod rows;
 mod scalar;
 #[cfg_attr(
     not(any(target_arch = "x86_64", target_arch = "aarch64")),
-    allow(dead_code, reason = "no lanes")
+    allow(unused, reason = "no lanes")
 )]
 mod vector;
 

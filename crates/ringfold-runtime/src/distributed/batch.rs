@@ -1,4 +1,4 @@
-//! The batch partition: rank 0 deals the runs out in rounds, and collects the results in order.
+//! The batch partition: rank 0 scatters the runs in rounds, and gathers the results in order.
 //!
 //! No rank waits for a round to end. Each has its next arguments before it needs them, and rank 0 waits only for results
 //! that are more than a round behind. So memory holds a few rounds, however long the batch is.

@@ -55,7 +55,7 @@ impl Roll {
         }
     }
 
-    /// `fault`, with a way out if it is a missing key. Readiness finds those unless only the run knows the shape.
+    /// `fault`, with advice if it is a missing key. Readiness finds those unless only the run knows the shape.
     pub(super) fn explain(&self, fault: Error) -> Error {
         if !matches!(fault.cause(), Some(ringfold_ckks::Error::MissingKey { .. })) {
             return fault;

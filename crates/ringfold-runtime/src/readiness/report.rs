@@ -76,7 +76,7 @@ impl fmt::Display for ReadinessCode {
 pub struct ReadinessDiagnostic {
     /// Its kind.
     pub code: ReadinessCode,
-    /// The cause, and a way out.
+    /// The cause, and how to mend it.
     pub message: String,
     /// The operation, symbol or Torch target that it is about, if it is about one.
     pub subject: Option<String>,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use ringfold_ckks::{Ciphertext, KeyPlan, Parameters, Plaintext, PublicKey};
 use ringfold_client::{EncryptedFile, json_at, read_secret_key};
-use ringfold_files::Reader;
+use ringfold_files::{FORMAT_VERSION, Reader, Shaped};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Location, Result, Tensor};
 use ringfold_plan::Bytes;
@@ -14,7 +14,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::calls::COLUMNS;
 use super::{plain_files, print};
-use crate::files::{FORMAT_VERSION, KeyFile, Kind, Shaped, Stored};
+use crate::files::{KeyFile, Kind, Stored};
 use crate::{ClientPlan, Columns, Model};
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::ArgMatches;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 
-use crate::{ClientPlan, onnx};
+use crate::ClientPlan;
 
 /// The arguments that name a file to write, each with its command if others read that file.
 const OUTPUTS: [(&str, Option<&str>); 5] = [
@@ -63,7 +63,7 @@ pub(super) fn check(matches: &ArgMatches) -> Result<()> {
 fn files_behind(model: &Path) -> Vec<PathBuf> {
     match model.extension() {
         _ if model == Path::new("-") => vec!["/dev/stdin".into()],
-        Some(ending) if ending.eq_ignore_ascii_case("onnx") => onnx::external_files(model),
+        Some(ending) if ending.eq_ignore_ascii_case("onnx") => ringfold_onnx::external_files(model),
         _ => Vec::from_iter(Some(model.with_extension("safetensors")).filter(|own| own.is_file())),
     }
 }

@@ -7,6 +7,7 @@ use clap::Args;
 use ringfold_ckks::{Engine, PublicKey};
 use ringfold_client::EncryptedFile;
 use ringfold_data::Outputs;
+use ringfold_files::OnDevice;
 use ringfold_ir::{Counted, Error, ErrorKind, Location, Result};
 use ringfold_plan::Bytes;
 use serde_json::json;
@@ -15,7 +16,7 @@ use super::calls::{Calls, Inputs};
 use super::outputs::OutputFlag;
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, say};
-use crate::files::{OnDevice, Stored, save_secret_key};
+use crate::files::{Stored, save_secret_key};
 use crate::{Client, ClientPlan, Encryptor, Input};
 
 #[derive(Args)]

@@ -113,13 +113,14 @@ impl ModelFlags {
 
     /// The shapes in the first sample of the file `data`, if they may size an axis of this ONNX model.
     fn example_shapes(&self, data: &Path, ignored: &[String]) -> Result<Vec<(String, Vec<usize>)>> {
-        let inputs = onnx::declared_inputs(&self.path);
+        let inputs = ringfold_onnx::declared_inputs(&self.path);
         let open = inputs.iter().filter(|(name, _)| self.shapes.iter().all(|own| own.0 != *name));
         // The rows of a table are flat, so they cannot hold a batch.
         let has_axes = data
             .extension()
             .is_some_and(|own| own.eq_ignore_ascii_case("npy") || own.eq_ignore_ascii_case("json"));
-        let least = if has_axes { onnx::Dynamic::Batch } else { onnx::Dynamic::More };
+        let least =
+            if has_axes { ringfold_onnx::Dynamic::Batch } else { ringfold_onnx::Dynamic::More };
         if open.map(|input| input.1).max() < Some(least) {
             return Ok(Vec::new());
         }

@@ -39,7 +39,7 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
     let mut goal = options.goal(examples);
     let Stages { calibrated, scheduled, edited, lowered } =
         match lower(&pipeline, &source, goal.clone(), options) {
-            // The wide margin of few examples is a courtesy, which gives way to the tolerance.
+            // Few examples get a wide margin by default, unless the tolerance cannot be met with it.
             Err(fault)
                 if fault.kind() == ErrorKind::Tolerance
                     && goal.margin.is_none()

@@ -9,8 +9,6 @@
 
 mod integers;
 
-#[doc(hidden)]
-pub use ringfold_onnx::{Dynamic, declared_inputs, external_files};
 pub use ringfold_onnx::{Interface, Options, load};
 
 pub(crate) use self::integers::Integers;

@@ -46,10 +46,9 @@ fn values(materials: &Bindings, symbol: &str) -> Vec<f64> {
 }
 
 #[test]
-fn what_numpy_writes_is_read_as_numpy_holds_it() {
-    let Some(python) = std::env::var_os("RINGFOLD_PYTHON") else {
-        return eprintln!("skipped: RINGFOLD_PYTHON is not set");
-    };
+#[ignore = "needs RINGFOLD_PYTHON"]
+fn what_numpy_writes_is_read_as_numpy_holds_it_needs_python() {
+    let python = std::env::var_os("RINGFOLD_PYTHON").expect("RINGFOLD_PYTHON");
     let folder = tempfile::tempdir().unwrap();
     let status = Command::new(python).args(["-c", WRITER]).current_dir(&folder).status();
     assert!(status.unwrap().success());

@@ -153,8 +153,9 @@ fn check_lists_what_a_model_lacks() {
 }
 
 #[test]
-fn fheliums_programs_run_encrypted_at_every_level() {
-    let Some(folder) = shared("fhelium") else { return };
+#[ignore = "needs RINGFOLD_SHARED"]
+fn fheliums_programs_run_encrypted_at_every_level_needs_shared() {
+    let folder = shared("fhelium");
     let mut ran = 0;
     for entry in std::fs::read_dir(folder).unwrap() {
         let data = entry.unwrap().path();

@@ -61,13 +61,9 @@ pub fn file(folder: &Path, name: &str, text: &str) -> String {
     path.display().to_string()
 }
 
-/// A folder of the shared material, or none, with a note that the test is skipped.
-pub fn shared(folder: &str) -> Option<PathBuf> {
-    let root = std::env::var_os("RINGFOLD_SHARED");
-    if root.is_none() {
-        eprintln!("skipped: RINGFOLD_SHARED is not set");
-    }
-    Some(PathBuf::from(root?).join(folder))
+/// A folder of the shared material.
+pub fn shared(folder: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("RINGFOLD_SHARED").expect("RINGFOLD_SHARED")).join(folder)
 }
 
 /// Every number in a nest of lists.

@@ -84,7 +84,7 @@ fn a_lowered_compilation_keeps_its_parameters() -> Result<()> {
     let model = compile(affine(), &[vec![vector([1.0, 4.0])]], &Options::default())?;
     let loaded = Compilation::from_bytes(&model.compilation().to_bytes()?)?;
     assert_eq!(loaded.program.to_text(), model.program().to_text());
-    let parameters = ringfold::compiler::recorded_parameters(&loaded.program)?;
+    let parameters = ringfold_dialects::ckks::recorded_parameters(&loaded.program)?;
     assert_eq!(parameters.as_ref(), Some(model.client_plan().parameters()));
     Ok(())
 }

@@ -10,14 +10,8 @@ use ringfold_bench::bootstrap::measure;
 
 use crate::command::{digits, distance, file, numbers, ringfold, ringfold_in};
 
-fn backend() -> Option<Backend> {
-    let name = std::env::var("RINGFOLD_TEST_BACKEND");
-    Some(
-        name.inspect_err(|_| eprintln!("skipped: RINGFOLD_TEST_BACKEND is not set"))
-            .ok()?
-            .parse()
-            .unwrap(),
-    )
+fn backend() -> Backend {
+    std::env::var("RINGFOLD_TEST_BACKEND").expect("RINGFOLD_TEST_BACKEND").parse().unwrap()
 }
 
 fn small() -> ringfold::Parameters {
@@ -28,8 +22,9 @@ fn small() -> ringfold::Parameters {
 }
 
 #[test]
-fn the_digits_model_writes_the_processors_file() {
-    let Some(backend) = backend() else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn the_digits_model_writes_the_processors_file_needs_gpu() {
+    let backend = backend();
     let folder = tempfile::tempdir().unwrap();
     let run = |line: &str| {
         let (model, data) = (digits("model.mlir"), digits("test.csv"));
@@ -69,8 +64,9 @@ fn the_digits_model_writes_the_processors_file() {
 }
 
 #[test]
-fn a_bootstrap_gives_the_processors_bits() -> ringfold::ckks::Result<()> {
-    let (Some(backend), parameters) = (backend(), small()) else { return Ok(()) };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn a_bootstrap_gives_the_processors_bits_needs_gpu() -> ringfold::ckks::Result<()> {
+    let (backend, parameters) = (backend(), small());
     let (device, host) = (Engine::on(&parameters, backend)?, Engine::shared(&parameters));
     let plan = parameters.bootstrap_plan(BootstrapOptions::default())?;
     let mut wanted = KeyPlan::new(&parameters);
@@ -100,8 +96,9 @@ fn a_bootstrap_gives_the_processors_bits() -> ringfold::ckks::Result<()> {
 }
 
 #[test]
-fn transfer_moves_a_value_to_the_device_that_is_named_or_bound() {
-    let (Some(backend), parameters) = (backend(), small()) else { return };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn transfer_moves_a_value_to_the_device_that_is_named_or_bound_needs_gpu() {
+    let (backend, parameters) = (backend(), small());
     let text = format!(
         r#"!x = !fhelium_ckks.ciphertext<{{}}>
            !device = !fhelium_memory.device<{{}}>
@@ -137,8 +134,9 @@ fn transfer_moves_a_value_to_the_device_that_is_named_or_bound() {
 }
 
 #[test]
-fn a_device_keeps_the_weights_that_the_host_has_no_room_for() -> ringfold::Result<()> {
-    let Some(backend) = backend() else { return Ok(()) };
+#[ignore = "needs RINGFOLD_TEST_BACKEND"]
+fn a_device_keeps_the_weights_that_the_host_has_no_room_for_needs_gpu() -> ringfold::Result<()> {
+    let backend = backend();
     let weights = ringfold::Tensor::from_shape_fn(vec![4, 4], |i| (i[0] + 2 * i[1]) as f64 / 9.0);
     let source = trace([("x", Input::encrypted([4]))], |[x]| x.matmul(weights))?;
     let examples = [vec![ringfold::Tensor::ones(vec![4])]];

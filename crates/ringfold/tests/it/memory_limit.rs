@@ -1,9 +1,9 @@
 //! A memory limit changes what is kept, and never a bit of the result.
 
-use ringfold::compiler::Plan;
 use ringfold::files::Stored;
 use ringfold::trace::{Input, trace};
 use ringfold::{ErrorKind, Model, Options, ParameterSpec, Result, Tensor, compile};
+use ringfold_compile::Plan;
 use ringfold_plan::Bytes;
 
 use crate::random::Random;

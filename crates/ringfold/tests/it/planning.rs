@@ -2,9 +2,10 @@
 
 use ndarray::{Array1, Array2};
 use ringfold::ckks::Security;
-use ringfold::compiler::{FloodingPlan, Plan};
+use ringfold::compiler::FloodingPlan;
 use ringfold::trace::{Input, trace};
 use ringfold::{Batch, Compilation, ErrorKind, Model, Options, Tensor, compile};
+use ringfold_compile::Plan;
 use ringfold_compile::analyses::CkksState;
 use ringfold_plan::{Flooding, Packing};
 

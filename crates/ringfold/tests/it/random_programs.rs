@@ -1,8 +1,8 @@
 //! Seeded random programs: against the clear run after every pass, in every packing, and encrypted.
 
-use ringfold::compiler::{Calibration, Goal, Target};
+use ringfold::compiler::Goal;
 use ringfold::{Batch, Compilation, Options, Reference, Tensor, compile, default_pipeline};
-use ringfold_compile::ClearRun;
+use ringfold_compile::{Calibration, ClearRun, Target};
 use ringfold_dialects::Interval;
 use ringfold_plan::Packing;
 

@@ -2,10 +2,10 @@
 
 use ndarray::{Array1, Array2, ArrayD};
 use ringfold::ckks::KeyKind;
-use ringfold::compiler::Plan;
 use ringfold::dialects::ckks::{Key, keys};
 use ringfold::trace::{Convolution, Input, Traced, trace};
 use ringfold::{Error, Model, Options, ParameterSpec, Tensor, compile};
+use ringfold_compile::Plan;
 
 use crate::command::distance;
 use crate::random::Random;

@@ -24,10 +24,10 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use ringfold::ckks::Bootstrapping;
 use ringfold::compiler::pass_table;
-use ringfold::dialects::{ckks, core, tensor_shape};
-use ringfold::ir::ProgramMetadata;
-use ringfold::ir::{self, Binding, Type, pass};
+use ringfold::dialects::{ckks, core};
+use ringfold::ir::{self, Binding, ProgramMetadata, Type, pass};
 use ringfold::{Compilation, Model, Options, ParameterSpec, PassResult, Result, Tensor};
+use ringfold_dialects::tensor_shape;
 
 const EXPECTED: &str = "// expected:\n";
 const EXAMPLES: usize = 40;

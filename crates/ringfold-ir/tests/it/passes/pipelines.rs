@@ -86,10 +86,9 @@ fn passes_that_match_nothing_succeed() {
 }
 
 #[test]
-fn other_projects_files_come_through_every_pass() {
-    let Some(shared) = std::env::var_os("RINGFOLD_SHARED") else {
-        return eprintln!("skipped: RINGFOLD_SHARED is not set");
-    };
+#[ignore = "needs RINGFOLD_SHARED"]
+fn other_projects_files_come_through_every_pass_needs_shared() {
+    let shared = std::env::var_os("RINGFOLD_SHARED").expect("RINGFOLD_SHARED");
     let pipeline = Pipeline::new(general_passes());
     let mut changes = 0;
     for file in std::fs::read_dir(std::path::Path::new(&shared).join("mlir/generic")).unwrap() {

@@ -22,17 +22,18 @@ fn attr(text: &str) -> Attr {
 }
 
 #[test]
-fn each_construct_round_trips() {
+#[ignore = "needs RINGFOLD_PYTHON"]
+fn each_construct_round_trips_needs_python() {
     assert_round_trips(&with_open_type(), &own_files());
 }
 
 #[test]
+#[ignore = "needs RINGFOLD_PYTHON"]
 #[should_panic(expected = "changed: default differs")]
-fn the_oracle_notices_another_module() {
+fn the_oracle_notices_another_module_needs_python() {
     // To xDSL the text of an unknown type is all of it, and a type that spans lines is printed afresh.
     let text = "\"t.a\"() : () -> !open.value<{a =\n1}>";
     assert_round_trips(&with_open_type(), &[("changed".into(), text.into())]);
-    assert!(std::env::var_os("RINGFOLD_PYTHON").is_some(), "unchecked, changed: default differs");
 }
 
 #[test]

@@ -5,29 +5,31 @@ use ringfold_ir::{Program, Registry};
 use super::oracle::{assert_round_trips, shared_files};
 
 fn round_trips(folder: &str) {
-    if let Some(files) = shared_files(folder) {
-        assert_round_trips(&Registry::standard(), &files);
-    }
+    assert_round_trips(&Registry::standard(), &shared_files(folder));
 }
 
 #[test]
-fn generic_files_round_trip() {
+#[ignore = "needs RINGFOLD_SHARED and RINGFOLD_PYTHON"]
+fn generic_files_round_trip_needs_shared_needs_python() {
     round_trips("mlir/generic");
 }
 
 #[test]
-fn custom_files_round_trip() {
+#[ignore = "needs RINGFOLD_SHARED and RINGFOLD_PYTHON"]
+fn custom_files_round_trip_needs_shared_needs_python() {
     round_trips("mlir/custom");
 }
 
 #[test]
-fn fhelium_programs_round_trip_as_unknown_dialects() {
+#[ignore = "needs RINGFOLD_SHARED and RINGFOLD_PYTHON"]
+fn fhelium_programs_round_trip_as_unknown_dialects_needs_shared_needs_python() {
     round_trips("fhelium");
 }
 
 #[test]
-fn invalid_files_are_refused_with_a_place_and_an_excerpt() {
-    for (name, text) in shared_files("mlir/invalid").unwrap_or_default() {
+#[ignore = "needs RINGFOLD_SHARED"]
+fn invalid_files_are_refused_with_a_place_and_an_excerpt_needs_shared() {
+    for (name, text) in shared_files("mlir/invalid") {
         let error = Program::parse(&Registry::standard(), &text, &name).expect_err(&name);
         let (file, line, column) = error.location().position().unwrap();
         let written = text.lines().nth(line as usize - 1).unwrap_or_default();

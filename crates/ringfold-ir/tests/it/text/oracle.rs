@@ -6,13 +6,8 @@ use std::process::Command;
 
 use ringfold_ir::{Block, OpRef, PrintOptions, Program, Registry, Value};
 
-/// The value of the variable `name`; where it is unset, says that a check is skipped.
-fn setting(name: &str) -> Option<PathBuf> {
-    let value = std::env::var_os(name).map(PathBuf::from);
-    if value.is_none() {
-        eprintln!("skipped: {name} is not set");
-    }
-    value
+fn setting(name: &str) -> PathBuf {
+    std::env::var_os(name).expect(name).into()
 }
 
 /// The name and the text of each `.mlir` file in `folder`.
@@ -30,8 +25,8 @@ pub fn files_in(folder: &Path) -> Vec<(String, String)> {
 }
 
 /// The files of a folder of outside material.
-pub fn shared_files(folder: &str) -> Option<Vec<(String, String)>> {
-    Some(files_in(&setting("RINGFOLD_SHARED")?.join(folder)))
+pub fn shared_files(folder: &str) -> Vec<(String, String)> {
+    files_in(&setting("RINGFOLD_SHARED").join(folder))
 }
 
 /// For each operation, its values and blocks, numbered in the order in which they are first met.
@@ -96,15 +91,12 @@ pub fn assert_round_trips(registry: &Registry, files: &[(String, String)]) {
             std::fs::write(folder.path().join(name).join(way), print).unwrap();
         }
     }
-    if let Some(python) = setting("RINGFOLD_PYTHON") {
-        let mut oracle = Command::new(python);
-        let output =
-            oracle.args(["-c", include_str!("oracle.py")]).arg(folder.path()).output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        if report.trim() != files.len().to_string() {
-            failures
-                .push(format!("xDSL says:\n{report}{}", String::from_utf8_lossy(&output.stderr)));
-        }
+    let mut oracle = Command::new(setting("RINGFOLD_PYTHON"));
+    let output =
+        oracle.args(["-c", include_str!("oracle.py")]).arg(folder.path()).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    if report.trim() != files.len().to_string() {
+        failures.push(format!("xDSL says:\n{report}{}", String::from_utf8_lossy(&output.stderr)));
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

@@ -161,7 +161,8 @@ fn programs() -> impl Strategy<Value = Program> {
 }
 
 #[test]
-fn xdsl_reads_all_prints_of_random_programs_alike() {
+#[ignore = "needs RINGFOLD_PYTHON"]
+fn xdsl_reads_all_prints_of_random_programs_alike_needs_python() {
     let (mut runner, programs) = (TestRunner::new(seeded(1)), programs());
     let files = (0..40)
         .map(|n| (n.to_string(), programs.new_tree(&mut runner).unwrap().current().to_text()));

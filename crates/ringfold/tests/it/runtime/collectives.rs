@@ -150,10 +150,9 @@ fn tagged_values_may_be_received_in_another_order() {
 }
 
 #[test]
-fn fheliums_programs_run_with_the_group_as_an_argument_or_a_resource() {
-    let Some(shared) = std::env::var_os("RINGFOLD_SHARED") else {
-        return eprintln!("skipped: RINGFOLD_SHARED is not set");
-    };
+#[ignore = "needs RINGFOLD_SHARED"]
+fn fheliums_programs_run_with_the_group_as_an_argument_or_a_resource_needs_shared() {
+    let shared = std::env::var_os("RINGFOLD_SHARED").expect("RINGFOLD_SHARED");
     let client = Client::new();
     for name in ["v030_dist_region.mlir", "v030_dist_specialized.mlir"] {
         let path = std::path::Path::new(&shared).join("fhelium").join(name);

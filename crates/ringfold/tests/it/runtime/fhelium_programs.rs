@@ -18,10 +18,9 @@ fn numbers(json: &Json) -> Vec<f64> {
 }
 
 #[test]
-fn each_gives_pytorchs_result_or_lacks_only_a_torch_handler() {
-    let Some(shared) = std::env::var_os("RINGFOLD_SHARED") else {
-        return eprintln!("skipped: RINGFOLD_SHARED is not set");
-    };
+#[ignore = "needs RINGFOLD_SHARED"]
+fn each_gives_pytorchs_result_or_lacks_only_a_torch_handler_needs_shared() {
+    let shared = std::env::var_os("RINGFOLD_SHARED").expect("RINGFOLD_SHARED");
     let paths = fs::read_dir(PathBuf::from(shared).join("fhelium"))
         .unwrap()
         .map(|entry| entry.unwrap().path());

@@ -168,10 +168,9 @@ fn a_group_ends_at_an_unknown_effect_and_at_many_operands() {
 }
 
 #[test]
-fn fheliums_regions_run_fused() {
-    let Some(shared) = std::env::var_os("RINGFOLD_SHARED") else {
-        return eprintln!("skipped: RINGFOLD_SHARED is not set");
-    };
+#[ignore = "needs RINGFOLD_SHARED"]
+fn fheliums_regions_run_fused_needs_shared() {
+    let shared = std::env::var_os("RINGFOLD_SHARED").expect("RINGFOLD_SHARED");
     let client = Client::new();
     let cases = [("linear3", each(|i| -2.0 * X[i] - Y[i])), ("sq", each(|i| X[i] * X[i]))];
     for ((name, expected), form) in cases.iter().flat_map(|case| [(case, ""), (case, ".generic")]) {
