@@ -66,7 +66,10 @@ def _convolution(
     def cropped(full: Traced, like: Any) -> Traced:
         return full[tuple(map(slice, like.shape))]
 
-    parts = of_argument, of_weight, lambda: gradient.sum((0, *range(2, gradient.ndim)))
+    def of_bias() -> Any:
+        return gradient.sum((0, *range(2, gradient.ndim)))
+
+    parts = of_argument, of_weight, of_bias
     return [part() if is_wanted else None for part, is_wanted in zip(parts, wanted, strict=True)]
 
 

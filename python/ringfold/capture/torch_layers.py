@@ -152,8 +152,11 @@ def _batch_norm(
 ) -> Any:
     if training:
         # Without running statistics, a layer uses those of its batch in either mode.
-        channels = _group_norm(x.swapaxes(0, 1)[None], None, weight, bias, epsilon)
-        return channels[0].swapaxes(0, 1)
+        axes = (0, *range(2, x.ndim))
+        centred = x - x.mean(axes, keepdims=True)
+        x = centred * emit("rsqrt", (centred * centred).mean(axes, keepdims=True) + epsilon)
+        x = x if weight is None else x * by_channel(weight, x)
+        return x if bias is None else x + by_channel(bias, x)
     return emit("batch_norm", x, mean, variance, _weight(weight, bias), bias, epsilon=epsilon)
 
 
