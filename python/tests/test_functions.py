@@ -69,8 +69,13 @@ def test_clear_values_are_accurate(name):
     np.testing.assert_allclose(found[is_finite], expected[is_finite], rtol=1e-11, atol=1e-14)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_each_compiles_to_one_fit(name):
+# One of each kind of domain and of fit.
+QUICK = {"log1p", "cbrt", "tan", "arcsin", "gammaln", "entr", "y0", "sinc", "softshrink 0.7"}
+MARKED = [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in FUNCTIONS]
+
+
+@pytest.mark.parametrize("name", MARKED)
+def test_each_compiles_within_its_tolerance(name):
     oracle, interval = FUNCTIONS[name]
     rows = np.random.default_rng(0).uniform(*interval, (41, 8))
     tolerance = np.abs(oracle(rows)).max() / 50
