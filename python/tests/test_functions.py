@@ -41,8 +41,11 @@ FUNCTIONS = {
     "softshrink 0.7": (of_torch(F.softshrink, 0.7), ANY),
     "swish 1.7": (lambda x: x * special.expit(1.7 * x), ANY),
     "scaled_tanh 2 0.5": (lambda x: 2 * np.tanh(0.5 * x), ANY),
-    **{name: (of_torch(getattr(F, name)), ANY) for name in "selu mish softsign tanhshrink".split()},
-    **{name: (of_torch(getattr(F, name)), ANY) for name in ("hardsigmoid", "hardswish")},
+    **{name: (of_torch(getattr(F, name)), ANY) for name in ("selu", "mish", "softsign")},
+    **{
+        name: (of_torch(getattr(F, name)), ANY)
+        for name in ("hardsigmoid", "hardswish", "tanhshrink")
+    },
 }
 
 
