@@ -186,8 +186,12 @@ def _load(source: Source, examples: Any, inputs: Inputs, entry: str) -> _core.Co
             raise InputError(f"{os.fsdecode(source)} is not IR text or ONNX; {way_out}")
         declared = by_name(inputs, []) if isinstance(inputs, Mapping) else {}
         shapes = {name: spec.shape for name, spec in declared.items() if spec.shape is not None}
+        if not os.fsdecode(source).lower().endswith(".onnx"):
+            return _core.load_source(source, entry=entry)
+        # The reader refuses secret indices, so it must know the public inputs.
+        roles = {name: spec.role for name, spec in declared.items() if spec.role != "static"}
         found = _example_shapes(source, examples)
-        return _core.load_source(source, shapes=shapes, examples=found, entry=entry)
+        return _core.load_source(source, shapes=shapes, examples=found, roles=roles, entry=entry)
     if isinstance(source, _core.Program):
         return _core.Compilation(source.clone(), entry=entry)
     if hasattr(source, "predict"):
@@ -223,8 +227,7 @@ def _arguments_of(compilation: _core.Compilation, inputs: Inputs) -> Arguments:
 
 def _example_shapes(path: str | os.PathLike[str], examples: Any) -> dict[str, Shape]:
     """The shape of each input in the examples, where an ONNX file leaves an axis open."""
-    is_onnx = os.fsdecode(path).lower().endswith(".onnx")
-    if examples is None or not is_onnx or not (names := _core.dynamic_inputs(path)):
+    if examples is None or not (names := _core.dynamic_inputs(path)):
         return {}
     if is_frame(examples):
         return {names[0]: (len(examples.columns),)} if len(names) == 1 else {}

@@ -54,8 +54,7 @@ def exports():
         for opset in (9, 11, 13, 17, 20):
             if opset >= least.get(name, 0):
                 yield pytest.param(name, False, opset, id=f"{name}-script-{opset}")
-        # From 23 on, attention is one operator, which is not read.
-        for opset in (18, 22 if name == "attention" else 23):
+        for opset in 18, 23:
             yield pytest.param(name, True, opset, id=f"{name}-dynamo-{opset}")
 
 
@@ -105,14 +104,14 @@ def test_external_weights(tmp_path):
 
 def test_unsupported_operators_come_together_with_their_lines(tmp_path):
     def forward(x):
-        y = torch.atan(x)
-        return torch.tan(y)
+        y = torch.linalg.det(x)
+        return y.topk(1).values
 
-    x = torch.ones(1, 3)
+    x = torch.ones(2, 3, 3)
     path = export(Function(forward).eval(), x, tmp_path, dynamo=True)
     done = ringfold(path, one_call(tmp_path, x))
     assert done.returncode == 1
     first = forward.__code__.co_firstlineno
-    for line, operator in enumerate(["Atan", "Tan"], first + 1):
+    for line, operator in enumerate(["Det", "TopK"], first + 1):
         [fault] = [text for text in done.stderr.splitlines() if f" {operator}: " in text]
         assert f"test_onnx.py:{line}" in fault

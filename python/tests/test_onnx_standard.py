@@ -13,7 +13,7 @@ NOT_REAL = {"UNDEFINED", "STRING", "COMPLEX64", "COMPLEX128"}
 
 
 @pytest.mark.parametrize(
-    ("stride", "least"), [(5, 185), pytest.param(1, 938, marks=pytest.mark.slow)]
+    ("stride", "least"), [(5, 230), pytest.param(1, 1206, marks=pytest.mark.slow)]
 )
 def test_backend_cases(stride, least, tmp_path):
     judged = [onnx_suite.judge(case, tmp_path) for case in [*onnx_suite.cases()][::stride]]

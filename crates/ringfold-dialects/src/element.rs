@@ -103,6 +103,16 @@ impl Element {
         self.integers().is_none()
     }
 
+    /// The binary digits of a float that is computed with: 53, unless it has 16 or 32 bits.
+    pub fn digits(self) -> usize {
+        match self {
+            Self::Float => 24,
+            Self::Half => 11,
+            Self::Brain => 8,
+            _ => 53,
+        }
+    }
+
     /// The width in bits.
     pub fn width(self) -> u32 {
         match self {

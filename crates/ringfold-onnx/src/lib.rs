@@ -2,12 +2,12 @@
 //!
 //! The graph is evaluated node by node into terms. Whatever does not depend on an input's elements, shape
 //! arithmetic included, is folded on the way, so the Program holds only the work that the outputs need.
+//! Operators are only mapped to tensor operations; the compiler decomposes those, and recognizes what is spelled out.
 //! Folding is done in the types that the file declares.
 //! An attribute or a mode that is not implemented is an error, and all of a model's faults are reported together.
 
 mod files;
 mod graph;
-mod idioms;
 mod integers;
 mod node;
 mod operators;

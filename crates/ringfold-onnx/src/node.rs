@@ -32,6 +32,17 @@ impl<'m> Node<'m> {
         (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
     }
 
+    /// All inputs, which must be `N`.
+    pub fn operands<const N: usize>(&self) -> Result<[Term; N]> {
+        self.all()?.try_into().map_err(|_| invalid(format!("it needs {N} inputs")))
+    }
+
+    /// The attribute `name`, which must be text.
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
+        let found = self.attribute(name, AttributeType::String)?;
+        Ok(found.map(|found| String::from_utf8_lossy(&found.s).into()))
+    }
+
     pub fn attribute(&self, name: &str, ty: AttributeType) -> Result<Option<&'m Attribute>> {
         match self.proto.attribute.iter().find(|attribute| attribute.name == name) {
             Some(found) if found.r#type != ty as i32 => {
@@ -67,8 +78,7 @@ impl<'m> Node<'m> {
 
     /// The one of `choices` that the attribute names, or `default`, which need not be one of them.
     pub fn choice<T: Copy>(&self, name: &str, default: &str, choices: &[(&str, T)]) -> Result<T> {
-        let found = self.attribute(name, AttributeType::String)?;
-        let text = found.map_or(default.into(), |found| String::from_utf8_lossy(&found.s));
+        let text = self.text(name)?.unwrap_or(default.into());
         let chosen = choices.iter().find(|(word, _)| *word == text);
         chosen.map(|&(_, choice)| choice).ok_or_else(|| {
             let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();

@@ -97,6 +97,7 @@ pub(crate) enum AttributeType {
     Graph = 5,
     Floats = 6,
     Ints = 7,
+    Strings = 8,
     SparseTensor = 11,
 }
 

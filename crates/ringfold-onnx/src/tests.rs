@@ -166,37 +166,23 @@ fn an_example_sizes_dynamic_axes() {
 }
 
 #[test]
-fn spelled_out_functions_are_put_together_only_when_they_match() {
-    let gelu = |divisor| {
+fn a_mask_keeps_what_its_type_does_to_the_scores() {
+    let masked = |fill| {
         let nodes = vec![
-            node("Div", "x root", "a"),
-            node("Erf", "a", "b"),
-            node("Add", "b one", "c"),
-            node("Mul", "x c", "d"),
-            node("Mul", "d half", "y"),
+            node("Add", "x fill", "sum"),
+            node("Softmax", "sum", "p"),
+            node("IsNaN", "p", "lost"),
+            node("Where", "lost zero p", "y"),
         ];
-        let numbers = vec![number("root", divisor), number("one", 1.0), number("half", 0.5)];
-        read(&model("1", nodes, numbers)).unwrap()
+        read(&model("2", nodes, vec![number("fill", fill), number("zero", 0.0)])).unwrap()
     };
-    assert_eq!(operations(&gelu(2_f32.sqrt())), ["gelu"]);
-    assert!(operations(&gelu(1.414)).contains(&"erf"));
-    let silu = model("1", vec![node("Sigmoid", "x", "s"), node("Mul", "s x", "y")], vec![]);
-    assert_eq!(operations(&read(&silu).unwrap()), ["silu"]);
+    assert_eq!(operations(&masked(-1e4)), ["add", "softmax", "replace_nan"]);
+    assert_eq!(run(masked(-1e9), &[2], &[1.0, 2.0]).as_slice().unwrap(), [0.5, 0.5]);
+    assert_eq!(run(masked(f32::NEG_INFINITY), &[2], &[1.0, 2.0]).as_slice().unwrap(), [0.0, 0.0]);
 }
 
 #[test]
-fn a_choice_must_be_continuous() {
-    let choice = |otherwise| {
-        let nodes = vec![node("Greater", "x edge", "c"), node("Where", "c x otherwise", "y")];
-        model("2", nodes, vec![number("edge", 1.0), number("otherwise", otherwise)])
-    };
-    let y = run(read(&choice(1.0)).unwrap(), &[2], &[-3.0, 5.0]);
-    assert_eq!(y.as_slice().unwrap(), [1.0, 5.0]);
-    assert!(refusal(&choice(0.0)).contains("Where: it takes a comparison"));
-}
-
-#[test]
-fn labels_are_dropped_and_probabilities_are_not_normalised_again() {
+fn labels_are_dropped() {
     let classifier = |coefficients: &[f32]| {
         let nodes = vec![
             node("ai.onnx.ml:LinearClassifier", "x", "label scores")
@@ -210,10 +196,9 @@ fn labels_are_dropped_and_probabilities_are_not_normalised_again() {
         read(&model("N 1", nodes, vec![])).unwrap()
     };
     let binary = classifier(&[-2.0, 2.0]);
-    assert_eq!(operations(&binary), ["linear", "sigmoid"]);
     assert_eq!(Interface::of(&binary).unwrap().dropped_outputs, ["y_label"]);
     let against_the_rest = classifier(&[-2.0, 1.0]);
-    assert_eq!(operations(&against_the_rest), ["linear", "sigmoid", "sum", "divide"]);
+    assert_eq!(operations(&against_the_rest), ["linear", "sigmoid", "normalize"]);
     assert!((run(against_the_rest, &[1, 1], &[0.7]).sum() - 1.0).abs() < 1e-15);
     assert!(refusal(&model("3", vec![node("ArgMax", "x", "y")], vec![])).contains("every output"));
 }
@@ -224,7 +209,7 @@ fn faults_are_reported_together_at_their_nodes() {
                  File \"lib/site-packages/torch/nn/rnn.py\", line 900, in forward";
     let entry = Entry { key: "pkg.torch.onnx.stack_trace".into(), value: trace.into() };
     let nodes = vec![
-        NodeProto { name: "rnn".into(), metadata_props: vec![entry], ..node("LSTM", "x", "a") },
+        NodeProto { name: "rnn".into(), metadata_props: vec![entry], ..node("Scan", "x", "a") },
         node("Relu", "a", "b"),
         NodeProto { name: "odd\n\x1b[2J".into(), ..node("Relu", "b", "c").int("mystery", 1) },
         node("Gelu", "x", "d").text("approximate", "quick"),
@@ -233,7 +218,7 @@ fn faults_are_reported_together_at_their_nodes() {
     let error = read(&model("3", nodes, vec![])).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     let expected = [
-        "net.py:14 (rnn): LSTM: this operator is not supported",
+        "net.py:14 (rnn): Scan: this operator is not supported",
         "m.onnx (odd\\n\\u{1b}[2J): Relu: the attribute \"mystery\" is not supported",
         "m.onnx (d): Gelu: approximate \"quick\" is not supported, only none, tanh",
     ];
@@ -282,12 +267,11 @@ fn bad_graphs_are_refused() {
         (times(tensor("w", 1, &[1 << 40, 1 << 40])), "passes the limit"),
         (times(tensor("w", 1, &[-1])), "the extent -1"),
         (times(tensor("w", 99, &[2])), "element type 99"),
-        (times(number("w", f32::INFINITY)), "holds inf"),
         (times(integers("w", &[1, 2, 3])), "[2] and [3]"),
         (filled(&[1 << 14, 1 << 14]), "would compute more than"),
         (plain(vec![node("Relu", "y", "a"), node("Relu", "a", "y")]), "nothing before defines it"),
         (plain(vec![node("Relu", "x", "y"), node("Tanh", "x", "y")]), "defined twice"),
-        (plain(vec![node("Add", "x", "y")]), "1 operands"),
+        (plain(vec![node("Add", "x", "y")]), "it needs 2 inputs"),
         (plain(vec![node("Reshape", "x x", "y")]), "must be a constant"),
         (plain(vec![node("Dropout", "x", "a y")]), "output 1 is not supported"),
         (plain(vec![node("Softmax", "x", "y").text("axis", "0")]), "must be of type Int"),

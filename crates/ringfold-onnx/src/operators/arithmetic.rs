@@ -1,5 +1,6 @@
-//! Operators on each element: arithmetic and activations.
+//! Operators on each element: arithmetic, functions of one number, and choices.
 
+use ringfold_dialects::element::Element;
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::Result;
 
@@ -7,59 +8,78 @@ use super::Rule::{Direct, One};
 use super::{MANY, Operator, Takes, operator};
 use crate::node::Node;
 use crate::terms::{Term, Terms};
-use crate::{idioms, invalid, unsupported};
+use crate::{invalid, unsupported};
 
+/// The functions without attributes, which [`Operation::function`] knows by these names.
+const FUNCTIONS: &str = "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Expm1 HardSwish Log Log1p Mish Neg \
+                         Reciprocal Relu Sigmoid Sin Sinh Softsign Sqrt Tan Tanh";
 /// ONNX's softplus has no threshold. Past this one, it and `x` are the same `f64`.
-const SOFTPLUS: Operation = Softplus { beta: 1.0, threshold: 40.0 };
+pub(super) const SOFTPLUS_THRESHOLD: f64 = 40.0;
+const SELU: &[(&str, f64)] =
+    &[("alpha", 1.673_263_192_176_818_8), ("gamma", 1.050_701_022_148_132_3)];
 
 pub(super) const OPERATORS: &[Operator] = &[
-    operator("Add", 2, &[], Direct(|_| Ok(Add))),
-    operator("Sub", 2, &[], Direct(|_| Ok(Subtract))),
-    operator("Mul", 2, &[], One(|n, t| idioms::multiply(t, n.input(0)?, n.input(1)?))),
-    operator("Div", 2, &[], One(|n, t| idioms::divide(t, n.input(0)?, n.input(1)?))),
+    operator("Add", 2, &[], One(|n, t| sum(t, Add, n.operands()?))),
+    operator("Sub", 2, &[], One(|n, t| sum(t, Subtract, n.operands()?))),
+    operator("Mul", 2, &[], Direct(|_| Ok(Multiply))),
+    operator("Div", 2, &[], Direct(|_| Ok(Divide))),
     operator("Pow", 2, &[], Direct(|_| Ok(Power))),
-    operator("Neg", 1, &[], Direct(|_| Ok(Negate))),
     operator("Sum", MANY, &[], One(|n, t| join(n, t, Add))),
     operator("Mean", MANY, &[], One(mean)),
     operator("Max", MANY, &[], One(|n, t| join(n, t, Maximum))),
     operator("Min", MANY, &[], One(|n, t| join(n, t, Minimum))),
-    operator("Reciprocal", 1, &[], One(|n, t| idioms::reciprocal(t, n.input(0)?))),
-    operator("Abs", 1, &[], Direct(|_| Ok(Abs))),
-    operator("Sqrt", 1, &[], Direct(|_| Ok(Sqrt))),
-    operator("Exp", 1, &[], Direct(|_| Ok(Exp))),
-    operator("Log", 1, &[], Direct(|_| Ok(Log))),
-    operator("Expm1", 1, &[], One(exp_minus_one)),
-    operator("Log1p", 1, &[], One(log_one_plus)),
-    operator("Erf", 1, &[], Direct(|_| Ok(Erf))),
-    operator("Sin", 1, &[], Direct(|_| Ok(Sin))),
-    operator("Cos", 1, &[], Direct(|_| Ok(Cos))),
-    operator("Tanh", 1, &[], Direct(|_| Ok(Tanh))),
-    operator("Sigmoid", 1, &[], Direct(|_| Ok(Sigmoid))),
-    operator("Relu", 1, &[], Direct(|_| Ok(Relu))),
-    operator("Softplus", 1, &[], Direct(|_| Ok(SOFTPLUS))),
-    operator("LeakyRelu", 1, &["alpha"], Direct(|n| Ok(LeakyRelu { slope: alpha(n, 0.01)? }))),
-    operator("Elu", 1, &["alpha"], Direct(|n| Ok(Elu { alpha: alpha(n, 1.0)? }))),
+    operator(FUNCTIONS, 1, &[], Direct(|n| function(n, &[]))),
+    operator("Elu Celu Swish", 1, &["alpha"], Direct(|n| function(n, &[("alpha", 1.0)]))),
+    operator("LeakyRelu", 1, &["alpha"], Direct(|n| function(n, &[("alpha", 0.01)]))),
+    operator("Selu", 1, &["alpha", "gamma"], Direct(|n| function(n, SELU))),
+    operator(
+        "HardSigmoid",
+        1,
+        &["alpha", "beta"],
+        Direct(|n| function(n, &[("alpha", 0.2), ("beta", 0.5)])),
+    ),
+    operator(
+        "Softplus",
+        1,
+        &[],
+        Direct(|_| Ok(Softplus { beta: 1.0, threshold: SOFTPLUS_THRESHOLD })),
+    ),
     operator("Gelu", 1, &["approximate"], Direct(gelu)),
-    operator("Selu", 1, &["alpha", "gamma"], One(selu)),
-    operator("Celu", 1, &["alpha"], One(|n, t| stretched(n, t, Elu { alpha: 1.0 }, f64::recip))),
-    operator("Swish", 1, &["alpha"], One(|n, t| stretched(n, t, Silu, |alpha| alpha))),
-    operator("PRelu", 2, &[], One(parametric_relu)),
-    operator("Mish", 1, &[], One(mish)),
-    operator("Softsign", 1, &[], One(softsign)),
-    operator("HardSigmoid", 1, &["alpha", "beta"], One(|n, t| hard_sigmoid(n, t, 0.2))),
-    operator("HardSwish", 1, &[], One(hard_swish)),
+    operator("Shrink", 1, &["bias", "lambd"], Direct(shrink)),
+    operator("ThresholdedRelu", 1, &["alpha"], Direct(thresholded)),
+    operator("GeGLU", 2, &["approximate"], One(|n, t| gated(n, t, gelu(n)?))),
+    operator("SwiGLU", 2, &["alpha"], One(swiglu)),
+    operator("PRelu", 2, &[], Direct(|_| Ok(Prelu))),
     operator("Clip", 3, &["min", "max"], One(clip)),
+    operator("Greater GreaterOrEqual Less LessOrEqual", 2, &[], One(compare)),
+    operator("IsNaN", 1, &[], One(|n, t| t.is_nan(n.input(0)?))),
+    operator("Where", 3, &[], One(choose)),
     operator("Identity", 1, &[], One(|n, _| n.input(0))).taking(Takes::Anything),
     operator("Dropout", 3, &["ratio", "seed"], One(dropout)),
 ];
 
-fn alpha(node: &Node<'_>, default: f64) -> Result<f64> {
-    Ok(node.float("alpha")?.unwrap_or(default))
+/// The function of the node's own name, with these attributes or their defaults as its parameters.
+fn function(node: &Node<'_>, attributes: &[(&str, f64)]) -> Result<Operation> {
+    let parameters =
+        attributes.iter().map(|&(name, default)| Ok(node.float(name)?.unwrap_or(default)));
+    Operation::function(&node.proto.op_type, &parameters.collect::<Result<Vec<_>>>()?)
+}
+
+/// `operation` on a `pair`. A constant that is too large for its type to hold units absorbs small terms, as a mask of -1e9 does.
+fn sum(terms: &mut Terms, operation: Operation, pair: [Term; 2]) -> Result<Term> {
+    let (sum, element) = (terms.apply(operation.clone(), &pair)?, terms[pair[0]].element);
+    let digits = element.digits();
+    let is_large = |x: &f64| x.is_finite() && x.abs() >= (digits as f64).exp2();
+    let absorbs = matches!(operation, Add | Subtract)
+        && matches!(element, Element::Float | Element::Half | Element::Brain)
+        && terms.known(sum).is_none()
+        && pair.iter().filter_map(|&side| terms.known(side)).flatten().any(is_large);
+    if absorbs { terms.apply(RoundLarge { digits }, &[sum]) } else { Ok(sum) }
 }
 
 fn join(node: &Node<'_>, terms: &mut Terms, operation: Operation) -> Result<Term> {
     let all = node.all()?;
-    all[1..].iter().try_fold(all[0], |joint, &x| terms.apply(operation.clone(), &[joint, x]))
+    all[1..].iter().try_fold(all[0], |joint, &x| sum(terms, operation.clone(), [joint, x]))
 }
 
 fn mean(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -67,74 +87,34 @@ fn mean(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     terms.scale(sum, 1.0 / node.inputs.len() as f64)
 }
 
-fn exp_minus_one(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let power = terms.apply(Exp, &[node.input(0)?])?;
-    terms.shift(power, -1.0)
-}
-
-fn log_one_plus(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let sum = terms.shift(node.input(0)?, 1.0)?;
-    terms.apply(Log, &[sum])
-}
-
 fn gelu(node: &Node<'_>) -> Result<Operation> {
     Ok(Gelu { tanh: node.choice("approximate", "none", &[("none", false), ("tanh", true)])? })
 }
 
-fn selu(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let alpha = alpha(node, 1.673_263_192_176_818_8)?;
-    let elu = terms.apply(Elu { alpha }, &[node.input(0)?])?;
-    terms.scale(elu, node.float("gamma")?.unwrap_or(1.050_701_022_148_132_3))
-}
-
-/// `function(k * x) / k`, where `k` is `factor(alpha)`.
-fn stretched(
-    node: &Node<'_>,
-    terms: &mut Terms,
-    function: Operation,
-    factor: fn(f64) -> f64,
-) -> Result<Term> {
-    let alpha = alpha(node, 1.0)?;
-    if alpha <= 0.0 {
-        return Err(unsupported(format!("alpha must be positive, not {alpha}")));
+fn shrink(node: &Node<'_>) -> Result<Operation> {
+    let (bias, edge) = (node.float("bias")?.unwrap_or(0.0), node.float("lambd")?.unwrap_or(0.5));
+    if bias != edge || edge < 0.0 {
+        return Err(unsupported(format!(
+            "it jumps at {edge}, unless bias is lambd and not negative"
+        )));
     }
-    let argument = terms.scale(node.input(0)?, factor(alpha))?;
-    let value = terms.apply(function, &[argument])?;
-    terms.scale(value, factor(alpha).recip())
+    Operation::function("softshrink", &[edge])
 }
 
-/// `relu(x) + slope * (x - relu(x))`.
-fn parametric_relu(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let (x, slope) = (node.input(0)?, node.input(1)?);
-    let above = terms.apply(Relu, &[x])?;
-    let below = terms.apply(Subtract, &[x, above])?;
-    let below = terms.apply(Multiply, &[below, slope])?;
-    terms.apply(Add, &[above, below])
+fn thresholded(node: &Node<'_>) -> Result<Operation> {
+    match node.float("alpha")?.unwrap_or(1.0) {
+        0.0 => Ok(Relu),
+        alpha => Err(unsupported(format!("it jumps at {alpha}; only an alpha of 0 is continuous"))),
+    }
 }
 
-fn mish(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let x = node.input(0)?;
-    let soft = terms.apply(SOFTPLUS, &[x])?;
-    let gate = terms.apply(Tanh, &[soft])?;
-    terms.apply(Multiply, &[x, gate])
+fn swiglu(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    gated(node, terms, Operation::function("swish", &[node.float("alpha")?.unwrap_or(1.0)])?)
 }
 
-fn softsign(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let x = node.input(0)?;
-    let size = terms.apply(Abs, &[x])?;
-    let divisor = terms.shift(size, 1.0)?;
-    terms.apply(Divide, &[x, divisor])
-}
-
-fn hard_sigmoid(node: &Node<'_>, terms: &mut Terms, slope: f64) -> Result<Term> {
-    let line = terms.scale(node.input(0)?, alpha(node, slope)?)?;
-    let line = terms.shift(line, node.float("beta")?.unwrap_or(0.5))?;
-    terms.apply(Clamp { min: Some(0.0), max: Some(1.0) }, &[line])
-}
-
-fn hard_swish(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let gate = hard_sigmoid(node, terms, 1.0 / 6.0)?;
-    terms.apply(Multiply, &[node.input(0)?, gate])
+fn gated(node: &Node<'_>, terms: &mut Terms, function: Operation) -> Result<Term> {
+    let gate = terms.apply(function, &[node.input(0)?])?;
+    terms.apply(Multiply, &[gate, node.input(1)?])
 }
 
 fn clip(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -156,6 +136,29 @@ fn clip(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
         (None, None) => Ok(x),
         (min, max) => terms.apply(Clamp { min, max }, &[x]),
     }
+}
+
+fn compare(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let (mut pair, name) = (node.operands()?, &node.proto.op_type);
+    if name.starts_with("Less") {
+        pair.reverse();
+    }
+    terms.check_ties(pair)?;
+    terms.apply(Greater { or_equal: name.ends_with("OrEqual") }, &pair)
+}
+
+fn choose(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let all @ [condition, yes, no] = node.operands()?;
+    let shape = terms.joint_shape(&all)?;
+    let chosen =
+        match (terms[condition].nan_test == Some(no), terms.uniform(yes), terms.uniform(condition))
+        {
+            (true, Some(value), _) => terms.apply(ReplaceNan { value }, &[no])?,
+            (.., Some(0.0)) => no,
+            (.., Some(_)) => yes,
+            _ => terms.apply(Where, &all)?,
+        };
+    terms.broadcast(chosen, &shape)
 }
 
 fn dropout(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {

@@ -1,7 +1,6 @@
 //! Operators that make constants, and those of shape arithmetic, which are only of use on constants.
 
 use ringfold_dialects::element::Element;
-use ringfold_dialects::tensor::Operation::{Add, Multiply};
 use ringfold_ir::Result;
 
 use super::Rule::{Branch, One};
@@ -9,7 +8,7 @@ use super::{Operator, Takes, operator};
 use crate::node::{Node, required};
 use crate::proto::AttributeType;
 use crate::terms::{Form, Term, Terms};
-use crate::{idioms, invalid, tensors, unsupported};
+use crate::{invalid, tensors, unsupported};
 
 const CONSTANT_FORMS: &[&str] = &[
     "value",
@@ -32,17 +31,11 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("Cast", 1, &["to", "saturate", "round_mode"], One(cast)).taking(Takes::Labels),
     operator("CastLike", 2, &["saturate", "round_mode"], One(cast_like)),
     operator("If", 1, &["then_branch", "else_branch"], Branch),
-    operator("Where", 3, &[], One(choose)).taking(Takes::Anything),
-    operator("Greater", 2, &[], One(|n, t| compare(n, t, [0, 1], |[a, b]| a > b))),
-    operator("GreaterOrEqual", 2, &[], One(|n, t| compare(n, t, [0, 1], |[a, b]| a >= b))),
-    operator("Less", 2, &[], One(|n, t| compare(n, t, [1, 0], |[a, b]| a > b))),
-    operator("LessOrEqual", 2, &[], One(|n, t| compare(n, t, [1, 0], |[a, b]| a >= b))),
-    operator("Equal", 2, &[], One(|n, t| t.compare(operands(n)?, |[a, b]| a == b))),
+    operator("Equal", 2, &[], One(equal)),
     operator("And", 2, &[], One(|n, t| test(n, t, |[a, b]| a != 0.0 && b != 0.0))),
     operator("Or", 2, &[], One(|n, t| test(n, t, |[a, b]| a != 0.0 || b != 0.0))),
     operator("Xor", 2, &[], One(|n, t| test(n, t, |[a, b]| (a != 0.0) != (b != 0.0)))),
     operator("Not", 1, &[], One(|n, t| test(n, t, |[a]| a == 0.0))),
-    operator("IsNaN", 1, &[], One(is_nan)),
     operator("Floor", 1, &[], One(|n, t| fold(n, t, |[x]| x.floor()))),
     operator("Ceil", 1, &[], One(|n, t| fold(n, t, |[x]| x.ceil()))),
     operator("Round", 1, &[], One(|n, t| fold(n, t, |[x]| x.round_ties_even()))),
@@ -152,16 +145,12 @@ fn convert(terms: &mut Terms, x: Term, to: Element) -> Result<Term> {
     terms.combine([x], to, |[x]| to.convert(x).unwrap_or(x))
 }
 
-fn operands<const N: usize>(node: &Node<'_>) -> Result<[Term; N]> {
-    node.all()?.try_into().map_err(|_| invalid(format!("it needs {N} inputs")))
-}
-
 fn fold<const N: usize>(
     node: &Node<'_>,
     terms: &mut Terms,
     f: fn([f64; N]) -> f64,
 ) -> Result<Term> {
-    let operands = operands(node)?;
+    let operands = node.operands()?;
     operands.iter().try_for_each(|&x| terms.check_exact(x))?;
     terms.combine(operands, terms[node.input(0)?].element, f)
 }
@@ -171,28 +160,12 @@ fn test<const N: usize>(
     terms: &mut Terms,
     f: fn([f64; N]) -> bool,
 ) -> Result<Term> {
-    terms.combine(operands(node)?, Element::Boolean, |numbers| f(numbers).into())
+    terms.combine(node.operands()?, Element::Boolean, |numbers| f(numbers).into())
 }
 
-fn compare(
-    node: &Node<'_>,
-    terms: &mut Terms,
-    order: [usize; 2],
-    f: fn([f64; 2]) -> bool,
-) -> Result<Term> {
-    let pair = [node.input(order[0])?, node.input(order[1])?];
-    if pair.iter().all(|&side| terms.known(side).is_some()) {
-        return terms.compare(pair, f);
-    }
-    terms.push(Form::Larger(pair[0], pair[1]), terms.joint_shape(&pair)?, Element::Boolean)
-}
-
-/// What is encrypted is never NaN.
-fn is_nan(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    match node.input(0)? {
-        x if terms.known(x).is_some() => test(node, terms, |[x]| x.is_nan()),
-        x => terms.tabulate(&terms.shape(x), Element::Boolean, |_| 0.0),
-    }
+fn equal(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    terms.check_ties(node.operands()?)?;
+    test(node, terms, |[a, b]| a == b)
 }
 
 /// The coordinates of the elements that are not 0, a row for each axis. Operator set 9 makes ranges with it.
@@ -217,37 +190,4 @@ fn remainder(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
             rest => rest,
         }),
     }
-}
-
-fn choose(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let all @ [condition, yes, no] = operands(node)?;
-    terms.check_tensor(yes).and(terms.check_tensor(no))?;
-    let (shape, element) = (terms.joint_shape(&all)?, terms[yes].element);
-    if let Form::Larger(larger, smaller) = terms[condition].form
-        && let Some(continuous) = idioms::choose(terms, [larger, smaller], [yes, no])?
-    {
-        let continuous = terms.with_element(continuous, element)?;
-        return terms.broadcast(continuous, &shape);
-    }
-    terms.check_tensor(condition)?;
-    let mask = terms.numbers(condition)?;
-    for (branch, wanted) in [(yes, true), (no, false)] {
-        if mask.iter().all(|&flag| (flag != 0.0) == wanted) {
-            return terms.broadcast(branch, &shape);
-        }
-    }
-    if terms.known(yes).and(terms.known(no)).is_some() {
-        return terms.combine(all, element, |[flag, yes, no]| if flag != 0.0 { yes } else { no });
-    }
-    // A constant is masked by choosing, since it may be infinite where it is not wanted.
-    let mut masked = |branch, wanted: bool| {
-        let keep = |[flag, x]: [f64; 2]| if (flag != 0.0) == wanted { x } else { 0.0 };
-        if terms.known(branch).is_some() {
-            return terms.combine([condition, branch], element, keep);
-        }
-        let mask = terms.combine([condition], element, |[flag]| keep([flag, 1.0]))?;
-        terms.apply(Multiply, &[branch, mask])
-    };
-    let halves = [masked(yes, true)?, masked(no, false)?];
-    terms.apply(Add, &halves)
 }

@@ -1,18 +1,19 @@
-//! Operators that pick elements by constant indices. Most become one gather from the flattened tensor.
+//! Operators that pick elements by their indices.
 
 use ringfold_dialects::element::Element;
-use ringfold_dialects::tensor::Operation::{Concatenate, Gather, Multiply};
+use ringfold_dialects::tensor::Operation::{Concatenate, Take, Where};
 use ringfold_dialects::tensor::axis;
 use ringfold_ir::Result;
 
-use super::Rule::One;
+use super::Rule::{Direct, One};
 use super::{Operator, Takes, operator};
 use crate::node::Node;
 use crate::terms::{Term, Terms};
 use crate::{invalid, unsupported};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    operator("Gather", 2, &["axis"], One(gather)).taking(Takes::Labels),
+    operator("Gather", 2, &["axis"], Direct(|n| Ok(Take { axis: n.int("axis")?.unwrap_or(0) })))
+        .taking(Takes::Labels),
     operator("GatherND", 2, &["batch_dims"], One(gather_slices)),
     operator("ScatterND", 3, &["reduction"], One(scatter_slices)),
     operator("Trilu", 2, &["upper"], One(triangle)),
@@ -31,39 +32,8 @@ pub(super) fn take(
     positions: &[usize],
     shape: &[usize],
 ) -> Result<Term> {
-    let own = terms.shape(x);
-    let (outer, extent, inner) = (&own[..axis], own[axis], &own[axis + 1..]);
-    let shape = [outer, shape, inner].concat();
-    if let Some(&first) = positions.first()
-        && positions.iter().copied().eq(first..first + positions.len())
-    {
-        let run = terms.slice(x, axis, first, first + positions.len())?;
-        return terms.reshape(run, &shape);
-    }
-    let (count, stride) = (positions.len(), inner.iter().product::<usize>());
-    let indices = terms.tabulate(&shape, Element::INT64, |index| {
-        let (plane, row) = (index / stride / count, positions[index / stride % count]);
-        ((plane * extent + row) * stride + index % stride) as f64
-    })?;
-    terms.apply(Gather, &[x, indices])
-}
-
-/// The slices of `x` along `axis` at the constant `indices`, in their `shape`.
-pub(super) fn select(
-    terms: &mut Terms,
-    x: Term,
-    axis: usize,
-    indices: Term,
-    shape: &[usize],
-) -> Result<Term> {
-    let extent = terms[x].shape[axis];
-    let positions = terms.integers(indices)?.into_iter().map(|index| position(index, extent));
-    take(terms, x, axis, &positions.collect::<Result<Vec<_>>>()?, shape)
-}
-
-fn gather(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let (x, indices) = (node.input(0)?, node.input(1)?);
-    select(terms, x, node.axis(0, terms.rank(x))?, indices, &terms.shape(indices))
+    let indices = terms.tabulate(shape, Element::INT64, |index| positions[index] as f64)?;
+    terms.apply(Take { axis: axis as i64 }, &[x, indices])
 }
 
 /// Slices that are named by coordinates on the first axes of a tensor.
@@ -120,12 +90,10 @@ fn triangle(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let (x, upper) = (node.input(0)?, node.flag("upper", true)?);
     let (diagonal, element) = (node.scalar(1, terms)?.unwrap_or(0.0), terms[x].element);
     let [.., rows, columns] = terms[x].shape[..] else { return Err(invalid("it needs a matrix")) };
-    let mask = terms.tabulate(&[rows, columns], element, |index| {
+    let mask = terms.tabulate(&[rows, columns], Element::Boolean, |index| {
         let own = (index % columns) as f64 - (index / columns) as f64;
         (if upper { own >= diagonal } else { own <= diagonal }).into()
     })?;
-    match terms.known(x) {
-        Some(_) => terms.combine([x, mask], element, |[x, keep]| if keep == 0.0 { 0.0 } else { x }),
-        None => terms.apply(Multiply, &[x, mask]),
-    }
+    let zero = terms.constant(&[], element, [0.0])?;
+    terms.apply(Where, &[mask, x, zero])
 }

@@ -5,15 +5,13 @@ use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::Result;
 
 use super::Rule::{One, Several};
-use super::indexing::select;
 use super::layout::as_matrix;
-use super::normalization::divide_by_norm;
-use super::reductions::{Over, Reduction};
+use super::normalization::LEAST_NORM;
 use super::{MANY, Operator, Takes, operator};
-use crate::node::{self, Node, required};
+use crate::node::{Node, required};
 use crate::proto::AttributeType;
 use crate::terms::{Form, Term, Terms};
-use crate::{idioms, invalid, unsupported};
+use crate::{invalid, unsupported};
 
 const REGRESSOR: &[&str] = &["coefficients", "intercepts", "post_transform", "targets"];
 /// The last three bear only on the label.
@@ -122,14 +120,15 @@ fn imputer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 }
 
 fn normalizer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let norms: [(_, (Reduction, _)); 3] =
-        [("MAX", (Over::max, false)), ("L1", (Over::l1, true)), ("L2", (Over::l2, false))];
-    let (norm, is_sum) = node.choice("norm", "MAX", &norms)?;
+    let order =
+        node.choice("norm", "MAX", &[("MAX", None), ("L1", Some(1.0)), ("L2", Some(2.0))])?;
     let x = terms.with_element(node.input(0)?, Element::Float)?;
-    if is_sum && idioms::is_distribution(terms, node.input(0)?) {
-        return Ok(x);
+    if let Some(order) = order {
+        return terms.apply(Normalize { order, axes: vec![-1], epsilon: LEAST_NORM }, &[x]);
     }
-    divide_by_norm(terms, x, node::axis(-1, terms.rank(x))?, norm)
+    let largest = terms.apply(Max { axes: vec![-1], keepdims: true }, &[x])?;
+    let divisor = terms.with_number(Add, largest, LEAST_NORM)?;
+    terms.apply(Divide, &[x, divisor])
 }
 
 fn extractor(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -137,7 +136,8 @@ fn extractor(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     if terms.rank(x) < 2 {
         x = as_matrix(terms, x, 0)?;
     }
-    select(terms, x, terms.rank(x) - 1, indices, &[terms[indices].shape.iter().product()])
+    let indices = terms.reshape(indices, &[terms[indices].shape.iter().product()])?;
+    terms.apply(Take { axis: -1 }, &[x, indices])
 }
 
 fn vectorizer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {

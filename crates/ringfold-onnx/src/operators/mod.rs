@@ -1,6 +1,7 @@
 //! The table of operators. Each names the attributes that it implements, and a node with any other is refused.
 
 mod arithmetic;
+mod attention;
 mod constants;
 mod contraction;
 mod indexing;
@@ -8,6 +9,7 @@ mod layout;
 mod learning;
 mod normalization;
 mod quantization;
+mod recurrent;
 mod reductions;
 mod resampling;
 mod windows;
@@ -26,7 +28,8 @@ pub(super) const LEARNING: &str = "ai.onnx.ml";
 const MANY: usize = usize::MAX;
 
 pub(super) struct Operator {
-    name: &'static str,
+    /// Those of the operators that share the rule, with spaces between.
+    names: &'static str,
     most_inputs: usize,
     attributes: &'static [&'static str],
     pub rule: Rule,
@@ -55,22 +58,24 @@ enum Takes {
 }
 
 const fn operator(
-    name: &'static str,
+    names: &'static str,
     most_inputs: usize,
     attributes: &'static [&'static str],
     rule: Rule,
 ) -> Operator {
-    Operator { name, most_inputs, attributes, rule, takes: Takes::Tensors }
+    Operator { names, most_inputs, attributes, rule, takes: Takes::Tensors }
 }
 
 const TABLES: &[&[Operator]] = &[
     arithmetic::OPERATORS,
+    attention::OPERATORS,
     constants::OPERATORS,
     contraction::OPERATORS,
     indexing::OPERATORS,
     layout::OPERATORS,
     normalization::OPERATORS,
     quantization::OPERATORS,
+    recurrent::OPERATORS,
     reductions::OPERATORS,
     resampling::OPERATORS,
     windows::OPERATORS,
@@ -92,7 +97,9 @@ pub(super) fn find(node: &NodeProto) -> Result<&'static Operator> {
                 .note("if the file defines it as a function, expand it with onnx.inliner"));
         }
     };
-    let operator = tables.iter().copied().flatten().find(|operator| operator.name == node.op_type);
+    let is_meant =
+        |operator: &&Operator| operator.names.split(' ').any(|name| name == node.op_type);
+    let operator = tables.iter().copied().flatten().find(is_meant);
     let operator = operator.ok_or_else(|| unsupported("this operator is not supported"))?;
     let names = node.attribute.iter().map(|attribute| attribute.name.as_str());
     let strays: Vec<_> = names.filter(|name| !operator.attributes.contains(name)).collect();

@@ -3,18 +3,19 @@
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::Result;
 
-use super::Rule::One;
+use super::Rule::{Direct, One};
 use super::arithmetic::in_training_mode;
 use super::layout::as_matrix;
-use super::reductions::{Over, Reduction};
 use super::{Operator, operator};
 use crate::node::{Node, required};
-use crate::terms::{Form, Term, Terms};
+use crate::terms::{Term, Terms};
 use crate::{invalid, unsupported};
 
 // `stash_type` names a precision for intermediate values, and `momentum` bears only on training.
 const BATCH: &[&str] = &["epsilon", "momentum", "training_mode", "spatial"];
 const LAYER: &[&str] = &["axis", "epsilon", "stash_type"];
+/// ONNX leaves a row of zeros as it is, so a norm is kept from being 0. This is less than any that 32-bit floats can have.
+pub(super) const LEAST_NORM: f64 = 1e-60;
 
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Softmax", 1, &["axis"], One(|n, t| softmax(n, t, |axis| Softmax { axis }))),
@@ -22,9 +23,10 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("BatchNormalization", 5, BATCH, One(batch_norm)),
     operator("LayerNormalization", 3, LAYER, One(layer_norm)),
     operator("RMSNormalization", 2, LAYER, One(rms_norm)),
-    operator("InstanceNormalization", 3, &["epsilon"], One(|n, t| group_norm(n, t, None))),
-    operator("GroupNormalization", 3, &["epsilon", "num_groups", "stash_type"], One(grouped)),
-    operator("LpNormalization", 1, &["axis", "p"], One(lp_norm)),
+    operator("InstanceNormalization", 3, &["epsilon"], Direct(|n| group_norm(n, None))),
+    operator("GroupNormalization", 3, &["epsilon", "num_groups", "stash_type"], Direct(grouped)),
+    operator("LpNormalization", 1, &["axis", "p"], Direct(lp_norm)),
+    operator("LRN", 1, &["alpha", "beta", "bias", "size"], Direct(local_response)),
 ];
 
 fn epsilon(node: &Node<'_>) -> Result<f64> {
@@ -69,70 +71,34 @@ fn layer_norm(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 }
 
 fn rms_norm(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let x = node.input(0)?;
-    let squares = terms.apply(Multiply, &[x, x])?;
-    let power = Over::keeping(node.axis(-1, terms.rank(x))?..terms.rank(x)).mean(terms, squares)?;
-    let power = terms.shift(power, epsilon(node)?)?;
-    let inverse = terms.apply(Rsqrt, &[power])?;
-    let scaled = terms.apply(Multiply, &[x, node.input(1)?])?;
-    terms.apply(Multiply, &[scaled, inverse])
+    let rank = terms.rank(node.input(0)?);
+    terms.apply(
+        RmsNorm { rank: rank - node.axis(-1, rank)?, epsilon: epsilon(node)? },
+        &node.operands::<2>()?,
+    )
 }
 
-fn grouped(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let groups = required(node.int("num_groups")?, "num_groups")?;
-    group_norm(node, terms, Some(groups.try_into().unwrap_or(0)))
+fn grouped(node: &Node<'_>) -> Result<Operation> {
+    group_norm(node, Some(required(node.int("num_groups")?, "num_groups")?.try_into().unwrap_or(0)))
 }
 
-/// A layer norm of each group of channels, or of each channel.
-fn group_norm(node: &Node<'_>, terms: &mut Terms, groups: Option<usize>) -> Result<Term> {
-    let x = node.input(0)?;
-    let shape = terms.shape(x);
-    let [batch, channels, ref space @ ..] = shape[..] else {
-        return Err(invalid("it needs a batch axis and a channel axis"));
+fn group_norm(node: &Node<'_>, groups: Option<usize>) -> Result<Operation> {
+    Ok(GroupNorm { groups, epsilon: epsilon(node)? })
+}
+
+fn lp_norm(node: &Node<'_>) -> Result<Operation> {
+    let axes = vec![node.int("axis")?.unwrap_or(-1)];
+    match node.int("p")?.unwrap_or(2) {
+        p @ (1 | 2) => Ok(Normalize { order: p as f64, axes, epsilon: LEAST_NORM }),
+        p => Err(invalid(format!("p must be 1 or 2, not {p}"))),
+    }
+}
+
+fn local_response(node: &Node<'_>) -> Result<Operation> {
+    let Ok(size @ 1..) = usize::try_from(required(node.int("size")?, "size")?) else {
+        return Err(invalid("size must be positive"));
     };
-    let (groups, area) = (groups.unwrap_or(channels), space.iter().product::<usize>());
-    if groups == 0 || !channels.is_multiple_of(groups) {
-        return Err(invalid(format!("{channels} channels do not fall into {groups} groups")));
-    }
-    let mut y = terms.reshape(x, &[batch, groups, channels / groups * area])?;
-    y = terms.apply(LayerNorm { rank: 1, epsilon: epsilon(node)? }, &[y])?;
-    // Before operator set 21 there is one scale for each group.
-    let scales = if node.opset < 21 { groups } else { channels };
-    if scales != groups {
-        y = terms.reshape(y, &[batch, channels, area])?;
-    }
-    for (index, operation) in [(1, Multiply), (2, Add)] {
-        let column = terms.reshape(node.input(index)?, &[scales, 1])?;
-        y = terms.apply(operation, &[y, column])?;
-    }
-    terms.reshape(y, &shape)
-}
-
-fn lp_norm(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let x = node.input(0)?;
-    let norm = match node.int("p")?.unwrap_or(2) {
-        1 => Over::l1,
-        2 => Over::l2,
-        p => return Err(invalid(format!("p must be 1 or 2, not {p}"))),
-    };
-    divide_by_norm(terms, x, node.axis(-1, terms.rank(x))?, norm)
-}
-
-/// `x` over its `norm` along `axis`. ONNX leaves a row of zeros as it is, so the norm is kept from being 0.
-pub(super) fn divide_by_norm(
-    terms: &mut Terms,
-    x: Term,
-    axis: usize,
-    norm: Reduction,
-) -> Result<Term> {
-    /// Lost in the rounding of any norm, or square of one, that 32-bit floats can have.
-    const LEAST: f64 = 1e-120;
-    let norm = norm(&Over::keeping([axis]), terms, x)?;
-    if let Form::Apply(Sqrt, square) = &terms[norm].form {
-        let square = terms.shift(square[0], LEAST)?;
-        let inverse = terms.apply(Rsqrt, &[square])?;
-        return terms.apply(Multiply, &[x, inverse]);
-    }
-    let norm = if terms[norm].positive { norm } else { terms.shift(norm, LEAST)? };
-    terms.apply(Divide, &[x, norm])
+    let number = |name, default| node.float(name).map(|found| found.unwrap_or(default));
+    let (alpha, beta, bias) = (number("alpha", 1e-4)?, number("beta", 0.75)?, number("bias", 1.0)?);
+    Ok(LocalResponseNorm { before: (size - 1) / 2, after: size / 2, alpha, beta, bias })
 }

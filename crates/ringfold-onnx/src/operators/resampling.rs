@@ -1,6 +1,6 @@
 //! Operators that change an image's resolution. Each axis is resampled alone.
 
-use ringfold_dialects::tensor::Operation::{Add, Multiply};
+use ringfold_dialects::tensor::Operation::Interpolate;
 use ringfold_ir::Result;
 
 use super::Rule::One;
@@ -10,7 +10,7 @@ use crate::node::{self, Node, required};
 use crate::terms::{Term, Terms};
 use crate::{invalid, unsupported};
 
-/// The last three bear only on modes that are refused.
+/// The last bears only on cropping, which is refused.
 const RESIZE: &[&str] = &[
     "mode",
     "coordinate_transformation_mode",
@@ -29,28 +29,6 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("DepthToSpace", 1, &["blocksize", "mode"], One(|n, t| shuffle(n, t, true))),
     operator("SpaceToDepth", 1, &["blocksize", "mode"], One(|n, t| shuffle(n, t, false))),
 ];
-
-/// `x` with `size` slices along `axis`. Slice `i` is the old one at `source(i).0`, times `source(i).1`.
-pub(super) fn weighted(
-    terms: &mut Terms,
-    x: Term,
-    axis: usize,
-    size: usize,
-    source: impl Fn(usize) -> (usize, f64),
-) -> Result<Term> {
-    if terms[x].shape[axis] == 0 {
-        return Err(invalid(format!("its axis {axis} is empty")));
-    }
-    let (positions, weights): (Vec<_>, Vec<_>) = (0..terms.afford(&[size])?).map(source).unzip();
-    let taken = take(terms, x, axis, &positions, &[size])?;
-    if weights.iter().all(|&weight| weight == 1.0) {
-        return Ok(taken);
-    }
-    let mut shape = vec![1; terms.rank(x) - axis];
-    shape[0] = size;
-    let weights = terms.constant(&shape, terms[x].element, weights)?;
-    terms.apply(Multiply, &[taken, weights])
-}
 
 /// How a place in the result maps to one in the source.
 #[derive(Clone, Copy, PartialEq)]
@@ -73,12 +51,12 @@ struct Stretch {
 }
 
 impl Stretch {
-    /// The place in the source of the result's `index`, held to the source.
+    /// The place in the source of the result's `index`.
     fn source(&self, index: usize, coordinates: Coordinates) -> f64 {
         let (Self { extent, size, stretched, scale }, index) = (*self, index as f64);
         let unscaled = |x: f64| scale.map_or(x * extent / stretched, |by| (x as f32 / by).into());
         let centred = unscaled(index + 0.5) - 0.5;
-        let place = match coordinates {
+        match coordinates {
             Coordinates::Pytorch | Coordinates::Corners if size == 1.0 => 0.0,
             Coordinates::HalfPixel | Coordinates::Pytorch => centred,
             Coordinates::Symmetric => match scale {
@@ -91,8 +69,7 @@ impl Stretch {
             },
             Coordinates::Corners => index * (extent - 1.0) / (size - 1.0),
             Coordinates::Asymmetric => unscaled(index),
-        };
-        place.min(extent - 1.0).max(0.0)
+        }
     }
 }
 
@@ -150,7 +127,11 @@ fn stretches(node: &Node<'_>, terms: &Terms) -> Result<Vec<(usize, Stretch)>> {
 
 fn resize(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     use Coordinates::*;
-    let is_linear = node.choice("mode", "nearest", &[("nearest", false), ("linear", true)])?;
+    let coefficient = node.float("cubic_coeff_a")?.unwrap_or(-0.75);
+    let modes = [("nearest", None), ("linear", Some(None)), ("cubic", Some(Some(coefficient)))];
+    let kernel = node.choice("mode", "nearest", &modes)?;
+    let (antialias, exclude_outside) =
+        (node.flag("antialias", false)?, node.flag("exclude_outside", false)?);
     let [usual_coordinates, usual_rounding] = if node.opset >= 11 {
         ["half_pixel", "round_prefer_floor"]
     } else {
@@ -174,22 +155,20 @@ fn resize(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let round = node.choice("nearest_mode", usual_rounding, &roundings)?;
     let mut x = node.input(0)?;
     for (axis, stretch) in stretches(node, terms)? {
-        if is_linear && stretch.stretched < stretch.extent && node.flag("antialias", false)? {
-            return Err(unsupported("antialias must be 0 where an axis shrinks"));
-        }
         if coordinates == Corners && stretch.size != stretch.stretched {
             // ONNX's text and its reference implementation differ here.
             return Err(unsupported("align_corners needs sizes, or scales that give whole ones"));
         }
-        let (size, source) = (stretch.size as usize, |index| stretch.source(index, coordinates));
-        x = if is_linear {
-            let below = |i| (source(i).floor() as usize, 1.0 - source(i).fract());
-            let above = |i| (source(i).ceil() as usize, source(i).fract());
-            let sides =
-                [weighted(terms, x, axis, size, below)?, weighted(terms, x, axis, size, above)?];
-            terms.apply(Add, &sides)?
+        let size = terms.afford(&[stretch.size as usize])?;
+        let positions = (0..size).map(|index| stretch.source(index, coordinates));
+        x = if let Some(cubic) = kernel {
+            let (axis, positions) = (axis as i64, positions.collect());
+            let stretch =
+                if antialias { (stretch.extent / stretch.stretched).max(1.0) } else { 1.0 };
+            terms.apply(Interpolate { axis, positions, cubic, stretch, exclude_outside }, &[x])?
         } else {
-            weighted(terms, x, axis, size, |index| (round(source(index)) as usize, 1.0))?
+            let nearest = |place: f64| round(place.min(stretch.extent - 1.0).max(0.0)) as usize;
+            take(terms, x, axis, &positions.map(nearest).collect::<Vec<_>>(), &[size])?
         };
     }
     Ok(x)

@@ -1,12 +1,10 @@
 //! Convolutions and pools.
 
 use ringfold_dialects::tensor::MAX_ELEMENTS;
-use ringfold_dialects::tensor::Operation::{AveragePool, Conv, MaxPool, Slice};
+use ringfold_dialects::tensor::Operation::{AveragePool, Conv, ConvTranspose, MaxPool};
 use ringfold_ir::Result;
 
 use super::Rule::One;
-use super::reductions::{Over, Reduction};
-use super::resampling::weighted;
 use super::{Operator, operator};
 use crate::node::Node;
 use crate::terms::{Term, Terms};
@@ -34,8 +32,6 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("ConvTranspose", 3, TRANSPOSED, One(conv_transpose)),
     operator("AveragePool", 1, AVERAGE, One(average_pool)),
     operator("MaxPool", 1, MAX, One(max_pool)),
-    operator("GlobalAveragePool", 1, &[], One(|n, t| global(n, t, Over::mean))),
-    operator("GlobalMaxPool", 1, &[], One(|n, t| global(n, t, Over::max))),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,64 +110,44 @@ fn counts(node: &Node<'_>, name: &str, length: usize, least: usize) -> Result<Op
     Ok(Some(list.iter().map(|&entry| entry as usize).collect()))
 }
 
-/// A convolution with the flipped kernel, of the input with zeros between and around its elements.
-fn conv_transpose(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let (mut x, mut weight) = (node.input(0)?, node.input(1)?);
-    let shape = terms.shape(weight);
-    let groups: usize = node.int("group")?.unwrap_or(1).try_into().unwrap_or(0);
-    let (inputs, outputs, kernel) = match shape[..] {
-        [inputs, outputs, ref kernel @ ..]
-            if groups > 0 && inputs % groups == 0 && !shape.contains(&0) =>
-        {
-            (inputs / groups, outputs, kernel)
-        }
-        _ => return Err(invalid(format!("its weight {shape:?} does not fit {groups} groups"))),
-    };
-    let Windows { stride, dilation, padding, mode, .. } = Windows::of(node, terms, Some(kernel))?;
-    let rank = kernel.len();
-    let extra = counts(node, "output_padding", rank, 0)?.unwrap_or(vec![0; rank]);
-    let stated = counts(node, "output_shape", rank, 1)?;
-    for (at, axis) in (2..2 + rank).enumerate() {
-        let [extent, step, reach] =
-            [terms[x].shape[axis], stride[at], (kernel[at] - 1) * dilation[at]].map(|n| n as i64);
-        let full = step * (extent - 1) + reach + 1 + extra[at] as i64;
-        let is_same = matches!(mode, Padding::SameUpper | Padding::SameLower);
-        let wanted =
-            stated.as_ref().map(|sizes| sizes[at] as i64).or(is_same.then_some(extent * step));
-        let (cut, size) = match wanted {
-            None => (padding[at] as i64, full - (padding[at] + padding[rank + at]) as i64),
-            // A result that is longer than the windows reach grows at its end.
-            Some(size) => {
-                let total = (full - size).max(0);
-                (if mode == Padding::SameUpper { total / 2 } else { total - total / 2 }, size)
-            }
-        };
-        if size < 1 {
-            return Err(invalid(format!("its pads leave nothing of axis {axis}")));
-        }
-        x = weighted(terms, x, axis, (size + reach) as usize, |index| {
-            let place = index as i64 + cut - reach;
-            let is_element =
-                place % step == 0 && (0..extent).contains(&(place / step)) && place >= 0;
-            if is_element { ((place / step) as usize, 1.0) } else { (0, 0.0) }
-        })?;
-        let flip = Slice { axis: axis as i64, start: None, stop: None, step: -1 };
-        weight = terms.apply(flip, &[weight])?;
-    }
-    weight = terms.reshape(weight, &[groups, inputs, outputs, kernel.iter().product()])?;
-    weight = terms.permute(weight, &[0, 2, 1, 3])?;
-    weight = terms.reshape(weight, &[&[groups * outputs, inputs], kernel].concat())?;
-    let operands: Vec<_> = [x, weight].into_iter().chain(node.optional(2)).collect();
-    terms.apply(Conv { stride: vec![1; rank], padding: vec![0; rank], dilation, groups }, &operands)
+/// The windows of a convolution, and its number of groups.
+fn convolution(node: &Node<'_>, terms: &Terms) -> Result<(Windows, usize)> {
+    let kernel = terms[node.input(1)?].shape.get(2..).unwrap_or_default();
+    let groups = node.int("group")?.unwrap_or(1).try_into().unwrap_or(0);
+    Ok((Windows::of(node, terms, Some(kernel))?, groups))
 }
 
 fn conv(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let (x, weight) = (node.input(0)?, node.input(1)?);
-    let kernel = terms[weight].shape.get(2..).unwrap_or_default();
-    let Windows { stride, dilation, padding, .. } = Windows::of(node, terms, Some(kernel))?;
-    let groups = node.int("group")?.unwrap_or(1).try_into().unwrap_or(0);
-    let operands: Vec<_> = [x, weight].into_iter().chain(node.optional(2)).collect();
+    let (Windows { stride, dilation, padding, .. }, groups) = convolution(node, terms)?;
+    let operands: Vec<_> = node.inputs.iter().flatten().copied().collect();
     terms.apply(Conv { stride, padding, dilation, groups }, &operands)
+}
+
+fn conv_transpose(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let (Windows { kernel, stride, dilation, padding, mode, .. }, groups) =
+        convolution(node, terms)?;
+    let (x, rank) = (node.input(0)?, kernel.len());
+    let extra = counts(node, "output_padding", rank, 0)?.unwrap_or(vec![0; rank]);
+    let stated = counts(node, "output_shape", rank, 1)?;
+    let is_same = matches!(mode, Padding::SameUpper | Padding::SameLower);
+    let mut padding: Vec<_> = padding.into_iter().map(|count| count as i64).collect();
+    for (at, &extent) in terms[x].shape[2..].iter().enumerate() {
+        let [extent, step, taps] = [extent, stride[at], kernel[at]].map(|n| n as i64);
+        let full = step * (extent - 1) + (taps - 1) * dilation[at] as i64 + 1 + extra[at] as i64;
+        let stated = stated.as_ref().map(|sizes| sizes[at] as i64);
+        if let Some(size) = stated.or(is_same.then_some(extent * step)) {
+            // A result that is longer than the windows reach grows at its end.
+            let cut = (full - size).max(0);
+            padding[at] = if mode == Padding::SameUpper { cut / 2 } else { cut - cut / 2 };
+            padding[rank + at] = full - size - padding[at];
+        }
+        padding[rank + at] -= extra[at] as i64;
+    }
+    let operands: Vec<_> = node.inputs.iter().flatten().copied().collect();
+    terms.apply(
+        ConvTranspose { stride, padding, output_padding: Vec::new(), dilation, groups },
+        &operands,
+    )
 }
 
 fn average_pool(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -189,9 +165,4 @@ fn max_pool(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let Windows { kernel, stride, dilation, padding, ceil_mode, .. } =
         Windows::of(node, terms, None)?;
     terms.apply(MaxPool { kernel, stride, padding, dilation, ceil_mode }, &[node.input(0)?])
-}
-
-fn global(node: &Node<'_>, terms: &mut Terms, reduction: Reduction) -> Result<Term> {
-    let x = node.input(0)?;
-    reduction(&Over::keeping(2..terms.rank(x)), terms, x)
 }

@@ -36,8 +36,6 @@ pub(super) enum Form {
     /// Known elements, in row-major order.
     Constant(Tensor),
     Apply(Operation, Vec<Term>),
-    /// Whether the first is larger than the second. Only a continuous `Where` can use it.
-    Larger(Term, Term),
     /// A class label, which cannot be computed.
     Label,
     Sequence(Vec<Term>),
@@ -51,6 +49,8 @@ pub(super) struct Facts {
     pub element: Element,
     /// Whether every element is proved to be above 0.
     pub positive: bool,
+    /// The term that this one tests for NaN.
+    pub nan_test: Option<Term>,
     /// Whether every element is proved to be a whole number.
     whole: bool,
     /// Whether it has been brought to its type, as a node's output is. A step inside an operator is not.
@@ -124,6 +124,7 @@ impl Terms {
             shape,
             element,
             positive,
+            nan_test: None,
             whole,
             settled: false,
             may_wrap: false,
@@ -215,6 +216,22 @@ impl Terms {
         self.known(term).filter(|known| known.len() == 1).map(|known| known[0])
     }
 
+    /// The number that fills `term`, if it is such a constant.
+    pub fn uniform(&self, term: Term) -> Option<f64> {
+        let known = self.known(term)?;
+        known.first().copied().filter(|first| known.iter().all(|x| x == first))
+    }
+
+    /// Where `x` is NaN. What is encrypted never is.
+    pub fn is_nan(&mut self, x: Term) -> Result<Term> {
+        if self.known(x).is_some() {
+            return self.combine([x], Element::Boolean, |[x]| x.is_nan().into());
+        }
+        let nowhere = self.tabulate(&self.shape(x), Element::Boolean, |_| 0.0)?;
+        self.all[nowhere.0].nan_test = Some(x);
+        Ok(nowhere)
+    }
+
     /// The elements of `term`, which must be a constant.
     pub fn numbers(&self, term: Term) -> Result<&[f64]> {
         self.known(term).ok_or_else(|| {
@@ -231,7 +248,6 @@ impl Terms {
     /// Refuses a term that is not a tensor which can be computed.
     pub fn check_tensor(&self, term: Term) -> Result<()> {
         let what = match self[term].form {
-            Form::Larger(..) => "a comparison of inputs, which cannot be made under encryption",
             Form::Label => "a label or an index, which cannot be chosen under encryption",
             Form::Sequence(_) => "a sequence, where a tensor is needed",
             _ => return Ok(()),
@@ -239,7 +255,7 @@ impl Terms {
         Err(unsupported(format!("it takes {what}")).note(format!("from {}", self[term].location)))
     }
 
-    /// `operation` on `operands`, folded if all are constants. It has the type of the first.
+    /// `operation` on `operands`, folded if all are constants. It has the type of the first that is no condition.
     pub fn apply(&mut self, operation: Operation, operands: &[Term]) -> Result<Term> {
         let result = self.fold_or_defer(operation.clone(), operands)?;
         self.check_arithmetic(&operation, operands, result).map(|()| result)
@@ -249,7 +265,11 @@ impl Terms {
         operands.iter().try_for_each(|&operand| self.check_tensor(operand))?;
         let shapes: Vec<_> = operands.iter().map(|&x| self[x].shape.as_slice()).collect();
         let shape = operation.result_shape(&shapes)?;
-        let element = self[operands[0]].element;
+        let element = match operation {
+            Operation::Greater { .. } => Element::Boolean,
+            Operation::Where => self[operands[1]].element,
+            _ => self[operands[0]].element,
+        };
         let constant = |&operand: &Term| match &self[operand].form {
             Form::Constant(tensor) => Some(tensor.clone()),
             _ => None,
@@ -257,8 +277,9 @@ impl Terms {
         let Some(tensors) = operands.iter().map(constant).collect::<Option<Vec<_>>>() else {
             return self.push(Form::Apply(operation, operands.to_vec()), shape, element);
         };
-        let count = self.afford(&shape)?;
-        self.spend(steps(&operation, &tensors, count) / STEPS_PER_ELEMENT)?;
+        let steps = operation.steps(&shapes)?;
+        self.afford(&shape)?;
+        self.spend(steps / STEPS_PER_ELEMENT)?;
         let folded = self.push(Form::Constant(operation.apply(&tensors)?), shape, element)?;
         // A transposed or scaled weight keeps the name that its author knows.
         let largest = operands.iter().zip(&tensors).max_by_key(|(_, tensor)| tensor.len());
@@ -275,11 +296,6 @@ impl Terms {
     /// `factor * x`.
     pub fn scale(&mut self, x: Term, factor: f64) -> Result<Term> {
         if factor == 1.0 { Ok(x) } else { self.with_number(Operation::Multiply, x, factor) }
-    }
-
-    /// `x + offset`.
-    pub fn shift(&mut self, x: Term, offset: f64) -> Result<Term> {
-        if offset == 0.0 { Ok(x) } else { self.with_number(Operation::Add, x, offset) }
     }
 
     pub fn reshape(&mut self, x: Term, shape: &[usize]) -> Result<Term> {
@@ -341,22 +357,5 @@ impl Terms {
         }
         let number = |index: usize| f(std::array::from_fn(|operand| columns[operand][index]));
         self.constant(&shape, element, (0..count).map(number))
-    }
-}
-
-/// A bound on the steps that folding `operation` takes, for a result of `count` elements.
-fn steps(operation: &Operation, operands: &[Tensor], count: usize) -> usize {
-    let read: usize = operands.iter().map(Tensor::len).sum();
-    let product = |extents: &[usize]| extents.iter().fold(1_usize, |n, &m| n.saturating_mul(m));
-    match operation {
-        Operation::Slice { .. } | Operation::Gather => 0,
-        Operation::Matmul | Operation::Linear => {
-            count * operands[0].shape().last().copied().unwrap_or(1)
-        }
-        Operation::Conv { .. } => count * product(&operands[1].shape()[1..]),
-        Operation::AveragePool { kernel, .. } | Operation::MaxPool { kernel, .. } => {
-            count.max(read).saturating_mul(product(kernel))
-        }
-        _ => read,
     }
 }

@@ -5,7 +5,7 @@ use ringfold_ir::Result;
 use ringfold_ir::pass::Compilation;
 
 use super::{Form, Term, Terms};
-use crate::{Integers, invalid, printable};
+use crate::Integers;
 
 impl Terms {
     /// The Program that gives `outputs`, with the [`Integers`] that it computes on the way.
@@ -51,16 +51,7 @@ impl Terms {
             builder.set_location(facts.location.clone());
             values[index] = match &facts.form {
                 Form::Input(role) => Some(builder.input(name, *role, &facts.shape)?),
-                Form::Constant(tensor) if needed[index] => {
-                    if let Some(number) = tensor.iter().find(|number| !number.is_finite()) {
-                        let message =
-                            format!("the constant \"{}\" holds {number}", printable(name));
-                        return Err(invalid(message)
-                            .note("only finite numbers can meet encrypted ones")
-                            .at(&facts.location));
-                    }
-                    Some(builder.constant(name, tensor)?)
-                }
+                Form::Constant(tensor) if needed[index] => Some(builder.constant(name, tensor)?),
                 Form::Apply(operation, operands) if needed[index] => {
                     Some(builder.apply(operation, &written(&values, operands))?)
                 }

@@ -14,26 +14,25 @@ use crate::{invalid, unsupported};
 
 /// Whether each element of the result is an element of an operand, or an attribute.
 fn only_moves(operation: &Operation) -> bool {
-    matches!(
-        operation,
-        Reshape { .. }
-            | Permute { .. }
-            | Broadcast { .. }
-            | Slice { .. }
-            | Pad { .. }
-            | Concatenate { .. }
-            | Gather
-            | Maximum
-            | Minimum
-            | Clamp { .. }
-            | Max { .. }
-            | Min { .. }
-            | MaxPool { .. }
-    )
+    operation.moves_elements()
+        || matches!(
+            operation,
+            Maximum | Minimum | Clamp { .. } | Max { .. } | Min { .. } | MaxPool { .. }
+        )
 }
 
+/// Whether each element of the result is a sum of products of the operands' elements.
 fn is_sum(operation: &Operation) -> bool {
-    matches!(operation, Sum { .. } | Matmul | Linear | Conv { .. })
+    matches!(
+        operation,
+        Sum { .. }
+            | CumulativeSum { .. }
+            | Norm { order: 1.0, .. }
+            | Matmul
+            | Linear
+            | Conv { .. }
+            | Einsum { .. }
+    )
 }
 
 fn check_size(size: f64) -> Result<()> {
@@ -65,7 +64,9 @@ impl Terms {
                     facts.whole = tensor.iter().all(|x| x.fract() == 0.0);
                 }
             }
-            Form::Input(_) | Form::Apply(..) if !element.is_float() => {
+            Form::Input(_) | Form::Apply(..)
+                if !element.is_float() && element != Element::Boolean =>
+            {
                 if !facts.whole {
                     return Err(unsupported(
                         "its integer result would have to be rounded under encryption",
@@ -92,7 +93,8 @@ impl Terms {
             _ => return !element.is_float(),
         };
         let keeps_whole = match operation {
-            Add | Subtract | Multiply | Negate | Abs | Relu => true,
+            Add | Subtract | Multiply | Negate | Abs | Relu | Prelu | Product { .. } => true,
+            Greater { .. } => return true,
             Power => self.known(operands[1]).is_some_and(|all| all.iter().all(|&x| x >= 0.0)),
             Clamp { min, max } => min.iter().chain(max).all(is_whole),
             Pad { value, .. } => is_whole(value),
@@ -129,19 +131,21 @@ impl Terms {
         operands.iter().chain([&result]).try_for_each(|&term| self.check_exact(term))?;
         match self.known(operands[0]) {
             Some(summands) if is_sum(operation) || matches!(operation, Mean { .. }) => {
-                let factors = operands.iter().take(2).map(|&operand| self.integer_size(operand));
+                let count = if let Einsum { .. } = operation { operands.len() } else { 2 };
+                let factors =
+                    operands.iter().take(count).map(|&operand| self.integer_size(operand));
                 check_size(factors.product::<f64>() * summands.len() as f64)
             }
             _ => Ok(()),
         }
     }
 
-    /// Where a `pair` of constants passes `test`. Two integers that rounding may have made equal are refused.
-    pub fn compare(&mut self, pair: [Term; 2], test: fn([f64; 2]) -> bool) -> Result<Term> {
-        if !self[pair[0]].element.is_float() {
-            let ties = self.combine(pair, Element::INT64, |[a, b]| if a == b { a } else { 0.0 })?;
-            self.check_exact(ties)?;
+    /// Refuses to compare a `pair` of integer constants that rounding may have made equal.
+    pub fn check_ties(&mut self, pair: [Term; 2]) -> Result<()> {
+        if pair.iter().any(|&side| self.integer_size(side) < INEXACT) {
+            return Ok(());
         }
-        self.combine(pair, Element::Boolean, |numbers| test(numbers).into())
+        let ties = self.combine(pair, Element::INT64, |[a, b]| if a == b { a } else { 0.0 })?;
+        self.check_exact(ties)
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use ringfold_compile::ClearRun;
 use ringfold_compile::analyses::range::prove_ranges;
+use ringfold_compile::passes::decompose_operations;
 use ringfold_dialects::Interval;
 use ringfold_dialects::element::{Element, INEXACT};
-use ringfold_ir::pass::Compilation;
+use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::standard::func::RETURN;
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
@@ -30,8 +31,8 @@ impl Integers {
             })
         };
         let bounds: Vec<_> = bounds.iter().zip(&self.0.inputs).map(typed).collect();
-        let (proved, program) =
-            (prove_ranges(&self.0.compilation, &bounds)?, &self.0.compilation.program);
+        let simple = Pipeline::new([decompose_operations()]).run(&self.0.compilation)?;
+        let (proved, program) = (prove_ranges(&simple, &bounds)?, &simple.program);
         let results = program.walk().filter(|op| op.name() == RETURN).flat_map(|op| op.operands());
         let spans = results.map(|result| proved.get(result).copied().unwrap_or(Interval::ALL));
         self.check_spans(spans, "within the bounds of the inputs").map_err(|fault| {
