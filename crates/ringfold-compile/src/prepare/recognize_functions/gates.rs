@@ -12,6 +12,13 @@ use super::Idiom;
 use super::exponentials::{Line, Reader, is_finite, number, product, ratio};
 
 pub(super) fn read(reader: Reader<'_>, value: Value) -> Option<Idiom> {
+    // A number may come last, as GELU's half does in PyTorch's export. Outside the function it would cost a level.
+    let (value, outer) = match unscaled(reader, value) {
+        Some(inner) if reader.program.uses(inner).len() == 1 => {
+            (inner, reader.cubic(value, inner)?[1])
+        }
+        _ => (value, 1.0),
+    };
     let (Multiply, &[a, b]) = reader.parts(value)? else { return None };
     [(a, b), (b, a)].into_iter().find_map(|(factor, gate)| {
         let inner = reader.line(gate).slopes.first().filter(|_| reader.shapes.is_secret(factor))?.0;
@@ -20,14 +27,15 @@ pub(super) fn read(reader: Reader<'_>, value: Value) -> Option<Idiom> {
             return None;
         }
         let mut arguments = std::iter::successors(Some(factor), |&x| unscaled(reader, x)).take(4);
-        silu(reader, factor, gate).or_else(|| {
+        silu(reader, factor, gate, outer).or_else(|| {
             let (function, weight, x) = arguments.find_map(|x| {
                 let ([0.0, by, 0.0, 0.0], [offset, slope, 0.0, 0.0]) =
                     (reader.cubic(factor, x)?, reader.cubic(gate, inner)?)
                 else {
                     return None;
                 };
-                let (function, weight) = gated(reader, x, inner, [by * offset, by * slope])?;
+                let (function, weight) =
+                    gated(reader, x, inner, [offset, slope].map(|c| outer * by * c))?;
                 Some((function, weight, x))
             })?;
             Some(Idiom::curve(function, Line::of(x), number(weight), Line::constant(number(0.0))))
@@ -46,9 +54,10 @@ fn unscaled(reader: Reader<'_>, value: Value) -> Option<Value> {
     }
 }
 
-/// `k z * sigmoid(z) = k silu(z)`, with constant tensors for coefficients.
-fn silu(reader: Reader<'_>, factor: Value, gate: Value) -> Option<Idiom> {
+/// `k z * sigmoid(z) = k silu(z)`, times `outer`, with constant tensors for coefficients.
+fn silu(reader: Reader<'_>, factor: Value, gate: Value, outer: f64) -> Option<Idiom> {
     let (sigmoid, weight) = reader.multiple(gate)?;
+    let weight = product(&weight, &number(outer));
     let (Sigmoid, &[argument]) = reader.parts(sigmoid)? else { return None };
     let (factor, line) = (reader.line(factor), reader.line(argument));
     let ([(ours, slope)], [(theirs, unit)]) = (&factor.slopes[..], &line.slopes[..]) else {
