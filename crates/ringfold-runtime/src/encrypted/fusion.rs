@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use ringfold_ckks::rns::{Basis, Form, Limbwise, Recorded, Recorder, Recording, Rns};
-use ringfold_ckks::{Domain, Engine};
-use ringfold_dialects::{State, core, fusion, is_secret, rns};
+use ringfold_ckks::Engine;
+use ringfold_ckks::rns::{Form, Limbwise, Recorded, Recorder, Recording, Rns};
+use ringfold_dialects::{core, fusion, rns};
 use ringfold_ir::interp::{Call, Flow, Method};
 use ringfold_ir::standard::builtin;
-use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Value};
+use ringfold_ir::{Datum, OpRef, Result, Value};
 use ringfold_sync::Turn;
 use rustc_hash::FxHashMap;
 
@@ -84,6 +84,10 @@ pub(super) fn method(
 /// The kernels that a GPU generates for the fusion region `op`, when its operands are as their types say.
 #[cfg(feature = "gpu")]
 pub fn gpu_kernels(op: OpRef<'_>, engine: &Engine) -> Result<Vec<ringfold_ckks::gpu::Source>> {
+    use ringfold_ckks::{Domain, rns::Basis};
+    use ringfold_dialects::{State, is_secret};
+    use ringfold_ir::ErrorKind;
+
     let body = Some(op).filter(|op| op.name() == fusion::EXECUTE).and_then(Body::read);
     let body = body.ok_or_else(|| {
         op.error(
