@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from onnx_models import Function
 from test_onnx import assert_close, export
+from test_onnx_types import runtime
 from torch import nn
 
 import ringfold as rf
@@ -22,9 +23,11 @@ def added(fill, hidden=FUTURE):
 
 
 def check(network, rows, folder, **options):
-    network = network.eval()
-    model = rf.compile(export(network, rows[:1], folder, **options), rows, tolerance=TOLERANCE)
-    expected, found = network(rows).detach(), model.simulate(rows)
+    """Against ONNX Runtime, since an exporter may write the lowest float where torch has -inf."""
+    path = export(network.eval(), rows[:1], folder, **options)
+    model = rf.compile(path, rows, tolerance=TOLERANCE)
+    expected = np.concatenate([runtime(path, row.numpy())[0] for row in rows.split(1)])
+    found = model.simulate(rows)
     assert_close(model.reference(rows), expected)
     np.testing.assert_allclose(found, expected, rtol=0, atol=TOLERANCE)
 
@@ -43,6 +46,7 @@ def test_hidden_scores_take_no_part(fill, dynamo, tmp_path):
             x.masked_fill(torch.ones(3, 3).tril() == 0, fill),
             torch.where(~FUTURE, x, fill),
             x + bias,
+            F.pad(tame[..., :2], (0, 1), value=fill),
             x / 2 + torch.full((3, 3), fill).triu(1),
             x.masked_fill(whole, fill),
             tame + whole_bias,

@@ -275,9 +275,10 @@ def test_a_choice_must_be_continuous(tmp_path):
         rf.compile(graph.path, [graph.x])
 
 
-def test_an_infinite_weight_is_refused(tmp_path):
+@pytest.mark.parametrize("kind", ["Mul", "Pad"])
+def test_an_infinity_that_meets_a_secret_is_refused(kind, tmp_path):
     graph = Graph(tmp_path, floats(2))
-    graph.add("Mul", "x", np.float32([1, np.inf]))
+    graph.add(kind, "x", *[np.int64([0, 1])] * (kind == "Pad"), np.array(np.inf, "f4"))
     with pytest.raises(rf.Error, match="model.onnx.*inf"):
         rf.compile(graph.path, [graph.x])
 

@@ -272,6 +272,8 @@ fn bad_graphs_are_refused() {
         (plain(vec![node("Relu", "y", "a"), node("Relu", "a", "y")]), "nothing before defines it"),
         (plain(vec![node("Relu", "x", "y"), node("Tanh", "x", "y")]), "defined twice"),
         (plain(vec![node("Add", "x", "y")]), "it needs 2 inputs"),
+        (model("2", vec![node("Gather", "x i", "y")], vec![integers("i", &[2])]), "no index 2"),
+        (plain(vec![node("LSTM", "x x x", "y")]), "must have three axes"),
         (plain(vec![node("Reshape", "x x", "y")]), "must be a constant"),
         (plain(vec![node("Dropout", "x", "a y")]), "output 1 is not supported"),
         (plain(vec![node("Softmax", "x", "y").text("axis", "0")]), "must be of type Int"),

@@ -5,15 +5,14 @@ use ringfold_dialects::tensor::Operation::{Concatenate, Take, Where};
 use ringfold_dialects::tensor::axis;
 use ringfold_ir::Result;
 
-use super::Rule::{Direct, One};
+use super::Rule::One;
 use super::{Operator, Takes, operator};
 use crate::node::Node;
 use crate::terms::{Term, Terms};
 use crate::{invalid, unsupported};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    operator("Gather", 2, &["axis"], Direct(|n| Ok(Take { axis: n.int("axis")?.unwrap_or(0) })))
-        .taking(Takes::Labels),
+    operator("Gather", 2, &["axis"], One(gather)).taking(Takes::Labels),
     operator("GatherND", 2, &["batch_dims"], One(gather_slices)),
     operator("ScatterND", 3, &["reduction"], One(scatter_slices)),
     operator("Trilu", 2, &["upper"], One(triangle)),
@@ -33,6 +32,15 @@ pub(super) fn take(
     shape: &[usize],
 ) -> Result<Term> {
     let indices = terms.tabulate(shape, Element::INT64, |index| positions[index] as f64)?;
+    terms.apply(Take { axis: axis as i64 }, &[x, indices])
+}
+
+fn gather(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let [x, indices] = node.operands()?;
+    let axis = node.axis(0, terms.rank(x))?;
+    for &index in terms.known(indices).unwrap_or_default() {
+        position(index as i64, terms[x].shape[axis])?;
+    }
     terms.apply(Take { axis: axis as i64 }, &[x, indices])
 }
 

@@ -152,9 +152,6 @@ fn pad(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
         return Ok(x);
     };
     let value = node.scalar(2, terms)?.or(node.float("value")?).unwrap_or(0.0);
-    if !value.is_finite() && terms.known(x).is_none() {
-        return Err(unsupported(format!("an encrypted value cannot be padded with {value}")));
-    }
     let (before, after) = (before.split_off(first), after.split_off(first));
     terms.apply(Pad { before, after, mode, value }, &[x])
 }

@@ -106,12 +106,14 @@ fn layer(node: &Node<'_>, terms: &mut Terms, cell: Cell) -> Result<Vec<Term>> {
     let (ways, is_batch_first) =
         (node.choice("direction", "forward", &ways)?, node.flag("layout", false)?);
     let order = if is_batch_first { [1, 0, 2] } else { [0, 1, 2] };
-    let (x, directions) = (terms.permute(node.input(0)?, &order)?, ways.len());
-    let (&[steps, batch, width], &[_, _, hidden]) =
+    let (x, directions) = (node.input(0)?, ways.len());
+    let (&[first, second, width], &[_, _, hidden]) =
         (&terms[x].shape[..], &terms[node.input(2)?].shape[..])
     else {
         return Err(invalid("X and R must have three axes"));
     };
+    let (steps, batch) = if is_batch_first { (second, first) } else { (first, second) };
+    let x = terms.permute(x, &order)?;
     if [steps, batch, hidden].contains(&0)
         || node.int("hidden_size")?.is_some_and(|own| own != hidden as i64)
     {
@@ -141,6 +143,9 @@ fn layer(node: &Node<'_>, terms: &mut Terms, cell: Cell) -> Result<Vec<Term>> {
         node.float("clip")?.filter(|&clip| clip < f32::MAX.into()),
         node.flag("input_forget", false)?,
     );
+    if let Some(clip @ ..=0.0) = clip {
+        return Err(invalid(format!("clip must be positive, not {clip}")));
+    }
     let runs = runs(node, terms, steps, batch)?;
 
     // For each output, its part for each direction. Their axes end in direction, sample and hidden value.
