@@ -9,6 +9,7 @@ use ringfold_dialects::tensor::{self, Operation, StepKind};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{OpRef, Result, Value};
 
+use super::simplify::simplify;
 use super::{shaped_block, tidy};
 use crate::emit::{Emit, snapshot};
 
@@ -53,6 +54,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     }
     if result.stats.changed > 0 {
         tidy(compilation, block);
+        // Recipes repeat each other's steps, as two norms of one value do.
+        simplify().run(compilation)?;
     }
     Ok(result)
 }
