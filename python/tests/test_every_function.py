@@ -44,7 +44,7 @@ INTERVALS = [(-1.2, 1.3), (-0.7, 0.8), (0.3, 0.8), (-2.5, -1.3), (1.3, 2.5)]
 # These have a pole or an infinite slope in the first intervals.
 BETWEEN_POLES = set(
     "cbrt cotdg digamma gamma gammaln keip ker kerp kei lgamma mvlgamma multigammaln polygamma psi "
-    "reciprocal zeta zetac expi".split()
+    "reciprocal shichi sici zeta zetac expi".split()
 )
 
 

@@ -196,6 +196,10 @@ def test_the_gradient_of_weights_alone_leaves_the_model_as_it_was():
     assert all(type(weight) is nn.Parameter for weight in net.parameters())
 
 
+def test_a_relu_of_constants_has_no_jump():
+    check(lambda labels: grad(lambda w: ((TARGET @ w).relu() - labels).square().sum())(W), (2, 4))
+
+
 def test_numpy_examples_serve_too():
     x = torch.linspace(-1, 1, 3)
     captured = rf.trace(lambda x: grad(lambda x: x.sin().sum())(x), [x.numpy()])

@@ -12,8 +12,9 @@ from ringfold.capture.formulas import Rule
 from ringfold.capture.traced import Traced, emit, find_traced, traced
 
 # In a backward pass, each of these belongs to a derivative that has a jump.
-JUMPS = set(
-    "eq ge gt le lt ne sgn sign _prelu_kernel_backward adaptive_max_pool2d_backward elu_backward "
+TESTS = set("eq ge gt le lt ne sgn sign".split())
+JUMPS = TESTS | set(
+    "_prelu_kernel_backward adaptive_max_pool2d_backward elu_backward "
     "adaptive_max_pool3d_backward hardshrink_backward hardsigmoid_backward hardswish_backward "
     "hardtanh_backward leaky_relu_backward max_pool2d_with_indices_backward softshrink_backward "
     "max_pool3d_with_indices_backward rrelu_with_noise_backward threshold_backward".split()

@@ -34,7 +34,7 @@ from ringfold.capture.torch_export import (
     quietly,
     short_name,
 )
-from ringfold.capture.torch_gradients import JUMPS, outcome_at_pole
+from ringfold.capture.torch_gradients import JUMPS, TESTS, outcome_at_pole
 from ringfold.capture.torch_kernels import KERNELS, Call
 from ringfold.capture.torch_rules import BROADCASTS, RESHAPES, RULES, SHAPE_ONLY
 from ringfold.capture.torch_types import can_wrap, has_booleans, is_exact, is_logic
@@ -146,7 +146,7 @@ def _unknown(exported: ExportedProgram) -> list[Node]:
         if node.name in inputs or not live.isdisjoint(node.all_input_nodes):
             live.add(node)
     calls = (node for node, _ in _operators(exported.graph) if node in live and node.users)
-    return [node for node in calls if _name(node.target) not in _KNOWN and not _is_tested(node)]
+    return [node for node in calls if _name(node.target) not in _KNOWN and not _is_test(node)]
 
 
 def _is_condition(node: Node) -> bool:
@@ -157,9 +157,9 @@ def _is_condition(node: Node) -> bool:
     )
 
 
-def _is_tested(node: Node) -> bool:
-    """Whether the reader has its own way with `node`, although it has no rule."""
-    return _is_condition(node) or (is_backward(node) and _name(node.target) in JUMPS)
+def _is_test(node: Node) -> bool:
+    """Whether `node` is a comparison that the reader takes or refuses itself."""
+    return _is_condition(node) or (is_backward(node) and _name(node.target) in TESTS)
 
 
 def _normalized(exported: ExportedProgram) -> ExportedProgram:
@@ -290,9 +290,8 @@ class _Reader:
         )
         if result is NotImplemented and is_secret and is_backward(node) and name in JUMPS:
             self.faults.append(
-                f"{self.tape.place}: the derivative of this call has a jump ({_public_name(target)}), "
-                "which no polynomial can follow. Use a smooth function, such as GELU, SiLU, "
-                "softplus or an average pool."
+                f"{self.tape.place}: the derivative of this call has a jump, which no polynomial "
+                "can follow. Use a smooth function, such as GELU, SiLU, softplus or an average pool."
             )
             return _LOST
         if result is NotImplemented:
