@@ -30,6 +30,7 @@ mod keys;
 mod linear_transform;
 mod parameters;
 mod polynomial;
+mod rescaling;
 pub mod rns;
 mod stored;
 mod tracking;
@@ -55,6 +56,7 @@ pub use parameters::{
     scales_match,
 };
 pub use polynomial::{Arithmetic, Chebyshev, PolynomialCost};
+pub use rescaling::{Rescaling, Stage};
 pub use ringfold_ring::primes::VECTOR_BITS;
 pub use ringfold_ring::sample::Seed;
 pub use ringfold_ring::{Domain, Error as DeviceError, SecretSlice};

@@ -1,19 +1,22 @@
 //! A record of the modular reduction's arithmetic, from which its noise and its work are read.
 //!
-//! As in [`Automatic::polynomial`](crate::Automatic::polynomial), a value is rescaled, and so gains
-//! noise, only where a product needs it. The effect of that noise on the result is its derivative,
-//! found by one pass backwards.
+//! A value gains noise where the policy of [`Rescaling`] rescales it. The effect of that noise on the result is its
+//! derivative, found by one pass backwards.
+//!
+//! Stored parameters name a circuit whose primes follow from these figures, so they must not change.
 
 use std::convert::Infallible;
 
 use super::reduction::LEVELS;
 use super::work::BootstrapPrimitive;
-use crate::{Arithmetic, Chebyshev};
+use crate::{Arithmetic, Chebyshev, Rescaling, Stage};
 
 #[derive(Clone, Copy)]
 enum Operation {
     Argument,
     Product(usize, usize),
+    /// A product with 1 that brings an operand to a later depth.
+    Alignment(usize),
     /// An operand times a factor, plus a constant.
     Affine(usize, f64, f64),
     /// The first operand, plus the second times a sign.
@@ -22,6 +25,7 @@ enum Operation {
 
 struct Node {
     operation: Operation,
+    /// Its depth once it is rescaled.
     depth: usize,
     is_rescaled: bool,
 }
@@ -48,6 +52,7 @@ impl Tape {
             values.push(match node.operation {
                 Operation::Argument => argument,
                 Operation::Product(a, b) => values[a] * values[b],
+                Operation::Alignment(a) => values[a],
                 Operation::Affine(a, factor, constant) => values[a] * factor + constant,
                 Operation::Sum(a, b, sign) => values[a] + sign * values[b],
             });
@@ -63,15 +68,10 @@ impl Tape {
             match node.operation {
                 Operation::Argument => {}
                 Operation::Product(a, b) => {
-                    for (operand, other) in [(a, b), (b, a)] {
-                        let share = slope * values[other];
-                        slopes[operand] += share;
-                        // The earlier operand takes one more rescale, to meet the later.
-                        if self.0[operand].depth + 1 < node.depth {
-                            variances[node.depth - 1] += share * share;
-                        }
-                    }
+                    slopes[a] += slope * values[b];
+                    slopes[b] += slope * values[a];
                 }
+                Operation::Alignment(a) => slopes[a] += slope,
                 Operation::Affine(a, factor, _) => slopes[a] += slope * factor,
                 Operation::Sum(a, b, sign) => {
                     slopes[a] += slope;
@@ -89,12 +89,9 @@ impl Tape {
         for node in &self.0[..] {
             let at = node.depth.saturating_sub(1);
             let awaits_key = match node.operation {
-                Operation::Argument => false,
-                Operation::Product(a, b) => {
+                Operation::Argument | Operation::Alignment(_) => false,
+                Operation::Product(..) => {
                     work.push((Product, at));
-                    if self.0[a].depth != self.0[b].depth {
-                        work.push((Rescale, at - 1));
-                    }
                     true
                 }
                 Operation::Affine(a, ..) => {
@@ -129,13 +126,32 @@ impl Tape {
     }
 }
 
+impl Rescaling for Tape {
+    type Value = usize;
+    type Error = Infallible;
+
+    fn stage(&self, &a: &usize) -> Stage {
+        let settled = Stage::new(self.0[a].depth, false);
+        if self.0[a].is_rescaled || settled.depth() == 0 { settled } else { settled.last_product() }
+    }
+
+    fn settled(&mut self, &a: &usize) -> Result<usize, Infallible> {
+        Ok(self.rescaled(a))
+    }
+
+    fn times_one(&mut self, &a: &usize, depth: usize) -> Result<usize, Infallible> {
+        self.push(Operation::Alignment(a), depth + 1)
+    }
+}
+
 impl Arithmetic for Tape {
     type Value = usize;
     type Error = Infallible;
 
     fn multiply(&mut self, &a: &usize, &b: &usize) -> Result<usize, Infallible> {
-        let product = Operation::Product(self.rescaled(a), self.rescaled(b));
-        self.push(product, self.later(a, b) + 1)
+        let stage = self.stage(&a).max(self.stage(&b)).rescaled();
+        let product = Operation::Product(self.bring(&a, stage)?, self.bring(&b, stage)?);
+        self.push(product, stage.depth() + 1)
     }
 
     fn multiply_scalar(&mut self, &a: &usize, factor: f64) -> Result<usize, Infallible> {

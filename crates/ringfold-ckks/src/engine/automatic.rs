@@ -1,10 +1,7 @@
-//! Arithmetic that converts its operands itself, and keeps scales exact.
-//!
-//! A ciphertext reaches the standard scale of a later depth by dropping primes, multiplying by 1
-//! encoded at just the right scale, and rescaling. No scale is ever taken to be near enough.
+//! Arithmetic that converts its operands itself, by the policy of [`Rescaling`].
 
 use crate::tracking::{Slots, step};
-use crate::{Ciphertext, Engine, Error, KeySource, Result, scales_match};
+use crate::{Ciphertext, Engine, Error, KeySource, Rescaling, Result, Stage, scales_match};
 
 /// Integers up to here are exact in an `f64`.
 const EXACT_INTEGERS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
@@ -55,13 +52,10 @@ impl Automatic<'_> {
         if depth < earliest {
             return Err(Error::DepthPassed { depth: earliest, target: depth });
         }
-        let standard = parameters.scale(depth);
-        if scales_match(a.scale(), standard) {
+        if scales_match(a.scale(), parameters.scale(depth)) {
             return engine.mod_switch(&a, depth);
         }
-        let before = engine.mod_switch(&a, depth - 1)?.untracked();
-        let factor_scale = standard * parameters.rescale_divisor(depth - 1) / a.scale();
-        let moved = engine.rescale(&engine.multiply_scalar(&before, 1.0, factor_scale)?)?;
+        let moved = { *self }.bring(&a, Stage::new(depth, false))?;
         Ok(moved.following(step::DROP, &a, Slots::clone))
     }
 
@@ -147,6 +141,25 @@ impl Automatic<'_> {
     fn standardize(&self, a: &Ciphertext, b: &Ciphertext) -> Result<(Ciphertext, Ciphertext)> {
         let depth = standard_depth(a).max(standard_depth(b));
         Ok((self.to_depth(a, depth)?, self.to_depth(b, depth)?))
+    }
+}
+
+impl Rescaling for Automatic<'_> {
+    type Value = Ciphertext;
+    type Error = Error;
+
+    fn stage(&self, a: &Ciphertext) -> Stage {
+        Stage::new(a.depth(), a.parameters().awaits_rescale(a.scale(), a.depth()))
+    }
+
+    fn settled(&mut self, a: &Ciphertext) -> Result<Ciphertext> {
+        self.settle(a)
+    }
+
+    fn times_one(&mut self, a: &Ciphertext, depth: usize) -> Result<Ciphertext> {
+        let (engine, parameters) = (self.engine, self.engine.parameters());
+        let scale = parameters.scale(depth + 1) * parameters.rescale_divisor(depth) / a.scale();
+        engine.multiply_scalar(&engine.mod_switch(a, depth)?.untracked(), 1.0, scale)
     }
 }
 

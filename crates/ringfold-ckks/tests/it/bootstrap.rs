@@ -394,3 +394,20 @@ fn full_size_keeps_16_and_21_bits() {
     full_size(16);
     full_size(21);
 }
+
+/// Files name a circuit by its request, and its primes are derived again when they are read.
+#[test]
+fn circuits_are_those_that_format_version_1_names() {
+    let (mut count, mut identities) = (0, 0);
+    for log_n in [9, 16, 17] {
+        for (scale, precision) in
+            [34, 42, 50].into_iter().flat_map(|s| (8..=24).map(move |p| (s, p)))
+        {
+            if let Ok(parameters) = spec(log_n, 2, scale, precision).build_insecure() {
+                count += 1;
+                identities ^= u128::from_be_bytes(parameters.id().to_bytes());
+            }
+        }
+    }
+    assert_eq!((count, identities), (130, 0xda995087fa905302b9f047435d0fee05));
+}

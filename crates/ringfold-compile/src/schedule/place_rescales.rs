@@ -1,14 +1,14 @@
 //! `place-rescales`: makes the operands of unplaced CKKS operations fit, with exact scales and little work.
 //!
-//! A ciphertext is at a stage: `2d` at depth `d` with the standard scale, and `2d + 1` as a product there that awaits
-//! its rescale. A sum happens at the later stage of its terms, so a sum of products is relinearized and rescaled once.
-//! A term gets to a later stage by a modulus switch and a product with 1 at the scale that lands it there. A product
-//! with a public value is itself put off to the stage where it is needed, which saves that detour and some limbs.
+//! It follows the policy of [`Rescaling`], and picks the [`Stage`] of each value with the whole program in view. A sum
+//! happens at the later stage of its terms, so a sum of products is relinearized and rescaled once. A product with a
+//! public value is put off to the stage where it is needed, which saves a product with 1 and some limbs.
 //!
 //! Operations that are not marked belong to a user's schedule, and stay as they are.
 
 use std::sync::Arc;
 
+use ringfold_ckks::{Rescaling, Stage};
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::{Attribute, Domain, State, is_secret};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
@@ -65,13 +65,8 @@ fn ciphertexts(op: OpRef<'_>) -> impl Iterator<Item = (usize, Value)> {
         .filter(move |&(_, value)| is_secret(op.program().type_of(value)))
 }
 
-fn stage(state: CkksState) -> usize {
-    2 * state.depth.unwrap_or(0).min(usize::MAX / 4)
-        + usize::from(Scales::Nominal.awaits_rescale(state))
-}
-
-fn rescaled(stage: usize) -> usize {
-    stage.next_multiple_of(2)
+fn stage(state: CkksState) -> Stage {
+    Stage::new(state.depth.unwrap_or(0), Scales::Nominal.awaits_rescale(state))
 }
 
 /// Whether `value` has several users, apart from encodings that only look at its state. A product that has is
@@ -86,23 +81,26 @@ fn is_shared(program: &Program, value: Value) -> bool {
 pub(super) fn earliest_depths(program: &Program, block: Block) -> Result<FxHashMap<Value, usize>> {
     let stages = earliest_stages(program, block)?.into_iter();
     let stages = stages.filter(|&(value, _)| is_secret(program.type_of(value)));
-    Ok(stages.map(|(value, stage)| (value, rescaled(stage) / 2)).collect())
+    Ok(stages.map(|(value, stage)| (value, stage.rescaled().depth())).collect())
 }
 
-fn earliest_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, usize>> {
+fn earliest_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, Stage>> {
     let mut states: FxHashMap<Value, CkksState> = program
         .arguments(block)
         .iter()
         .map(|&value| (value, Scales::Nominal.argument(program, value)))
         .collect();
-    let mut stages: FxHashMap<Value, usize> =
+    let mut stages: FxHashMap<Value, Stage> =
         states.iter().map(|(&value, &state)| (value, stage(state))).collect();
     for op in program.ops(block) {
-        let latest =
-            ciphertexts(op).filter_map(|(_, value)| stages.get(&value)).max().copied().unwrap_or(0);
+        let latest = ciphertexts(op)
+            .filter_map(|(_, value)| stages.get(&value))
+            .max()
+            .copied()
+            .unwrap_or_default();
         let Some(demand) = demand(op) else {
             let settled = |value: &Value| {
-                let depth = stages.get(value).map(|&stage| rescaled(stage) / 2);
+                let depth = stages.get(value).map(|&stage| stage.rescaled().depth());
                 states.get(value).copied().unwrap_or(CkksState {
                     depth,
                     scale: Scales::Nominal.standard(depth),
@@ -120,19 +118,22 @@ fn earliest_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, u
         };
         let earliest = match demand {
             Demand::Sum => latest,
-            Demand::Rotation => rescaled(latest),
-            Demand::Product | Demand::PublicProduct => rescaled(latest) + 1,
+            Demand::Rotation => latest.rescaled(),
+            Demand::Product | Demand::PublicProduct => latest.multiplied(),
         };
-        let earliest = earliest.max((2 * LANDING.get(op)?.unwrap_or(0)).saturating_sub(1));
+        let landing = LANDING.get(op)?.and_then(|depth| depth.checked_sub(1));
+        let earliest = landing.map_or(earliest, |depth| earliest.max(Stage::new(depth, true)));
         let result = op.results()[0];
-        stages
-            .insert(result, if is_shared(program, result) { rescaled(earliest) } else { earliest });
+        stages.insert(
+            result,
+            if is_shared(program, result) { earliest.rescaled() } else { earliest },
+        );
     }
     Ok(stages)
 }
 
 /// The stage at which each result of an unplaced operation is wanted: its earliest, or that of its one user.
-fn wanted_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, usize>> {
+fn wanted_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, Stage>> {
     let mut stages = earliest_stages(program, block)?;
     for op in std::iter::successors(program.last_op(block), |op| op.previous()) {
         let Some(demand) = demand(op) else { continue };
@@ -140,10 +141,11 @@ fn wanted_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, usi
         let wanted = match demand {
             // A shared sum is rescaled after it is made, not term by term.
             Demand::Sum => own,
-            Demand::Rotation => own / 2 * 2,
-            Demand::Product => {
-                ciphertexts(op).map(|(_, value)| rescaled(stages[&value])).max().unwrap_or(0)
-            }
+            Demand::Rotation => Stage::new(own.depth(), false),
+            Demand::Product => ciphertexts(op)
+                .map(|(_, value)| stages[&value].rescaled())
+                .max()
+                .unwrap_or_default(),
             Demand::PublicProduct => continue,
         };
         for (_, value) in ciphertexts(op).filter(|&(_, value)| !is_shared(program, value)) {
@@ -158,7 +160,7 @@ struct Placement<'p> {
     keys: KeyReferences,
     states: FxHashMap<Value, CkksState>,
     /// What values have become at later stages.
-    brought: FxHashMap<(Value, usize), Value>,
+    brought: FxHashMap<(Value, Stage), Value>,
     /// The values that unplaced operations gave.
     own: rustc_hash::FxHashSet<Value>,
     /// The operation that is being served.
@@ -214,10 +216,6 @@ impl Placement<'_> {
         Ok(())
     }
 
-    fn stage(&self, value: Value) -> usize {
-        stage(self.states[&value])
-    }
-
     /// Adds `op` before the user. It takes the place in the source, and the shape, of `value`, which it works on.
     fn push(&mut self, op: NewOp, value: Value) -> Result<Value> {
         let ty = ckks::ciphertext_type(&State {
@@ -231,76 +229,33 @@ impl Placement<'_> {
         Ok(self.program.op(id).results()[0])
     }
 
-    /// `value` with two components and the standard scale, in the NTT domain.
-    fn settle(&mut self, mut value: Value) -> Result<Value> {
-        let key = (value, rescaled(self.stage(value)));
-        if let Some(&settled) = self.brought.get(&key) {
-            return Ok(settled);
-        }
-        if self.states[&value].components == Some(3) {
-            let key =
-                self.keys.get(&mut Builder::before(self.program, self.user), Key::Relinearization);
-            value = self.push(ckks::relinearize(value, key), value)?;
-        }
-        while self.stage(value) % 2 == 1 && self.states[&value].scale.is_some_and(f64::is_finite) {
-            value = self.push(ckks::rescale(value), value)?;
-        }
-        if self.states[&value].domain == Some(Domain::Coefficient) {
-            value = self.push(ckks::to_ntt(value), value)?;
-        }
-        self.brought.insert(key, value);
-        Ok(value)
-    }
-
     /// `value`, settled, at `depth` or deeper, with the scale that it had.
     fn switch(&mut self, value: Value, depth: usize) -> Result<Value> {
-        let value = self.settle(value)?;
-        if self.stage(value) >= 2 * depth {
+        let value = self.settled(&value)?;
+        if self.stage(&value).depth() >= depth {
             Ok(value)
         } else {
             self.push(ckks::mod_switch(value, depth), value)
         }
     }
 
-    /// `value` at `stage`, or at the first after it that it can reach.
-    fn bring(&mut self, value: Value, stage: usize) -> Result<Value> {
-        if stage % 2 == 1
-            && self.stage(value) == stage
-            && self.states[&value].domain != Some(Domain::Coefficient)
-        {
-            return Ok(value);
-        }
-        let value = self.settle(value)?;
-        if self.stage(value) >= stage {
-            return Ok(value);
-        }
-        if let Some(&brought) = self.brought.get(&(value, stage)) {
-            return Ok(brought);
-        }
-        let brought = if stage % 2 == 1 {
-            let switched = self.switch(value, stage / 2)?;
-            self.push(ckks::multiply_scalar(switched, 1.0), value)?
-        } else {
-            let product = self.bring(value, stage - 1)?;
-            self.settle(product)?
-        };
-        self.brought.insert((value, stage), brought);
-        Ok(brought)
-    }
-
-    fn place(&mut self, demand: Demand, wanted: usize) -> Result<()> {
+    fn place(&mut self, demand: Demand, wanted: Stage) -> Result<()> {
         let operands: Vec<_> = ciphertexts(self.program.op(self.user)).collect();
         let usable = |&(_, value): &(usize, Value)| {
             let is_settled = demand != Demand::Sum
                 || is_shared(self.program, value)
                 || !self.own.contains(&value);
-            if is_settled { rescaled(self.stage(value)) } else { self.stage(value) }
+            if is_settled { self.stage(&value).rescaled() } else { self.stage(&value) }
         };
-        let latest = operands.iter().map(usable).max().unwrap_or(0);
+        let latest = operands.iter().map(usable).max().unwrap_or_default();
         for &(index, value) in &operands {
             let fitted = match demand {
-                Demand::PublicProduct => self.switch(value, wanted.saturating_sub(1) / 2)?,
-                _ => self.bring(value, latest)?,
+                Demand::PublicProduct => self.switch(value, wanted.last_product().depth())?,
+                _ if self.states[&value].domain == Some(Domain::Coefficient) => {
+                    let settled = self.settled(&value)?;
+                    self.bring(&settled, latest)?
+                }
+                _ => self.bring(&value, latest)?,
             };
             self.program.set_operand(self.user, index, fitted);
         }
@@ -327,9 +282,52 @@ impl Placement<'_> {
         for (user, index, value) in
             uses.filter(|(.., value)| self.own.contains(value)).collect::<Vec<_>>()
         {
-            let settled = self.settle(value)?;
+            let settled = self.settled(&value)?;
             self.program.set_operand(user, index, settled);
         }
         Ok(())
+    }
+}
+
+impl Rescaling for Placement<'_> {
+    type Value = Value;
+    type Error = ringfold_ir::Error;
+
+    fn stage(&self, value: &Value) -> Stage {
+        stage(self.states[value])
+    }
+
+    /// `value` with two components and the standard scale, in the NTT domain.
+    fn settled(&mut self, &(mut value): &Value) -> Result<Value> {
+        let key = (value, self.stage(&value).rescaled());
+        if let Some(&settled) = self.brought.get(&key) {
+            return Ok(settled);
+        }
+        if self.states[&value].components == Some(3) {
+            let key =
+                self.keys.get(&mut Builder::before(self.program, self.user), Key::Relinearization);
+            value = self.push(ckks::relinearize(value, key), value)?;
+        }
+        while self.stage(&value).awaits_rescale()
+            && self.states[&value].scale.is_some_and(f64::is_finite)
+        {
+            value = self.push(ckks::rescale(value), value)?;
+        }
+        if self.states[&value].domain == Some(Domain::Coefficient) {
+            value = self.push(ckks::to_ntt(value), value)?;
+        }
+        self.brought.insert(key, value);
+        Ok(value)
+    }
+
+    fn times_one(&mut self, &value: &Value, depth: usize) -> Result<Value> {
+        let key = (value, Stage::new(depth, true));
+        if let Some(&product) = self.brought.get(&key) {
+            return Ok(product);
+        }
+        let switched = self.switch(value, depth)?;
+        let product = self.push(ckks::multiply_scalar(switched, 1.0), value)?;
+        self.brought.insert(key, product);
+        Ok(product)
     }
 }
