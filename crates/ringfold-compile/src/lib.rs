@@ -5,12 +5,6 @@
 //!
 //! The modules stand below in the order of their imports: each uses only those above it.
 
-mod columns;
-mod cost;
-mod keys;
-mod packing;
-mod recorded;
-
 // What the user asks for, and the calls that a plan is judged on.
 mod goal;
 
@@ -53,14 +47,14 @@ mod partition;
 pub mod passes;
 
 pub use analyses::clear_run::{ClearExtensions, ClearRun};
+pub use analyses::key_plan::key_plan;
+pub use goal::parameters::PARAMETERS;
 pub use goal::{Accuracy, Batch, Calibration, Goal};
-pub use keys::key_plan;
 pub use noise::Simulation;
+pub use pack::Layouts;
 pub use pack::Target;
-pub use packing::Layouts;
 pub use passes::{default_pipeline, pass_table};
 pub use plan::Plan;
-pub use recorded::PARAMETERS;
 
 use ringfold_dialects::Interval;
 use ringfold_dialects::ckks::bootstrap_plan;

@@ -79,3 +79,5 @@ impl ClearRun {
         self.linked.run(arguments.collect::<Result<_>>()?)?.iter().map(Datum::tensor).collect()
     }
 }
+
+ringfold_ir::workspace_entry! { ClearExtensions = "clear_extensions" }

@@ -1,4 +1,4 @@
-//! All that an entry function asks of its surroundings, with every function that it reaches.
+//! All that an entry function requires of the workspace, with every function that it reaches.
 //!
 //! No symbol is resolved, and nothing is said of whether the entry can run.
 

@@ -6,6 +6,7 @@ pub(crate) mod depth;
 pub(crate) mod deviation;
 mod entry_requirements;
 mod inventory;
+pub(crate) mod key_plan;
 mod key_requirements;
 pub(crate) mod linear_forms;
 pub mod range;

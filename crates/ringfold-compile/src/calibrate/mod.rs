@@ -2,6 +2,8 @@
 //!
 //! It writes the shape of each value on its type, and a [`Calibration`] in the workspace.
 
+mod columns;
+
 use std::sync::Arc;
 
 use ringfold_dialects::{ProgramMetadata, State, ckks, tensor_shape};
@@ -9,9 +11,9 @@ use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
+use self::columns::tail_factor;
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::range::{observe, prove_ranges};
-use crate::columns::tail_factor;
 use crate::emit::{straight_line, write_shapes};
 use crate::goal::{FEW_EXAMPLES, NARROW_MARGIN};
 use crate::prepare::fold_masks::{LEAST_MASK, returned_masks};
@@ -137,7 +139,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         };
         let seen: Vec<_> = examples.iter().map(|example| &example[index]).collect();
         let is_free = !is_declared && !are_integers[index];
-        let own = is_free.then(|| crate::columns::estimate(&seen, *bounds, margin)).flatten();
+        let own = is_free.then(|| columns::estimate(&seen, *bounds, margin)).flatten();
         let choice = match &own {
             Some(Columns { axis, .. }) => format!("{bounds}, and narrower along axis {axis}"),
             None => bounds.to_string(),

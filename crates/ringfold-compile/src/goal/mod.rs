@@ -1,5 +1,6 @@
 //! What the user asks of a compilation, and what the compiler makes of it. Each is a workspace entry.
 
+pub(crate) mod parameters;
 pub(crate) mod probes;
 
 use ringfold_ckks::{Parameters, Security};
@@ -145,8 +146,4 @@ ringfold_ir::workspace_entry! {
     Goal = "goal",
     Calibration = "calibration",
     Accuracy = "accuracy",
-    crate::ClearExtensions = "clear_extensions",
-    crate::Layouts = "layouts",
-    crate::Plan = "plan",
-    crate::Target = "target",
 }

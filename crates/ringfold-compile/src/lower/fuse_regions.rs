@@ -10,11 +10,12 @@ use ringfold_dialects::{Role, ckks, fusion, ntt, rns};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::standard::builtin;
 use ringfold_ir::{Block, Builder, Effect, Op, OpRef, Position, Program, Result, Value};
+use ringfold_plan::Cost;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lower_ckks_to_rns::lower_operations;
 use crate::Goal;
-use crate::recorded::chosen_parameters;
+use crate::goal::parameters::chosen_parameters;
 use ringfold_dialects::fusion::is_selected;
 
 /// All that a region reads is in memory at once, so a long sum is cut where it has this many ciphertexts and plaintexts.
@@ -22,6 +23,9 @@ const MOST_OPERANDS: usize = 24;
 const MOST_OPERATIONS: usize = 512;
 /// A shorter run of CKKS operations saves too little to show.
 const LEAST_RUN: usize = 3;
+/// Fusion saves up to a third of a run's time, and a fused model must also keep its unfused Program. So a model is fused
+/// only if the runs take this share of its predicted time.
+const LEAST_SHARE: f64 = 0.1;
 
 /// What an operation is to a group.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +41,9 @@ enum Part {
 /// The pass `fuse-rns`.
 pub fn fuse_rns() -> Arc<dyn Pass> {
     pass::from_fn("fuse-rns", "Group RNS and NTT operations into fusion regions", |compilation| {
-        Ok(PassResult::changed(fuse(&mut compilation.program, residue_part, 2).len()))
+        let program = &mut compilation.program;
+        let groups = all_groups(program, residue_part, 2);
+        Ok(PassResult::changed(fuse(program, groups).len()))
     })
 }
 
@@ -45,23 +51,30 @@ pub fn fuse_rns() -> Arc<dyn Pass> {
 pub fn fuse_elementwise() -> Arc<dyn Pass> {
     pass::from_fn(
         "fuse-elementwise",
-        "Lower each run of element-wise CKKS operations into a fusion region, and leave the others",
+        "Lower runs of element-wise CKKS operations into fusion regions, where that saves time",
         fuse_and_lower,
     )
 }
 
 fn fuse_and_lower(compilation: &mut Compilation) -> Result<PassResult> {
     // Until its parameters are chosen a schedule is not final, and the passes that finish it read CKKS operations.
-    if chosen_parameters(compilation)?.is_none() {
+    let Some(parameters) = chosen_parameters(compilation)? else {
         return Ok(PassResult::unchanged());
+    };
+    let groups = all_groups(&compilation.program, ckks_part, LEAST_RUN);
+    if Goal::of(compilation).is_some() {
+        let program = &compilation.program;
+        // A schedule that sets its own domains is a user's, and a compilation for a goal keeps it as it is.
+        let sets_domain = |op: OpRef<'_>| [ckks::TO_NTT, ckks::FROM_NTT].contains(&op.name());
+        let seconds = |op| Ok(Cost::of(op, &parameters)?.seconds);
+        let grouped = groups.iter().flat_map(|group| &group.ops).map(|&(_, op)| program.op(op));
+        let grouped = grouped.map(seconds).sum::<Result<f64>>()?;
+        let all = program.walk().map(seconds).sum::<Result<f64>>()?;
+        if grouped < LEAST_SHARE * all || program.walk().any(sets_domain) {
+            return Ok(PassResult::unchanged());
+        }
     }
-    // A schedule that sets its own domains is a user's, and a compilation for a goal keeps it as it is.
-    let sets_domain = |op: OpRef<'_>| [ckks::TO_NTT, ckks::FROM_NTT].contains(&op.name());
-    if Goal::of(compilation).is_some() && compilation.program.walk().any(sets_domain) {
-        return Ok(PassResult::unchanged());
-    }
-    let regions: FxHashSet<_> =
-        fuse(&mut compilation.program, ckks_part, LEAST_RUN).into_iter().collect();
+    let regions = FxHashSet::from_iter(fuse(&mut compilation.program, groups));
     if !regions.is_empty() {
         let is_fused = |op: OpRef<'_>| op.parent().is_some_and(|op| regions.contains(&op.id()));
         lower_operations(compilation, is_fused)?;
@@ -116,17 +129,21 @@ fn ckks_part(op: OpRef<'_>) -> Option<Part> {
 
 type Classify = fn(OpRef<'_>) -> Option<Part>;
 
-/// Makes a region of each group with at least `least` operations that work, and returns the regions.
-fn fuse(program: &mut Program, classify: Classify, least: usize) -> Vec<Op> {
+/// Makes a region of each of `groups`, and returns the regions.
+fn fuse(program: &mut Program, groups: Vec<Group>) -> Vec<Op> {
+    groups.into_iter().map(|group| enclose(program, group.ops)).collect()
+}
+
+/// The groups with at least `least` operations that work.
+fn all_groups(program: &Program, classify: Classify, least: usize) -> Vec<Group> {
     let is_fused = |op: OpRef<'_>| {
         std::iter::successors(Some(op), |op| op.parent()).any(|op| op.name() == fusion::EXECUTE)
     };
     let owners = program.functions().flat_map(|function| function.walk());
     let owners = owners.filter(|&op| !op.regions().is_empty() && !is_fused(op) && !is_selected(op));
     let blocks = owners.flat_map(|op| op.regions()).flat_map(|&region| program.blocks(region));
-    let groups: Vec<_> = blocks.flat_map(|&block| groups(program, block, classify)).collect();
-    let worthwhile = groups.into_iter().filter(|group| group.work >= least);
-    worthwhile.map(|group| enclose(program, group.ops)).collect()
+    let groups = blocks.flat_map(|&block| groups(program, block, classify));
+    groups.filter(|group| group.work >= least).collect()
 }
 
 #[derive(Default)]

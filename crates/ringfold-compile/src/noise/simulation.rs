@@ -20,8 +20,8 @@ use super::sources::{FLOAT_NOISE, Noise, noise};
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::is_handled;
 use crate::approximate::watch::IMAGINARY_ROOM;
+use crate::goal::parameters::chosen_parameters;
 use crate::pack::PERIOD;
-use crate::recorded::chosen_parameters;
 use crate::{ClearRun, FloodingPlan, Interval, Opened, Packing, Refusal, lock};
 
 /// No vector is shorter.

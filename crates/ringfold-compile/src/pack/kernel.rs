@@ -6,7 +6,7 @@
 //! hybrid product. Only diagonals that hold an entry are made.
 
 use super::{Layout, PADDING, RotationSum, Sparse};
-use crate::cost::relative;
+use crate::pack::relative;
 
 /// Whole-number weights up to this size multiply a ciphertext directly.
 const LARGEST_WHOLE_WEIGHT: f64 = 1024.0;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::client_copies::{self, ClientCopy};
 use super::{Kernel, Layout, Method, Side, Sparse, candidates};
-use crate::cost::relative;
+use crate::pack::relative;
 
 const BEAM_WIDTH: usize = 4;
 /// With more classes than this the search is greedy, which keeps its time linear.

@@ -24,3 +24,5 @@ impl Target {
         }
     }
 }
+
+ringfold_ir::workspace_entry! { Target = "target" }

@@ -19,7 +19,7 @@ use ringfold_ir::{Error, ErrorKind, OpRef, Program, Result, Value};
 
 use crate::analyses::CkksState;
 use crate::emit::straight_line;
-use crate::recorded::chosen_parameters;
+use crate::goal::parameters::chosen_parameters;
 
 /// The number of ranks to partition for: this `usize` in the workspace, or else this attribute of the module.
 pub const RANKS: Attribute<usize> = Attribute::new("ringfold.ranks");

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::{Scales, transfer};
 use crate::emit::{finish, snapshot, straight_line};
-use crate::recorded::chosen_parameters;
+use crate::goal::parameters::chosen_parameters;
 
 /// A recorded scale from this size up belongs to the parameters that the schedule was made for. A smaller one is
 /// meant as it stands.

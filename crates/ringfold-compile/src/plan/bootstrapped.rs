@@ -14,7 +14,8 @@ use crate::analyses::shapes::Shapes;
 use crate::schedule::place_bootstraps::cuts::Cuts;
 use crate::schedule::place_bootstraps::graph::{self, Node};
 use crate::schedule::place_bootstraps::place_bootstraps;
-use crate::{Packing, Target, cost};
+use crate::{Packing, Target};
+use ringfold_plan::cost;
 
 /// The least ring that bootstraps securely.
 const LEAST_RING: u32 = 16;

@@ -8,7 +8,8 @@ use ringfold_ir::{Block, Result};
 
 use super::bit_widths::BitWidths;
 use super::parameter_search::ParameterSearch;
-use crate::{Batch, Cost, Goal, Memory, Packing, Target, cost, key_plan};
+use crate::{Batch, Cost, Goal, Memory, Packing, Target, key_plan};
+use ringfold_plan::cost;
 
 /// In transforms of one limb: making a limb of a key, and encrypting and decrypting a limb of a ciphertext.
 const KEY_LIMB_COST: f64 = 2.0;

@@ -34,3 +34,5 @@ pub struct Plan {
     #[doc(hidden)]
     pub residency: Residency,
 }
+
+ringfold_ir::workspace_entry! { Plan = "plan" }

@@ -15,9 +15,9 @@ use super::results::Room;
 use super::scale_offsets::{BANDS, ScaleOffsets};
 use crate::analyses::analyze_evaluation_key_requirements;
 use crate::analyses::ckks_state::is_handled;
+use crate::goal::parameters::PARAMETERS;
 use crate::goal::probes::{Kind, Probe};
 use crate::noise::{Estimate, Origin, SlotBounds, Tails, estimate, noisiest, variances};
-use crate::recorded::PARAMETERS;
 use crate::{
     Accuracy, Calibration, Checks, Cost, Figure, Flooding, FloodingPlan, Goal, Packing, Ranges,
     Simulation,

@@ -10,8 +10,8 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Builder, Program};
 
 use crate::analyses::CkksState;
-use crate::packing::WRAP_BITS;
 use crate::{Calibration, Layout, Packing, coarse};
+use ringfold_plan::WRAP_BITS;
 
 /// The fewest bits between the limit and the room.
 const LEAST_SPARE_BITS: f64 = 2.0;

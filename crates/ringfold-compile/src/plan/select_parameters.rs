@@ -11,7 +11,7 @@ use super::bit_widths::{BitWidths, PlannedWidths};
 use super::parameter_search::{Assessment, ParameterSearch};
 use super::scale_offsets::ScaleOffsets;
 use crate::emit::straight_line;
-use crate::recorded::PARAMETERS;
+use crate::goal::parameters::PARAMETERS;
 use crate::{
     Calibration, Checks, Cost, Counted, Figure, Goal, Memory, Packing, Ranges, Target, key_plan,
 };

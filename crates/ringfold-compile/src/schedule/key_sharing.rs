@@ -12,7 +12,7 @@ use ringfold_ir::{Block, OpRef, Result};
 use rustc_hash::FxHashMap;
 
 use crate::Goal;
-use crate::cost::relative;
+use crate::pack::relative;
 
 /// The steps of a logical roll or linear transform. Other operations have none.
 pub(super) fn rotation_steps(op: OpRef<'_>) -> Result<Vec<i64>> {

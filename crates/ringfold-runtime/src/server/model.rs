@@ -20,7 +20,7 @@ use crate::{Workspace, link};
 pub struct Compiled {
     /// The program that runs.
     pub lowered: Compilation,
-    /// Its CKKS form, if later passes have changed that.
+    /// Its CKKS form, which later passes may have changed.
     pub scheduled: Option<Compilation>,
     /// The source program, in today's dialects.
     pub source: Option<Compilation>,
@@ -44,7 +44,7 @@ pub struct Compiled {
 ///
 /// ```no_run
 /// use ringfold_files::Stored;
-/// use crate::ServerModel;
+/// use ringfold_runtime::ServerModel;
 ///
 /// let server = ServerModel::load("model.rf")?.server_from_file("eval.keys")?;
 /// server.run_file("x.ct", "y.ct", |_| Ok(()))?;
@@ -53,7 +53,8 @@ pub struct Compiled {
 #[derive(Clone)]
 pub struct ServerModel {
     pub(super) lowered: Compilation,
-    pub(super) scheduled: Compilation,
+    /// Only a model whose CKKS operations were lowered or fused has one.
+    pub(super) scheduled: Option<Compilation>,
     program: Arc<Program>,
     pub(super) source: Option<Compilation>,
     /// Only a loaded model has them.
@@ -71,6 +72,7 @@ impl ServerModel {
     pub fn new(compiled: Compiled) -> Result<Self> {
         let report = Report::new(&compiled);
         let Compiled { lowered, scheduled, source, plan, convention, workspace, .. } = compiled;
+        let scheduled = scheduled.filter(|it| it.program.to_text() != lowered.program.to_text());
         let hash = content_hash(&lowered, &plan)?;
         let plan = compiled::identified(plan, hash, convention)?;
         Ok(Self::assemble((lowered, scheduled, source), (plan, hash), report, workspace))
@@ -86,7 +88,7 @@ impl ServerModel {
         workspace.add_materials(lowered.material_bindings.clone()).set_engine(engine.clone());
         Self {
             program: Arc::new(lowered.program.clone()),
-            scheduled: scheduled.unwrap_or_else(|| lowered.clone()),
+            scheduled,
             lowered,
             source,
             findings: None,
@@ -120,7 +122,7 @@ impl ServerModel {
 
     pub(super) fn limited(mut self, limit: Option<u64>) -> Result<Self> {
         // The source's weights are held too, and a loaded schedule does not name them.
-        let mut held = self.scheduled.clone();
+        let mut held = self.scheduled().clone();
         let source = self.source.iter().flat_map(|source| source.material_bindings.clone());
         held.material_bindings.extend(source);
         self.workspace.set_residency(Memory::of(&held, self.plan.keys())?.within(limit)?);
@@ -139,7 +141,7 @@ impl ServerModel {
 
     /// Its CKKS form, which is what can be simulated and partitioned.
     pub fn scheduled(&self) -> &Compilation {
-        &self.scheduled
+        self.scheduled.as_ref().unwrap_or(&self.lowered)
     }
 
     /// The source program. A loaded model has none if its source needs code that no file holds.

@@ -96,8 +96,7 @@ impl ModelIdentity {
 impl ServerModel {
     /// Its file, with what `explain` gives as its [findings](Self::findings) unless it has some.
     pub fn writer_with(&self, explain: impl FnOnce() -> serde_json::Value) -> Result<Writer<'_>> {
-        let has_schedule = self.scheduled.program.to_text() != self.lowered.program.to_text();
-        let schedule = has_schedule.then_some(&self.scheduled);
+        let (schedule, has_schedule) = (self.scheduled.as_ref(), self.scheduled.is_some());
         schedule.into_iter().chain([&self.lowered]).try_for_each(check_self_contained).map_err(
             |fault| {
                 let message =

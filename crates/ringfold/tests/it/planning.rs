@@ -2,10 +2,16 @@
 
 use ndarray::{Array1, Array2};
 use ringfold::ckks::Security;
-use ringfold::compiler::FloodingPlan;
+use ringfold::compiler::{FloodingPlan, Goal};
+use ringfold::dialects::logical::{self, Arithmetic, Sides};
+use ringfold::dialects::{Role, State, core};
+use ringfold::ir::{Builder, pass};
 use ringfold::trace::{Input, trace};
-use ringfold::{Batch, Compilation, ErrorKind, Model, Options, Tensor, compile};
-use ringfold_compile::Plan;
+use ringfold::{
+    Batch, Compilation, ErrorKind, Model, Options, PassResult, Pipeline, Tensor, compile,
+    default_pipeline,
+};
+use ringfold_compile::{Plan, Target};
 use ringfold_compile::analyses::CkksState;
 use ringfold_plan::{Flooding, Packing};
 
@@ -192,4 +198,41 @@ fn an_iterated_map_holds_its_tolerance_past_the_ends_of_the_examples() {
     let expected = x.map(|x| (0..8).fold(x, |x, _| 3.7 * x * (1.0 - x)));
     let found = Vec::from_iter(model.run(&call(x)).unwrap()[0].iter().copied());
     assert!(distance(&found, &expected) <= model.report().tolerance);
+}
+
+#[test]
+fn the_ring_is_chosen_for_the_pipeline_that_was_given() {
+    let deepen = pass::from_fn("deepen", "Spends eight levels on the result.", |compilation| {
+        let program = &mut compilation.program;
+        let end = program.last_op(program.single_block("main")?).unwrap();
+        let (end, mut value) = (end.id(), end.operands()[0]);
+        let (secret, public) =
+            (program.type_of(value).clone(), logical::value_type(Role::Message, &State::default()));
+        let mut builder = Builder::before(program, end);
+        for factor in [0.8, 1.25].repeat(4) {
+            let factor = builder.value(core::constant(factor), public.clone());
+            let product =
+                logical::binary(Arithmetic::Multiply, Sides::EncryptedPublic, value, factor);
+            value = builder.value(product, secret.clone());
+        }
+        program.set_operand(end, 0, value);
+        Ok(PassResult::changed(8))
+    });
+    let (network, options) = (Network::new(&[8, 8, 4], 1), Options::default().with_tolerance(1e-3));
+    let pipeline = default_pipeline().insert_after("pack-tensors", deepen).unwrap();
+    let [usual, deep] =
+        [options.clone(), options.with_pipeline(pipeline)].map(|it| network.compile(&it));
+    let packed_for = |compilation: &Compilation| Target::of(compilation).unwrap().log_n;
+    assert_eq!(deep.report().levels, usual.report().levels + 8);
+    assert_eq!(packed_for(deep.compilation()), deep.report().log_n);
+    assert!(packed_for(deep.compilation()) > packed_for(usual.compilation()));
+    network.error(&deep);
+
+    // A pipeline that stops after the choice makes the same one.
+    let mut source = network.source();
+    Goal::of(usual.compilation()).as_deref().cloned().unwrap().store(&mut source);
+    let all = default_pipeline();
+    let first = all.passes().iter().take_while(|pass| pass.name() != "pack-tensors").cloned();
+    let stopped = Pipeline::new(first).run(&source).unwrap();
+    assert_eq!(packed_for(&stopped), packed_for(usual.compilation()));
 }

@@ -22,7 +22,7 @@ pub(crate) struct Probe {
     pub(crate) kind: Kind,
 }
 
-/// What a plan owes a probe.
+/// What a plan must do on a probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// It must be right, and never refused.

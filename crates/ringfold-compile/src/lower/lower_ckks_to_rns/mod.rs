@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use self::stages::{Bundle, Stages, cast};
 use crate::analyses::depth::recorded_depth;
-use crate::recorded::chosen_parameters;
+use crate::goal::parameters::chosen_parameters;
 use ringfold_dialects::fusion::is_selected;
 
 /// The operations that are one RNS operation, with the number of their bundles, and whether it takes the moduli.

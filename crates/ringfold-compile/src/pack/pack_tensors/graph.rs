@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use crate::analyses::handler_keys;
 use crate::analyses::shapes::Shapes;
-use crate::cost::relative;
 use crate::pack::fuse_linear_maps::PRUNED;
+use crate::pack::relative;
 use crate::pack::{Class, Edge, Sparse};
 
 /// What an operation is to the packer.

@@ -11,8 +11,8 @@ use crate::Packing;
 use crate::analyses::ckks_state::LEVELS;
 use crate::analyses::shapes::Shapes;
 use crate::approximate::watch::{OPERAND_WATCH, Watch};
-use crate::cost::relative;
 use crate::pack::PERIOD;
+use crate::pack::relative;
 use crate::schedule::lower_logical_to_ckks::whole_factor;
 
 /// So many unlike slots do not all land in range when they wrap.
