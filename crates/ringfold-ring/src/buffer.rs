@@ -1,7 +1,7 @@
 //! A polynomial that lives on a device.
 //!
 //! The handle records which primes have a limb, and the domain. How residues are represented and
-//! ordered is the device's own business.
+//! ordered is up to the device.
 
 use std::{any::Any, fmt};
 

@@ -35,7 +35,7 @@ pub struct BootstrapError {
 }
 
 impl BootstrapError {
-    /// The error that `value` suffers every time, because a sine stands in for a straight line. It is
+    /// The error that `value` gains every time, because a sine stands in for a straight line. It is
     /// under a third of the promised precision within the bound, and grows with the cube beyond.
     pub fn distortion(&self, value: f64) -> f64 {
         self.gain * libm::sin(self.frequency * value) / self.frequency - value

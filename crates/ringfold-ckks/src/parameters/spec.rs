@@ -118,7 +118,7 @@ impl ParameterSpec {
 
     /// Adds the primes of a bootstrapping circuit. The levels of this request are those that are left
     /// after it. The circuit chooses the base modulus, which is about 90 bits above the scale, and
-    /// lends the special primes, so that sizes given for those only say how many bits they need.
+    /// supplies the special primes, so that sizes given for those only say how many bits they need.
     pub fn with_bootstrapping(self, bootstrapping: Bootstrapping) -> Self {
         Self { bootstrapping: Some(bootstrapping), ..self }
     }

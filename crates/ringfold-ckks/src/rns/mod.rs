@@ -36,7 +36,7 @@ pub use self::polynomial::{Basis, Polynomial};
 pub use self::region::{Form, Limbwise, Recorded, Recorder, Recording};
 use crate::{Error, Parameters, Result};
 
-/// Runs stages on one device, for one set of parameters. [`Engine::rns`](crate::Engine::rns) lends it.
+/// Runs stages on one device, for one set of parameters. [`Engine::rns`](crate::Engine::rns) gives it.
 pub struct Rns {
     parameters: Parameters,
     device: Arc<dyn Device>,

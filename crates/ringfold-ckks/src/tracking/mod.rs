@@ -42,7 +42,7 @@ pub(crate) struct Record {
     damage: Option<Damage>,
     /// The largest value over the [`room`] for it.
     load: Zeroizing<f64>,
-    /// The step that a wrap would be blamed on.
+    /// The step that the error for a wrap would name.
     blamed: &'static str,
 }
 
@@ -115,7 +115,7 @@ impl Ciphertext {
         damage: Option<Damage>,
     ) -> Self {
         let load = values.peak() / room(self.parameters(), self.depth(), self.scale());
-        // A step that adds little to values that were too large already is not to blame.
+        // A step that adds little to values that were too large already is not the cause.
         let earlier = operand.filter(|operand| *operand.load > 1.0 && load / 2.0 <= *operand.load);
         let blamed = earlier.map_or(step, |operand| operand.blamed);
         self.with_record(Some(Arc::new(Record { values, damage, load: load.into(), blamed })))

@@ -1,4 +1,4 @@
-//! The device's memory, taken in slabs and dealt out to blocks, within a limit.
+//! The device's memory, taken in slabs and divided into blocks, within a limit.
 //!
 //! There is one stream, so memory can be given to later work as soon as the last work on it has been queued.
 

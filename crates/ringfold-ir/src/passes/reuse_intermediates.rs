@@ -31,13 +31,13 @@ struct Expression {
     properties: Dict,
     attributes: Dict,
     /// The nearest owner that nothing is reused across.
-    island: Op,
+    scope: Op,
     /// The stretch in which it was computed, if an operand may change.
     stretch: Option<usize>,
 }
 
 enum Task {
-    /// Visit an operation and those after it, on an island.
+    /// Visit an operation and those after it, in the scope of an isolated operation.
     Ops(Op, Op),
     Enter(Block, Op),
     /// All that the block dominates has been visited.
@@ -52,12 +52,12 @@ fn reuse(program: &mut Program) -> usize {
     let (mut stretch, mut merged) = (0, 0);
     let mut tasks = vec![Task::Ops(program.module().id(), program.module().id())];
     while let Some(task) = tasks.pop() {
-        let (op, island) = match task {
-            Task::Ops(op, island) => (program.op(op), island),
-            Task::Enter(block, island) => {
+        let (op, scope) = match task {
+            Task::Ops(op, scope) => (program.op(op), scope),
+            Task::Enter(block, scope) => {
                 open[block] = true;
                 stretch += 1;
-                tasks.extend(program.first_op(block).map(|op| Task::Ops(op.id(), island)));
+                tasks.extend(program.first_op(block).map(|op| Task::Ops(op.id(), scope)));
                 continue;
             }
             Task::Leave(block) => {
@@ -66,10 +66,10 @@ fn reuse(program: &mut Program) -> usize {
                 continue;
             }
         };
-        tasks.extend(op.next().map(|next| Task::Ops(next.id(), island)));
-        tasks.extend(nested_tasks(op, island).into_iter().rev());
+        tasks.extend(op.next().map(|next| Task::Ops(next.id(), scope)));
+        tasks.extend(nested_tasks(op, scope).into_iter().rev());
         stretch += usize::from(may_mutate(op));
-        let Some(expression) = expression(op, island, stretch, &mutable) else { continue };
+        let Some(expression) = expression(op, scope, stretch, &mutable) else { continue };
         let earlier = available.entry(expression).or_insert(op.id());
         if *earlier != op.id() && program.op(*earlier).block().is_some_and(|b| open[b]) {
             let (op, results) = (op.id(), program.op(*earlier).results().to_vec());
@@ -83,16 +83,16 @@ fn reuse(program: &mut Program) -> usize {
 }
 
 /// The visits to the reachable blocks of `op`, in order.
-fn nested_tasks(op: OpRef<'_>, island: Op) -> Vec<Task> {
+fn nested_tasks(op: OpRef<'_>, scope: Op) -> Vec<Task> {
     let mut tasks = Vec::new();
     for &region in op.regions() {
-        let island = if op.spec().is_none() || op.has(Trait::Isolated) { op.id() } else { island };
+        let scope = if op.spec().is_none() || op.has(Trait::Isolated) { op.id() } else { scope };
         let (tree, mut path) = (DominatorTree::new(op.program(), region), Vec::new());
         for block in tree.preorder() {
             while let Some(done) = path.pop_if(|outer| !tree.dominates(*outer, block)) {
                 tasks.push(Task::Leave(done));
             }
-            tasks.push(Task::Enter(block, island));
+            tasks.push(Task::Enter(block, scope));
             path.push(block);
         }
         tasks.extend(path.into_iter().map(Task::Leave));
@@ -103,7 +103,7 @@ fn nested_tasks(op: OpRef<'_>, island: Op) -> Vec<Task> {
 /// What `op` computes, if it may be merged at all.
 fn expression(
     op: OpRef<'_>,
-    island: Op,
+    scope: Op,
     stretch: usize,
     mutable: &EntitySet<Value>,
 ) -> Option<Expression> {
@@ -125,7 +125,7 @@ fn expression(
         types: op.result_types().cloned().collect(),
         properties: op.properties().clone(),
         attributes: op.attributes().clone(),
-        island,
+        scope,
         stretch: may_change(op.operands()).then_some(stretch),
     })
 }

@@ -9,7 +9,7 @@
 //! 4. A block ends with a terminator or an unregistered operation, unless it is the only one of a graph region.
 //!    The regions of modules and of unregistered operations are graphs. One block among several may be empty.
 //! 5. No operand is erased, or comes from outside the isolated operation around its user. What lies inside an
-//!    unregistered operation is excused from isolation.
+//!    unregistered operation need not be isolated.
 //! 6. A module defines each symbol once, and a call names a function of its own type.
 //!
 //! [`Program::verify_strict`] adds what running and transforming rely on:

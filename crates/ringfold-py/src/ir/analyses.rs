@@ -66,7 +66,7 @@ pub fn analyze_evaluation_key_requirements<'py>(
     Ok(key_requirements(py, &found)?)
 }
 
-/// All that `entry` asks of its surroundings. No symbol is resolved.
+/// All that `entry` requires of the workspace. No symbol is resolved.
 #[pyfunction]
 #[pyo3(signature = (program, entry = "main"))]
 pub fn analyze_requirements<'py>(

@@ -10,13 +10,13 @@ use ringfold_ir::{Datum, Error, ErrorKind, Object, Result};
 
 use super::fault::Verdict;
 use super::lock;
-use super::post::Post;
+use super::protocol::Protocol;
 use super::{Job, Transport};
 
 /// A longer limit, or none, is taken as this one, which every clock can add.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// What one rank has sent and received so far, without signs of life.
+/// What one rank has sent and received so far, without heartbeats.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Traffic {
@@ -33,7 +33,7 @@ pub struct Traffic {
 /// What outlasts a job.
 #[derive(Default)]
 struct Life {
-    running: Option<Arc<Post>>,
+    running: Option<Arc<Protocol>>,
     loss: Option<Verdict>,
     traffic: Traffic,
 }
@@ -125,25 +125,25 @@ impl Group {
     #[doc(hidden)]
     pub fn job<T>(&self, work: impl FnOnce(&Job) -> Result<T>) -> Result<T> {
         let running = lock(&self.shared.life).running.clone();
-        if let Some(post) = running.filter(|_| self.is_nested) {
-            return work(&Job::new(self.clone(), post));
+        if let Some(protocol) = running.filter(|_| self.is_nested) {
+            return work(&Job::new(self.clone(), protocol));
         }
-        let post = self.begin()?;
-        let job = Job::new(self.nested(), post.clone());
+        let protocol = self.begin()?;
+        let job = Job::new(self.nested(), protocol.clone());
         let (outcome, verdict) = std::thread::scope(|scope| {
             let (_running, ended) = channel::<()>();
             if self.size() > 1 {
-                let post = &post;
-                scope.spawn(move || post.attend(&ended));
+                let protocol = &protocol;
+                scope.spawn(move || protocol.attend(&ended));
             }
             let outcome = catch_unwind(AssertUnwindSafe(|| work(&job)));
-            let verdict = post.close(match &outcome {
+            let verdict = protocol.close(match &outcome {
                 Ok(result) => result.as_ref().err().cloned(),
                 Err(_) => Some(Error::new(ErrorKind::Execution, "it panicked")),
             });
             (outcome, verdict)
         });
-        self.end(&post);
+        self.end(&protocol);
         let result = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         result.and_then(|value| verdict.map(|()| value))
     }
@@ -166,14 +166,14 @@ impl Group {
         let is_busy = |life: &mut Life| life.running.is_some();
         let waited = self.shared.ended.wait_timeout_while(lock(&self.shared.life), wait, is_busy);
         let running = waited.unwrap_or_else(PoisonError::into_inner).0.running.clone();
-        if let Some(post) = running {
-            post.lose(self.rank(), "its process is exiting");
+        if let Some(protocol) = running {
+            protocol.lose(self.rank(), "its process is exiting");
             let life = lock(&self.shared.life);
-            drop(self.shared.ended.wait_timeout_while(life, 2 * Post::FAREWELL, is_busy));
+            drop(self.shared.ended.wait_timeout_while(life, 2 * Protocol::FAREWELL, is_busy));
         }
     }
 
-    fn begin(&self) -> Result<Arc<Post>> {
+    fn begin(&self) -> Result<Arc<Protocol>> {
         let life = lock(&self.shared.life);
         let waited =
             self.shared.ended.wait_timeout_while(life, self.timeout, |life| life.running.is_some());
@@ -185,12 +185,12 @@ impl Group {
             let message = "the group is in another thread's job, and runs one at a time";
             return Err(Error::new(ErrorKind::Execution, message));
         }
-        let post = Post::new(self.shared.transport.clone(), self.timeout, self.poll);
-        Ok(life.running.insert(Arc::new(post)).clone())
+        let protocol = Protocol::new(self.shared.transport.clone(), self.timeout, self.poll);
+        Ok(life.running.insert(Arc::new(protocol)).clone())
     }
 
-    fn end(&self, post: &Post) {
-        let (loss, more) = post.summary();
+    fn end(&self, protocol: &Protocol) {
+        let (loss, more) = protocol.summary();
         if loss.is_some() {
             self.shared.transport.abandon();
         }

@@ -7,17 +7,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Group;
-use super::post::{Label, Post};
+use super::protocol::{Label, Protocol};
 
 /// One rank's part in a job of its [`Group`]. One thread at a time may send and receive, and any may poll.
 pub struct Job {
     group: Group,
-    post: Arc<Post>,
+    protocol: Arc<Protocol>,
 }
 
 impl Job {
-    pub(super) fn new(group: Group, post: Arc<Post>) -> Self {
-        Self { group, post }
+    pub(super) fn new(group: Group, protocol: Arc<Protocol>) -> Self {
+        Self { group, protocol }
     }
 
     /// The group, [nested](Group::nested) in this job.
@@ -27,12 +27,12 @@ impl Job {
 
     /// This process's position, from 0.
     pub fn rank(&self) -> usize {
-        self.post.rank
+        self.protocol.rank
     }
 
     /// The number of ranks.
     pub fn size(&self) -> usize {
-        self.post.size
+        self.protocol.size
     }
 
     /// Every rank but this one.
@@ -42,7 +42,7 @@ impl Job {
 
     /// Fails once another rank has failed or is lost. Long work asks it between its steps.
     pub fn poll(&self) -> Result<()> {
-        self.post.poll()
+        self.protocol.poll()
     }
 
     /// Starts to send `message` to the other ranks `to`. `what` names it, as the receiver must.
@@ -57,7 +57,7 @@ impl Job {
 
     /// Whether a message of the rank `from` has come, and has not been received yet.
     pub fn has_message(&self, from: usize) -> bool {
-        self.post.has_message(from)
+        self.protocol.has_message(from)
     }
 
     /// [`Job::send`] for a small record.
@@ -76,17 +76,17 @@ impl Job {
 
     /// Waits until all that was sent has left this process, which bounds the memory of a long stream.
     pub fn flush(&self) -> Result<()> {
-        self.post.flush()
+        self.protocol.flush()
     }
 
     pub(super) fn send_as(&self, to: &[usize], label: &Label, message: &[u8]) -> Result<()> {
         to.iter().try_for_each(|&rank| self.check_other(rank))?;
-        self.post.send(to, label, message)
+        self.protocol.send(to, label, message)
     }
 
     pub(super) fn receive_as(&self, from: usize, label: &Label) -> Result<Vec<u8>> {
         self.check_other(from)?;
-        self.post.receive(from, label)
+        self.protocol.receive(from, label)
     }
 
     pub(super) fn check_rank(&self, rank: usize) -> Result<()> {

@@ -6,7 +6,7 @@ use ringfold_ir::interp::{Call, Flow, Method, MethodTable};
 use ringfold_ir::{Datum, OpRef, Result};
 
 use super::patterns::Collective;
-use super::post::Label;
+use super::protocol::Label;
 use super::{Group, Values};
 use crate::encrypted::{self, add_items};
 

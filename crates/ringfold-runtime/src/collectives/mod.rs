@@ -10,7 +10,7 @@ mod job;
 mod linking;
 mod methods;
 mod patterns;
-mod post;
+mod protocol;
 mod threads;
 mod values;
 
@@ -46,7 +46,7 @@ pub trait Transport: Send + Sync {
     /// Starts to send `frame` to each of the other ranks `to`, and does not wait for them.
     fn send(&self, to: &[usize], frame: &[u8]) -> Result<()>;
 
-    /// The next frame of any of the ranks `from`, if one comes within `wait`. Each of them owes at least one more, and a
+    /// The next frame of any of the ranks `from`, if one comes within `wait`. Each of them will send at least one more, and a
     /// frame of any other rank must be left for a later call.
     fn receive(&self, from: &[usize], wait: Duration) -> Result<Option<Arrival>>;
 

@@ -4,7 +4,7 @@
 use ndarray::{Axis, IxDyn};
 use ringfold_ir::{Datum, Error, ErrorKind, Result, Tensor};
 
-use super::post::Label;
+use super::protocol::Label;
 use super::{Job, Values};
 use crate::CkksDatum;
 

@@ -17,7 +17,7 @@ type Of<L> = Bundle<<L as Limbwise>::Polynomial>;
 /// One such operation, with its attributes read.
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
-    /// A change to or from Montgomery's form, which is the device's own business.
+    /// A change to or from Montgomery's form, which only the device sees.
     Same,
     ToDomain(Domain),
     Restrict(usize),

@@ -1,6 +1,6 @@
 //! RNS and NTT operations, and the CKKS operations that only change a value's form.
 //!
-//! How residues are stored is the device's own business, so a change to or from Montgomery's form changes nothing, and a
+//! How residues are stored is up to the device, so a change to or from Montgomery's form changes nothing, and a
 //! Montgomery product is the product. A bundle keeps its scale and its secret key, so it can be a ciphertext again.
 
 use ringfold_ckks::rns::{Polynomial, Rns};

@@ -86,7 +86,7 @@ pub(super) fn assume<L: Lattice>(
     let arguments = |block| op.program().arguments(block).iter().copied().map(guess).collect();
     for index in 0..op.regions().len() {
         if let Some(block) = op.entry_block(index) {
-            see(&in_doubt(call, |call| call.try_region(index, arguments(block)))?
+            see(&speculatively(call, |call| call.try_region(index, arguments(block)))?
                 .unwrap_or_default());
         }
     }
@@ -113,11 +113,14 @@ fn budget<L: Lattice>(call: &Call<'_, L>) -> u64 {
 }
 
 /// Does `work`, which a real run may not do.
-fn in_doubt<L: Lattice, T>(call: &mut Call<'_, L>, work: impl FnOnce(&mut Call<'_, L>) -> T) -> T {
-    let doubt = solver(call).doubt.get();
-    solver(call).doubt.set(doubt + 1);
+fn speculatively<L: Lattice, T>(
+    call: &mut Call<'_, L>,
+    work: impl FnOnce(&mut Call<'_, L>) -> T,
+) -> T {
+    let speculation = solver(call).speculation.get();
+    solver(call).speculation.set(speculation + 1);
     let outcome = work(call);
-    solver(call).doubt.set(doubt);
+    solver(call).speculation.set(speculation);
     outcome
 }
 
@@ -129,7 +132,7 @@ fn any_of<L: Lattice>(
 ) -> Result<Flow<L>> {
     let mut results = Chain::default();
     for index in ways {
-        if let Some(values) = in_doubt(call, |call| way(call, index))? {
+        if let Some(values) = speculatively(call, |call| way(call, index))? {
             results.join(values);
         }
     }
@@ -148,7 +151,7 @@ fn fixpoint<L: Lattice>(
     chain.widen(start);
     loop {
         let carried = chain.values.clone().unwrap_or_default();
-        let next = in_doubt(call, |call| trip(call, carried.clone()))?;
+        let next = speculatively(call, |call| trip(call, carried.clone()))?;
         if !next.is_some_and(|next| chain.widen(next)) {
             solver(call).loops.borrow_mut().extend(is_shared.then_some((op, chain)));
             return Ok(carried);

@@ -22,7 +22,7 @@ const EXACT_DEPTH: usize = 1000;
 struct Summary<L> {
     arguments: Chain<L>,
     results: Chain<L>,
-    /// The doubt at the start of the innermost exact call that is running.
+    /// The speculation depth at the start of the innermost exact call that is running.
     running: Option<usize>,
     /// Whether the summary is being computed, and then whether a recursive call has relied on it.
     open: Option<bool>,
@@ -38,7 +38,7 @@ pub(in crate::interp) struct Solver<L> {
     pub(super) facts: RefCell<FxHashMap<Value, L>>,
     pub(super) loops: RefCell<FxHashMap<Op, Chain<L>>>,
     /// How many undecided branches and loops enclose the current operation.
-    pub(super) doubt: Cell<usize>,
+    pub(super) speculation: Cell<usize>,
     exact_steps: u64,
     regions: RefCell<FxHashMap<usize, Entries<L>>>,
     summaries: RefCell<Vec<Summary<L>>>,
@@ -53,8 +53,8 @@ impl<L: Lattice> Solver<L> {
             Summary { arguments, results, running, open, epoch }
         };
         let summaries = RefCell::new((0..functions).map(summary).collect());
-        let (facts, loops, doubt, regions, epoch) = Default::default();
-        Self { facts, loops, doubt, exact_steps, regions, summaries, epoch }
+        let (facts, loops, speculation, regions, epoch) = Default::default();
+        Self { facts, loops, speculation, exact_steps, regions, summaries, epoch }
     }
 
     /// What is left of the budget for exact steps.
@@ -190,9 +190,9 @@ impl<L: Lattice> Mode<L> for Solver<L> {
             chain.widen(values);
             *is_reached = true;
         }
-        self.doubt.set(self.doubt.get() + 1);
+        self.speculation.set(self.speculation.get() + 1);
         let exit = self.settle(walker, frame, region, &mut entries);
-        self.doubt.set(self.doubt.get() - 1);
+        self.speculation.set(self.speculation.get() - 1);
         if budget == 0 {
             self.regions.borrow_mut().insert(index, entries);
         }
@@ -201,13 +201,13 @@ impl<L: Lattice> Mode<L> for Solver<L> {
 
     fn call(&self, walker: &mut Walker<'_, L>, function: usize, args: Vec<L>) -> Result<Exit<L>> {
         let (running, open) = self.summary(function, |summary| (summary.running, summary.open));
-        let doubt = self.doubt.get();
+        let speculation = self.speculation.get();
         let may_recur =
-            running.is_none_or(|then| then == doubt && walker.stack.len() < EXACT_DEPTH);
+            running.is_none_or(|then| then == speculation && walker.stack.len() < EXACT_DEPTH);
         if open.is_some() || !may_recur || self.budget(walker) == 0 {
             return self.summarize(walker, function, args);
         }
-        self.summary(function, |summary| summary.running = Some(doubt));
+        self.summary(function, |summary| summary.running = Some(speculation));
         let exit = walker.run_function(function, args);
         self.summary(function, |summary| summary.running = running);
         exit

@@ -1,8 +1,8 @@
-//! The protocol of one job: messages in frames, signs of life, and a common end.
+//! The protocol of one job: messages in frames, heartbeats, and a common end.
 //!
 //! The last frame that a rank sends to each other rank is an end frame, with its verdict, and a job lasts until every
-//! rank's has come. So the next job starts on empty lines, also after an error. Until then the rank sends signs of life,
-//! from a thread that also listens while the rank computes. Every wait here ends:
+//! rank's has come. So the next job starts with no frame in flight, also after an error. Until then the rank sends heartbeats,
+//! from a thread that also polls while the rank computes. Every wait here ends:
 //!
 //! - A rank that sends nothing for the time limit is lost.
 //! - A wait for a rank that has ended, or that has sent something else, is an error at once.
@@ -32,12 +32,12 @@ const END: u8 = 4;
 const PIECE_BYTES: usize = MAX_FRAME_BYTES / 2;
 /// The characters of an error that travel. Even escaped they fit a frame.
 const ERROR_CHARACTERS: usize = 100_000;
-/// How often a rank listens while it computes. Each time takes the processor from the work.
+/// How often a rank polls while it computes. Each time takes the processor from the work.
 const TICK: Duration = Duration::from_millis(40);
-/// Some transports move a frame only while its sender asks after it. It does so this often, once for so many bytes.
+/// Some transports move a frame only while its sender polls it. It does so this often, once for so many bytes.
 const SENDING_TICK: Duration = Duration::from_millis(1);
 const SENDING_BYTES: usize = 512 << 10;
-/// Signs of life come at least this often, so that ranks need not share one time limit.
+/// Heartbeats come at least this often, so that ranks need not share one time limit.
 const LONGEST_BEAT: Duration = Duration::from_millis(500);
 /// Under any time limit, ranks that all wait this long wait for each other. A frame that is under way takes far less.
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(20);
@@ -75,18 +75,18 @@ struct State {
     peers: Vec<Peer>,
     failure: Option<Verdict>,
     loss: Option<Verdict>,
-    /// When this rank last listened, and when any rank was last known to work.
+    /// When this rank last polled, and when any rank was last known to work.
     listened: Instant,
     progress: Instant,
     is_waiting: bool,
-    /// Whether this rank has done more than wait since its last sign of life.
+    /// Whether this rank has done more than wait since its last heartbeat.
     has_worked: bool,
     /// The short ticks that are left for what it has sent.
     sending_ticks: usize,
     traffic: Traffic,
 }
 
-pub(super) struct Post {
+pub(super) struct Protocol {
     pub rank: usize,
     pub size: usize,
     transport: Arc<dyn Transport>,
@@ -101,7 +101,7 @@ pub(super) struct Post {
     mouth: Mutex<bool>,
 }
 
-impl Post {
+impl Protocol {
     /// After a loss, how long a rank waits for the others to learn of it.
     pub const FAREWELL: Duration = Duration::from_millis(500);
 
@@ -210,7 +210,7 @@ impl Post {
         let mut state = lock(&self.state);
         let standstill = self.timeout.min(LONGEST_STANDSTILL);
         let deadline = state.progress.max(start) + standstill;
-        // A rank that has not been heard since may be dead, or yet to make the call. The time limit decides that.
+        // A rank that has sent nothing since may be dead, or yet to make the call. The time limit decides that.
         let is_stuck = state.peers.iter().all(|peer| peer.has_ended || peer.heard > deadline);
         state.is_waiting = true;
         let peer = &mut state.peers[from];
@@ -251,7 +251,7 @@ impl Post {
         }
         let arrival = self.transport.receive(&from, wait);
         let (mut state, now) = (lock(&self.state), Instant::now());
-        // A rank that was itself held up has not heard what the others said meanwhile.
+        // A rank that was itself held up has not received what the others sent meanwhile.
         let deaf = now - std::mem::replace(&mut state.listened, now);
         if deaf > wait + TICK + self.timeout / 4 {
             state.peers.iter_mut().for_each(|peer| peer.heard = now.min(peer.heard + deaf));
@@ -273,7 +273,7 @@ impl Post {
             }
             Err(cause) => losses.extend(from.iter().map(|&rank| (rank, cause.to_string()))),
         }
-        // A rank that has not spoken may still wait, in the job before, for a third that is lost. It misses fewer ranks
+        // A rank that has sent nothing may still wait, in the job before, for a third that is lost. It misses fewer ranks
         // than this one, so its limit comes first, and it says which.
         let missed = from.iter().filter(|&&rank| !state.peers[rank].has_spoken).count();
         let steps = if self.size > 2 { missed.min(2) as u32 } else { 0 };
@@ -340,7 +340,7 @@ impl Post {
         LONGEST_BEAT.min(self.timeout / 5)
     }
 
-    /// Sends signs of life, and listens while the rank's own thread does not, until the other end of `ended` is dropped.
+    /// Sends heartbeats, and polls while the rank's own thread does not, until the other end of `ended` is dropped.
     pub fn attend(&self, ended: &Receiver<()>) {
         let (others, mut beaten) = (self.others(), Instant::now());
         let mut pause = SENDING_TICK;
@@ -400,7 +400,7 @@ impl Post {
             }
             self.listen(&ear, TICK);
         }
-        // Ranks that have heard every end are in the next job, where this rank would only seem silent.
+        // Ranks that have received every end frame are in the next job, where this rank would only seem silent.
         let loss = lock(&self.state).loss.clone();
         if loss.is_some() && !verdict.as_ref().is_some_and(Verdict::is_loss) {
             let _mouth = lock(&self.mouth);
