@@ -55,12 +55,3 @@ pub use pack::Layouts;
 pub use pack::Target;
 pub use passes::{default_pipeline, pass_table};
 pub use plan::Plan;
-
-use ringfold_dialects::Interval;
-use ringfold_dialects::ckks::bootstrap_plan;
-use ringfold_ir::{Counted, Figure};
-use ringfold_plan::{
-    Checks, Columns, Cost, Feed, Flooding, FloodingPlan, Layout, Memory, Opened, Output, Packing,
-    Ranges, Refusal, Residency, coarse,
-};
-use ringfold_sync::lock;

@@ -9,9 +9,7 @@ pub(crate) use ringfold_dialects::handlers::{LEVELS, is_handled};
 use ringfold_dialects::{Domain, Role, State, is_secret};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Facts, Flow, Lattice, MethodTable};
 use ringfold_ir::pass::Diagnostic;
-use ringfold_ir::{OpRef, Program, Result, Type, Value};
-
-use crate::Figure;
+use ringfold_ir::{Figure, OpRef, Program, Result, Type, Value};
 
 /// The scale that stands for every standard scale before there are parameters.
 const NOMINAL_SCALE: f64 = (1u64 << 40) as f64;

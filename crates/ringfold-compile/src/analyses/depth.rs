@@ -1,9 +1,8 @@
 //! About how many levels a tensor program will take, before it is packed.
 
 use ringfold_ckks::Chebyshev;
-use ringfold_dialects::is_secret;
 use ringfold_dialects::tensor::Operation;
-use ringfold_dialects::{State, core};
+use ringfold_dialects::{State, core, is_secret};
 use ringfold_ir::{Block, OpRef, Program, Value};
 use rustc_hash::FxHashMap;
 

@@ -4,12 +4,12 @@
 //! its weights, a product through the sizes of its factors, and a function through its steepest slope.
 
 use ringfold_ckks::Chebyshev;
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation;
 use ringfold_ir::{Block, OpRef, Program, Tensor, Value};
 use rustc_hash::FxHashMap;
 
 use super::range::Proof;
-use crate::Interval;
 
 /// The points at which a slope is sampled, and what the slope between them may add.
 const SLOPE_POINTS: usize = 4096;

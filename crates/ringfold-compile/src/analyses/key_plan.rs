@@ -1,13 +1,12 @@
 //! From the keys that a program names to those that the scheme makes.
 
 use ringfold_ckks::{KeyKind, KeyPlan, Parameters};
-use ringfold_dialects::ckks::key_kind;
+use ringfold_dialects::ckks::{bootstrap_plan, key_kind};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Result};
 
-use crate::analyses::analyze_evaluation_key_requirements;
-use crate::analyses::ckks_state::is_handled;
-use crate::bootstrap_plan;
+use super::analyze_evaluation_key_requirements;
+use super::ckks_state::is_handled;
 
 /// The keys that `compilation`, whose types record their depths, uses under `parameters`.
 pub fn key_plan(compilation: &Compilation, parameters: &Parameters) -> Result<KeyPlan> {

@@ -8,7 +8,7 @@ use ringfold_dialects::tensor::{Operation, Window, broadcast_shapes, reduced_axe
 use ringfold_ir::{ErrorKind, OpRef, Result, Tensor, Value};
 
 use super::shapes::Shapes;
-use crate::analyses::sparse::Sparse;
+use super::sparse::Sparse;
 
 /// The most entries of one matrix, and of its diagonals.
 pub(crate) const MAX_ENTRIES: usize = 1 << 27;

@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use ndarray::{IxDyn, Zip};
 use ringfold_dialects::tensor::{self, Operation, ScalarFunction};
-use ringfold_dialects::{ckks, clear, core, logical, tensor_shape};
+use ringfold_dialects::{Interval, ckks, clear, core, logical, tensor_shape};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Flow, Lattice, MethodTable};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::standard::arith;
 use ringfold_ir::{Block, Datum, OpRef, Program, Result, Tensor, Type, TypeKind, Value};
-use ringfold_sync::Mutex;
+use ringfold_sync::{Mutex, lock};
 use rustc_hash::FxHashMap;
 
-use crate::{ClearRun, Interval, lock};
+use super::clear_run::ClearRun;
 
 /// An interval for each value. One that has none is unbounded, or is no tensor.
 pub type ValueRanges = FxHashMap<Value, Interval>;

@@ -9,7 +9,7 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Attr, OpRef, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
-use crate::Goal;
+use crate::goal::Goal;
 
 /// How the symbols of the materials that the compiler makes start.
 pub(crate) const DERIVED: &str = "ringfold/";

@@ -3,9 +3,9 @@
 //! Intervals are measured on the examples and widened by the margin. Wider ones need less of the guard, and take their
 //! place where they cost few levels: those that are proved from the bounds, or roots fitted from 0.
 
-use ringfold_dialects::core;
+use ringfold_dialects::{Interval, core};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Block, Error, ErrorKind, Result};
+use ringfold_ir::{Block, Error, ErrorKind, Figure, Result};
 use rustc_hash::FxHashMap;
 
 use super::budget::Plan;
@@ -20,9 +20,8 @@ use super::worst_case::WorstCase;
 use crate::analyses::depth::rough_depth;
 use crate::analyses::range::{Proof, ValueRanges};
 use crate::analyses::shapes::Shapes;
-use crate::goal::MOST_PLAIN_DEPTH;
 use crate::goal::probes::{fixed_arguments, variations};
-use crate::{Calibration, Figure, Goal, Interval};
+use crate::goal::{Calibration, Goal, MOST_PLAIN_DEPTH};
 
 /// The share of the tolerance that approximations may take. Noise gets what they leave.
 const SHARE: f64 = 0.75;

@@ -8,19 +8,20 @@ use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
 use rand_chacha::ChaCha8Rng;
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::{self, UserFunction};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Datum, Error, ErrorKind, OpRef, Result, Tensor};
-use ringfold_sync::Mutex;
+use ringfold_sync::{Mutex, lock};
 use rustc_hash::FxHashMap;
 
 use super::polynomials::Fit;
 use super::site::{Placement, Site};
 use super::watching::Sides;
+use crate::analyses::clear_run::ClearRun;
 use crate::analyses::shapes::Shapes;
 use crate::goal::probes::{generator, uniform};
-use crate::{ClearRun, Interval, lock};
 
 /// About how many multiplications one series of runs may take. Time is not looked at, so that plans repeat.
 const WORK: f64 = 2e8;

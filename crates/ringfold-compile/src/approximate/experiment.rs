@@ -8,7 +8,7 @@ use ringfold_ir::Result;
 use super::disturbed::{Disturbed, NUDGE, Outcome, Treatment};
 use super::polynomials::Fit;
 use super::site::Placement;
-use crate::Calibration;
+use crate::goal::Calibration;
 use crate::goal::probes::{Kind, Probe, distance};
 
 /// The standard deviations that unseen data may add to the largest effect seen. Effects have heavy tails.

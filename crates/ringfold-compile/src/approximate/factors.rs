@@ -3,13 +3,13 @@
 //! In `a * tanh(b)` the error and the noise of the fit grow with `a`, and the result need not: it is small wherever
 //! `tanh(b)` is. So the guard watches each factor that the bounds allow to be far larger than on the examples.
 
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation;
 use ringfold_ir::{Block, Op, Program, Value};
 use rustc_hash::FxHashSet;
 
 use super::site::Site;
 use super::watch::{OPERAND_WATCH, Watch};
-use crate::Interval;
 use crate::analyses::range::{Proof, ValueRanges};
 use crate::analyses::shapes::Shapes;
 

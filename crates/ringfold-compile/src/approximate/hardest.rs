@@ -9,13 +9,14 @@
 //! - between two examples, to where one argument of a site lies on a kink, since noise peaks there.
 
 use ndarray::Zip;
+use ringfold_dialects::Interval;
 use ringfold_ir::{Result, Tensor};
 
 use super::disturbed::{Disturbed, NUDGE, Outcome, Treatment};
 use super::site::Site;
 use super::watching::Sides;
+use crate::goal::Calibration;
 use crate::goal::probes::{Kind, Probe, corner_ends, distance, generator, special_calls, uniform};
-use crate::{Calibration, Interval};
 
 /// The runs of one search, and the range of log-odds of the way that a search towards an input covers.
 const STEPS: usize = 8;

@@ -1,13 +1,15 @@
 //! The bounds of the program's arguments, and the ranges that data like the examples gives each site.
 
+use ringfold_dialects::Interval;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, Result, Tensor, Value};
+use ringfold_plan::coarse;
 
 use super::site::Site;
 use crate::analyses::range::{ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
 use crate::goal::probes::faintly_lit;
-use crate::{Calibration, Goal, Interval, coarse};
+use crate::goal::{Calibration, Goal};
 
 /// A site that the examples show fewer numbers than this gets more than the margin.
 const FEW_NUMBERS: usize = 32;

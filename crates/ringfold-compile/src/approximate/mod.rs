@@ -21,9 +21,11 @@ mod worst_case;
 use std::sync::Arc;
 
 use ringfold_ckks::Chebyshev;
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation;
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Result, Value};
+use ringfold_ir::{Figure, Result, Value};
+use ringfold_plan::Ranges;
 
 use self::choice::{Choice, Chooser};
 use self::inputs::Inputs;
@@ -33,7 +35,7 @@ use crate::analyses::range::{Proof, ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
 use crate::approximate::watch::{OperandMarks, Watch};
 use crate::emit::{Emit, finish, straight_line, sweep};
-use crate::{Accuracy, Calibration, Figure, Interval, Ranges};
+use crate::goal::{Accuracy, Calibration};
 
 /// The pass.
 pub fn approximate_functions() -> Arc<dyn Pass> {

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ringfold_dialects::core;
 use ringfold_dialects::tensor::{
     self, FunctionDomain as Domain, Operation, ScalarFunction, UserFunction,
 };
+use ringfold_dialects::{Interval, core};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Error, ErrorKind, Location, Op, OpRef, Result, Value};
+use ringfold_ir::{Error, ErrorKind, Figure, Location, Op, OpRef, Result, Value};
 
 use super::polynomials::{FitsByDepth, TargetFunction};
 use crate::analyses::shapes::Shapes;
 use crate::expand::{ARGUMENT_RANGE, IS_CAPPED, IS_IMPLIED, OF_POWER};
-use crate::{Figure, Interval};
 
 /// How many times the search for a pole narrows its window eightfold.
 const ZOOMS: usize = 10;

@@ -2,9 +2,10 @@
 //!
 //! All numbers here are on the scale on which the fitted interval is [-1, 1].
 
+use ringfold_dialects::Interval;
+
 use super::site::{Placement, Site};
 use super::watch::{QUIET_SHARE, Watch};
-use crate::Interval;
 
 /// Where there is no margin, the edge lies this share of the way from the examples to the end of the fit.
 const INTO_PADDING: f64 = 0.75;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ringfold_dialects::Interval;
 use ringfold_ir::{Block, Program};
 
 use super::disturbed::NUDGE;
@@ -9,7 +10,6 @@ use super::experiment::Effect;
 use super::polynomials::Fit;
 use super::site::{Placement, Site};
 use super::watching::Sides;
-use crate::Interval;
 use crate::analyses::deviation::{Inexact, deviations, steepest};
 use crate::analyses::range::Proof;
 

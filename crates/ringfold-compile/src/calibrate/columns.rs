@@ -5,11 +5,12 @@
 //! ordinary row. The bounds catch a lost decimal point or a wrong unit, and leave what is nearer to the guard.
 
 use ndarray::Axis;
+use ringfold_dialects::Interval;
 use ringfold_ir::Tensor;
+use ringfold_plan::Columns;
 
-use crate::coarse::to_step;
 use crate::goal::NARROW_MARGIN;
-use crate::{Columns, Interval};
+use ringfold_plan::coarse::to_step;
 
 /// Fewer examples say too little of a column's tails.
 const LEAST_EXAMPLES: usize = 32;

@@ -6,19 +6,19 @@ mod columns;
 
 use std::sync::Arc;
 
-use ringfold_dialects::{ProgramMetadata, State, ckks, tensor_shape};
+use ringfold_dialects::{Interval, ProgramMetadata, State, ckks, tensor_shape};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor, Value};
+use ringfold_ir::{Block, Counted, Error, ErrorKind, Figure, Result, Tensor, Value};
+use ringfold_plan::{Columns, Flooding, coarse};
 use rustc_hash::FxHashMap;
 
 use self::columns::tail_factor;
 use crate::analyses::ckks_state::{LEVELS, is_handled};
+use crate::analyses::clear_run::ClearRun;
 use crate::analyses::range::{observe, prove_ranges};
 use crate::emit::{straight_line, write_shapes};
-use crate::goal::{FEW_EXAMPLES, NARROW_MARGIN};
+use crate::goal::{Batch, Calibration, FEW_EXAMPLES, Goal, NARROW_MARGIN, probes};
 use crate::prepare::fold_masks::{LEAST_MASK, returned_masks};
-use crate::{Batch, Calibration, ClearRun, Columns, Counted, Figure, Flooding, Goal, Interval};
-use crate::{coarse, goal::probes};
 
 /// The default tolerance, as a share of the largest output.
 const RELATIVE_TOLERANCE: f64 = 1e-3;

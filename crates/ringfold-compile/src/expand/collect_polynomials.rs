@@ -8,6 +8,7 @@
 use std::sync::Arc;
 
 use ringfold_ckks::Chebyshev;
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation;
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{Op, OpRef, Program, Result, Value};
@@ -16,7 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::analyses::range::{ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
 use crate::emit::{Emit, finish, straight_line, sweep};
-use crate::{Calibration, Goal, Interval};
+use crate::goal::{Calibration, Goal};
 
 const MAX_DEGREE: usize = 255;
 /// How far the sum of a series' terms may exceed its values: 6 bits of precision lost to cancellation.

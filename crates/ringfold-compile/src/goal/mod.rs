@@ -4,10 +4,11 @@ pub(crate) mod parameters;
 pub(crate) mod probes;
 
 use ringfold_ckks::{Parameters, Security};
+use ringfold_dialects::Interval;
 use ringfold_ir::Tensor;
+use ringfold_plan::{Columns, Flooding, Ranges};
 
 use crate::goal::probes::Probe;
-use crate::{Columns, Flooding, Interval, Ranges};
 
 /// With fewer examples than this, their ranges get the wider margin.
 pub(crate) const FEW_EXAMPLES: usize = 32;

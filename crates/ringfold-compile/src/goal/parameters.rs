@@ -5,7 +5,7 @@ use ringfold_dialects::ckks::recorded_parameters;
 use ringfold_ir::Result;
 use ringfold_ir::pass::Compilation;
 
-use crate::Goal;
+use super::Goal;
 
 /// The workspace entry that holds the [`Parameters`] in use.
 pub const PARAMETERS: &str = "parameters";

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use ringfold_dialects::fusion::is_selected;
 use ringfold_dialects::{Role, ckks, fusion, ntt, rns};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::standard::builtin;
@@ -14,9 +15,8 @@ use ringfold_plan::Cost;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lower_ckks_to_rns::lower_operations;
-use crate::Goal;
+use crate::goal::Goal;
 use crate::goal::parameters::chosen_parameters;
-use ringfold_dialects::fusion::is_selected;
 
 /// All that a region reads is in memory at once, so a long sum is cut where it has this many ciphertexts and plaintexts.
 const MOST_OPERANDS: usize = 24;

@@ -10,12 +10,13 @@
 use std::ops::Range;
 
 use ringfold_ckks::Parameters;
+use ringfold_dialects::Interval;
 use ringfold_ir::{Error, Op, Result, Tensor};
+use ringfold_plan::Checks;
 
 use super::noisy_run::{NoisyRun, out_of_range};
 use super::simulation::{Reading, Simulation};
 use crate::goal::probes::{Kind, Probe, distance};
-use crate::{Checks, Interval};
 
 /// Noise that is a product with the secret has Laplace tails, which pass this many deviations once in 2^24 elements.
 const TAIL: f64 = 12.0;

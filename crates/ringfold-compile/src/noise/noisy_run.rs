@@ -5,11 +5,12 @@ use std::ops::Range;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::RngCore;
 use ringfold_ckks::Parameters;
-use ringfold_ir::{Error, ErrorKind, Result, Tensor, Value};
+use ringfold_dialects::Interval;
+use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analyses::CkksState;
-use crate::{Figure, Interval, goal::probes};
+use crate::goal::probes;
 
 /// How far outside `[-1, 1]` noise may carry the operand of a polynomial.
 const INTERVAL_SLACK: f64 = 1e-4;

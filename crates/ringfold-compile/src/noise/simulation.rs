@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use ringfold_ckks::Parameters;
 use ringfold_dialects::ckks::{self, attr};
-use ringfold_dialects::is_secret;
 use ringfold_dialects::logical::attr::INTERVAL;
+use ringfold_dialects::{Interval, is_secret};
 use ringfold_ir::interp::{Call, Flow, Method, MethodTable};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Datum, Error, ErrorKind, Op, OpRef, Result, Tensor, Value};
-use ringfold_sync::{Mutex, Turn};
+use ringfold_plan::{FloodingPlan, Opened, Packing, Refusal};
+use ringfold_sync::{Mutex, Turn, lock};
 use rustc_hash::FxHashMap;
 
 use super::imaginary;
@@ -19,10 +20,10 @@ use super::noisy_run::{NoisyRun, magnitude, out_of_range};
 use super::sources::{FLOAT_NOISE, Noise, noise};
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::is_handled;
+use crate::analyses::clear_run::ClearRun;
 use crate::approximate::watch::IMAGINARY_ROOM;
 use crate::goal::parameters::chosen_parameters;
 use crate::pack::PERIOD;
-use crate::{ClearRun, FloodingPlan, Interval, Opened, Packing, Refusal, lock};
 
 /// No vector is shorter.
 const LEAST_WIDTH: usize = 64;

@@ -4,16 +4,15 @@
 //! A run that stands for an encrypted one computes it. An estimate draws it, and so holds for inputs that it has not seen.
 
 use ringfold_ckks::{BootstrapError, Parameters, encoding_errors};
-use ringfold_dialects::ckks::{self, Rounding, attr};
+use ringfold_dialects::ckks::{self, Rounding, attr, bootstrap_plan};
 use ringfold_dialects::clear;
 use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Tensor};
-use ringfold_sync::Mutex;
+use ringfold_sync::{Mutex, lock};
 
 use super::imaginary::fitted;
 use super::noisy_run::{NoisyRun, magnitude};
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::{CkksState, declared_keys};
-use crate::{bootstrap_plan, lock};
 
 /// The error of encoding or decoding in `f64`, as a share of the largest value.
 pub(super) const FLOAT_NOISE: f64 = 2.0 * f64::EPSILON;

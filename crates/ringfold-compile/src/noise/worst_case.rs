@@ -8,16 +8,17 @@
 use ringfold_ckks::{Chebyshev, Parameters};
 use ringfold_dialects::ckks::{self, Rounding, Split, attr};
 use ringfold_dialects::logical::attr::INTERVAL;
-use ringfold_dialects::{clear, is_secret};
+use ringfold_dialects::{Interval, clear, is_secret};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, ErrorKind, OpRef, Result, Tensor, Value};
+use ringfold_plan::Packing;
 use rustc_hash::FxHashMap;
 
 use super::estimate::tail;
 use crate::analyses::CkksState;
 use crate::analyses::range::Proof;
 use crate::analyses::shapes::Shapes;
-use crate::{Calibration, Interval, Packing};
+use crate::goal::Calibration;
 
 /// The points of a curve. A polynomial of up to a quarter of this degree stays within [`BETWEEN`] of its size there.
 const POINTS: usize = 8192;

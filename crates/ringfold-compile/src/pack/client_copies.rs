@@ -5,8 +5,8 @@
 //!
 //! The client sees which slot takes which element, so that must not depend on which weights are zero.
 
+use super::relative;
 use super::{Layout, PADDING, Sparse};
-use crate::pack::relative;
 
 /// The client sends at most this many times the ciphertexts that the input needs by itself.
 const MOST_EXPANSION: usize = 8;

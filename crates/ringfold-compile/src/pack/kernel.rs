@@ -5,8 +5,8 @@
 //! longer, that leaves partial sums one target period apart, which are folded together by rotating and adding: the
 //! hybrid product. Only diagonals that hold an entry are made.
 
+use super::relative;
 use super::{Layout, PADDING, RotationSum, Sparse};
-use crate::pack::relative;
 
 /// Whole-number weights up to this size multiply a ciphertext directly.
 const LARGEST_WHOLE_WEIGHT: f64 = 1024.0;

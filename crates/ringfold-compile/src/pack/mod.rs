@@ -12,6 +12,7 @@ mod target;
 
 use ringfold_dialects::Attribute;
 use ringfold_ir::Location;
+use ringfold_plan::{Layout, PADDING};
 use rustc_hash::FxHashMap;
 
 use self::kernel::{Kernel, Method, Side};
@@ -19,7 +20,6 @@ use self::rotation_sum::RotationSum;
 use self::search::{Choice, Class, Edge, choose_layouts};
 pub use self::target::Target;
 use crate::analyses::sparse::Sparse;
-use ringfold_plan::{Layout, PADDING};
 
 /// On the sum that ends a fold: the number of slots after which its result repeats.
 pub const PERIOD: Attribute<usize> = Attribute::new("ringfold.period");

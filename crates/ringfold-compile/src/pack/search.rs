@@ -9,8 +9,8 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::client_copies::{self, ClientCopy};
+use super::relative;
 use super::{Kernel, Layout, Method, Side, Sparse, candidates};
-use crate::pack::relative;
 
 const BEAM_WIDTH: usize = 4;
 /// With more classes than this the search is greedy, which keeps its time linear.

@@ -11,17 +11,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ringfold_ckks::{KeyKind, Parameters};
 use ringfold_dialects::ckks::{self, Key, Split, attr};
+use ringfold_dialects::fusion::is_selected;
 use ringfold_dialects::tensor::{self, Operation};
 use ringfold_dialects::{State, core};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Builder, Op, OpRef, Result, Tensor, Value};
+use ringfold_plan::Cost;
 use rustc_hash::FxHashMap;
 
 use super::transfer_seconds;
 use crate::analyses::CkksState;
+use crate::analyses::key_plan::key_plan;
 use crate::emit::bind;
-use crate::{Cost, key_plan};
-use ringfold_dialects::fusion::is_selected;
 
 /// Some of a transform's diagonals.
 #[derive(Clone, Default)]

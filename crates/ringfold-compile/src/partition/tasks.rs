@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 
 use ringfold_ckks::Parameters;
 use ringfold_dialects::ckks::{self, Key};
+use ringfold_dialects::fusion::is_selected;
 use ringfold_dialects::{core, fusion, is_secret, registry, rns, torch};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Effect, Op, OpRef, Result, Trait, Value};
+use ringfold_plan::Cost;
 use rustc_hash::FxHashMap;
 
 use super::transfer_seconds;
-use crate::Cost;
-use ringfold_dialects::fusion::is_selected;
 
 #[derive(Default)]
 pub(super) struct Task {

@@ -4,7 +4,7 @@ use ringfold_ckks::{Bootstrapping, ParameterSpec, RingKind};
 use ringfold_ir::pass::Compilation;
 
 use super::scale_offsets::ScaleOffsets;
-use crate::Target;
+use crate::pack::Target;
 
 /// The bits of the scale, the base modulus and the bootstraps, and the kind of ring that they are for.
 #[derive(Clone, Copy, Debug, PartialEq)]

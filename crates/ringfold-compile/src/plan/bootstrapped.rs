@@ -5,17 +5,17 @@
 
 use ringfold_ckks::{Parameters, SECURE_LOG_N};
 use ringfold_ir::Result;
+use ringfold_plan::{Packing, cost};
 
 use super::bit_widths::BitWidths;
 use super::candidate::{Candidate, Priced, lowered};
 use super::choose_ring::RingSearch;
 use super::select_parameters::{refusal, too_deep};
 use crate::analyses::shapes::Shapes;
+use crate::pack::Target;
 use crate::schedule::place_bootstraps::cuts::Cuts;
 use crate::schedule::place_bootstraps::graph::{self, Node};
 use crate::schedule::place_bootstraps::place_bootstraps;
-use crate::{Packing, Target};
-use ringfold_plan::cost;
 
 /// The least ring that bootstraps securely.
 const LEAST_RING: u32 = 16;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use ringfold_ckks::Parameters;
 use ringfold_ir::pass::{Compilation, Pass};
 use ringfold_ir::{Block, Result};
+use ringfold_plan::{Cost, Memory, Packing, cost};
 
 use super::bit_widths::BitWidths;
 use super::parameter_search::ParameterSearch;
-use crate::{Batch, Cost, Goal, Memory, Packing, Target, key_plan};
-use ringfold_plan::cost;
+use crate::analyses::key_plan::key_plan;
+use crate::goal::{Batch, Goal};
+use crate::pack::Target;
 
 /// In transforms of one limb: making a limb of a key, and encrypting and decrypting a limb of a ciphertext.
 const KEY_LIMB_COST: f64 = 2.0;

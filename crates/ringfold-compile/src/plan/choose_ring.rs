@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use ringfold_ckks::{Parameters, SECURE_LOG_N, max_log_qp};
 use ringfold_ir::pass::{Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{ErrorKind, Result};
+use ringfold_ir::{ErrorKind, Figure, Result};
+use ringfold_plan::Packing;
 
 use super::assign_ckks_state::assign_ckks_state;
 use super::bit_widths::{BitWidths, PlannedWidths};
@@ -17,8 +18,8 @@ use super::parameter_search::ParameterSearch;
 use super::select_parameters::{select_parameters, too_deep};
 use crate::analyses::depth::rough_depth;
 use crate::emit::straight_line;
-use crate::goal::MOST_PLAIN_DEPTH;
-use crate::{Batch, Calibration, Figure, Goal, Packing, Target};
+use crate::goal::{Batch, Calibration, Goal, MOST_PLAIN_DEPTH};
+use crate::pack::Target;
 
 /// The ring of the first candidate, which most small models end up in.
 const FIRST_RING: u32 = 13;

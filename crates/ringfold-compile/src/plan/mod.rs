@@ -13,8 +13,7 @@ mod scale_offsets;
 pub(crate) mod select_parameters;
 
 use ringfold_ckks::{KeyPlan, Parameters};
-
-use crate::{Cost, Ranges, Residency};
+use ringfold_plan::{Cost, Ranges, Residency};
 
 /// What `select-parameters` chose, and what it predicts.
 #[derive(Clone, Debug)]

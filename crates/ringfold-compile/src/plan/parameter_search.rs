@@ -7,7 +7,8 @@ use std::sync::Arc;
 use ringfold_ckks::{Bootstrapping, ParameterSpec, Parameters, Security};
 use ringfold_dialects::ckks;
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Block, Error, ErrorKind, Location, OpRef, Result, Tensor};
+use ringfold_ir::{Block, Error, ErrorKind, Figure, Location, OpRef, Result, Tensor};
+use ringfold_plan::{Checks, Cost, Flooding, FloodingPlan, Packing, Ranges};
 
 use super::assign_ckks_state::{assign, deepest};
 use super::bit_widths::BitWidths;
@@ -17,10 +18,9 @@ use crate::analyses::analyze_evaluation_key_requirements;
 use crate::analyses::ckks_state::is_handled;
 use crate::goal::parameters::PARAMETERS;
 use crate::goal::probes::{Kind, Probe};
-use crate::noise::{Estimate, Origin, SlotBounds, Tails, estimate, noisiest, variances};
-use crate::{
-    Accuracy, Calibration, Checks, Cost, Figure, Flooding, FloodingPlan, Goal, Packing, Ranges,
-    Simulation,
+use crate::goal::{Accuracy, Calibration, Goal};
+use crate::noise::{
+    Estimate, Origin, Simulation, SlotBounds, Tails, estimate, noisiest, variances,
 };
 
 /// The largest scale that parameters may have. Only tiny values gain from one so far past the precision of `f64`.

@@ -8,10 +8,10 @@ use ringfold_ckks::Parameters;
 use ringfold_dialects::{ckks, is_secret};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Builder, Program};
+use ringfold_plan::{Layout, Packing, WRAP_BITS, coarse};
 
 use crate::analyses::CkksState;
-use crate::{Calibration, Layout, Packing, coarse};
-use ringfold_plan::WRAP_BITS;
+use crate::goal::Calibration;
 
 /// The fewest bits between the limit and the room.
 const LEAST_SPARE_BITS: f64 = 2.0;

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use ringfold_ckks::{Parameters, SECURE_LOG_N, Security, max_log_qp};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Error, ErrorKind, Result};
+use ringfold_ir::{Counted, Error, ErrorKind, Figure, Result};
+use ringfold_plan::{Checks, Cost, Memory, Packing, Ranges};
 
 use super::Plan;
 use super::bit_widths::{BitWidths, PlannedWidths};
 use super::parameter_search::{Assessment, ParameterSearch};
 use super::scale_offsets::ScaleOffsets;
+use crate::analyses::key_plan::key_plan;
 use crate::emit::straight_line;
 use crate::goal::parameters::PARAMETERS;
-use crate::{
-    Calibration, Checks, Cost, Counted, Figure, Goal, Memory, Packing, Ranges, Target, key_plan,
-};
+use crate::goal::{Calibration, Goal};
+use crate::pack::Target;
 
 /// Proved ranges may move a program to a larger ring only up to this one, where everything is quick.
 const CHEAP_RING: u32 = 13;

@@ -12,10 +12,10 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Result, Value};
 use rustc_hash::FxHashMap;
 
-use crate::Goal;
 use crate::analyses::range::observe;
 use crate::analyses::shapes::Shapes;
 use crate::emit::{finish, snapshot, straight_line, sweep, write_shapes};
+use crate::goal::Goal;
 
 /// The `[low, high]` to fit a function on, where the pass that added it knows better than a measurement.
 pub(crate) const ARGUMENT_RANGE: Attribute<Vec<f64>> = Attribute::new("ringfold.argument_range");

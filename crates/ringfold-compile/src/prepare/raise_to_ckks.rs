@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
+use ringfold_dialects::fusion::is_selected;
 use ringfold_dialects::{Role, State, ckks, core, fusion, rns};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Op, OpRef, Position, Program, Result, Type, Value};
-
-use ringfold_dialects::fusion::is_selected;
 
 /// The pass.
 pub fn raise_to_ckks() -> Arc<dyn Pass> {

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use ringfold_dialects::{ProgramMetadata, Role, ckks};
+use ringfold_dialects::{Interval, ProgramMetadata, Role, ckks};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::passes::{eliminate_dead_values, reuse_intermediates};
 use ringfold_ir::standard::{arith, builtin};
 use ringfold_ir::{Attr, Builder, NewOp, Position, Result, TypeKind};
 
 use crate::emit::{finish, snapshot, straight_line};
-use crate::{Goal, Interval};
+use crate::goal::Goal;
 
 /// The pass that fixes each integer argument on which all examples agree, so that the loops and branches which it
 /// steers can be flattened. Its bounds then admit no other value.

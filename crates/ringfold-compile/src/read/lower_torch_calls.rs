@@ -4,13 +4,12 @@
 
 use std::sync::Arc;
 
-use ringfold_dialects::torch;
-use ringfold_dialects::{Role, State, core, semantic};
+use ringfold_dialects::{Role, State, core, semantic, torch};
 use ringfold_ir::interp::Interpreter;
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Builder, Result};
 
-use crate::ClearExtensions;
+use crate::analyses::clear_run::ClearExtensions;
 
 /// The pass.
 pub fn lower_torch_calls() -> Arc<dyn Pass> {

@@ -11,7 +11,7 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, OpRef, Result};
 use rustc_hash::FxHashMap;
 
-use crate::Goal;
+use crate::goal::Goal;
 use crate::pack::relative;
 
 /// The steps of a logical roll or linear transform. Other operations have none.

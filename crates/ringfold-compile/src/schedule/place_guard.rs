@@ -11,13 +11,14 @@ use std::sync::Arc;
 use ringfold_dialects::ckks::{self, attr};
 use ringfold_dialects::{Role, State, core, logical};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Builder, Location, NewOp, Op, OpRef, Result, Tensor, Value};
+use ringfold_ir::{Builder, Counted, Location, NewOp, Op, OpRef, Result, Tensor, Value};
+use ringfold_plan::Packing;
 
 use super::lower_logical_to_ckks::UNPLACED;
 use super::place_rescales::{LANDING, earliest_depths};
 use crate::approximate::watch::{OPERAND_WATCH, RESULT_WATCH, Watch};
 use crate::emit::{bind, finish, snapshot, straight_line};
-use crate::{Counted, Goal, Packing, goal::probes};
+use crate::goal::{Goal, probes};
 
 const DITHERED_SLOTS: usize = 16;
 /// A bootstrap of a user's schedule is watched at this multiple of its bound, where it is still nearly as exact.

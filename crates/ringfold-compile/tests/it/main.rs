@@ -3,6 +3,7 @@
 mod folding;
 mod functions;
 mod requirements;
+mod stages;
 mod states;
 mod text;
 mod upgrade;

@@ -11,8 +11,8 @@ use ringfold::{
     Batch, Compilation, ErrorKind, Model, Options, PassResult, Pipeline, Tensor, compile,
     default_pipeline,
 };
-use ringfold_compile::{Plan, Target};
 use ringfold_compile::analyses::CkksState;
+use ringfold_compile::{Plan, Target};
 use ringfold_plan::{Flooding, Packing};
 
 use crate::command::distance;

@@ -6,10 +6,9 @@
 //! interval anyway, so the check costs nothing. A mask that the examples come near is only a number that is added.
 
 use ndarray::Axis;
-use ringfold_dialects::tensor;
+use ringfold_dialects::{Interval, tensor};
 use ringfold_ir::Tensor;
 
-use crate::Interval;
 use crate::goal::NARROW_MARGIN;
 use crate::prepare::fold_masks::LEAST_MASK;
 

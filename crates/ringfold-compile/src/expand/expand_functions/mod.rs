@@ -15,16 +15,17 @@ mod units;
 
 use std::sync::Arc;
 
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation;
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{Error, ErrorKind, Result, Value};
 
 use self::extremes::Extreme;
 use self::normalization::Evidence;
+use super::OF_POWER;
 use crate::analyses::shapes::Shapes;
 use crate::emit::{Emit, finish, straight_line, sweep};
-use crate::expand::OF_POWER;
-use crate::{Calibration, Interval};
+use crate::goal::Calibration;
 
 /// The pass.
 pub fn expand_functions() -> Arc<dyn Pass> {

@@ -1,6 +1,7 @@
 //! Layer norm, and the spread of the operand of each layer norm and softmax, from which the interval of every function
 //! inside them is derived.
 
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Op, Result, Tensor, Value};
@@ -11,7 +12,7 @@ use super::masks::Hiding;
 use crate::analyses::range::{Proof, ValueRanges, observe};
 use crate::analyses::shapes::Shapes;
 use crate::expand::{ARGUMENT_RANGE, IS_IMPLIED};
-use crate::{Calibration, Interval};
+use crate::goal::Calibration;
 
 /// What the examples and the bounds say of each normalization, by its result.
 #[derive(Default)]

@@ -7,15 +7,15 @@
 //! Under a mask, the mean and the sums are those of the visible scores. A row that sees m of n has its exponentials
 //! multiplied by n / m, so that every row's sum keeps the interval that it has without a mask.
 
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::{self, Operation::*};
 use ringfold_ir::pass::DecisionRecord;
-use ringfold_ir::{Error, ErrorKind, Result, Tensor, Value};
+use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor, Value};
 
 use super::Expansion;
 use super::masks::Hiding;
 use super::normalization::Evidence;
 use crate::expand::IS_CAPPED;
-use crate::{Figure, Interval};
 
 /// The widest argument of the exponential. Its mean then spans a factor of 200, which one reciprocal takes well.
 const WIDEST_EXPONENT: f64 = 6.0;

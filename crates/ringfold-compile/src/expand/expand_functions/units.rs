@@ -9,19 +9,21 @@
 //! - At a kink, or a root near 0, a fit's error follows the largest argument, and small groups are [`lifted`].
 
 use ndarray::ArrayD;
+use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::interp::{Call, Flow, MethodTable};
 use ringfold_ir::pass::{Compilation, DecisionRecord, PassResult};
-use ringfold_ir::{Block, Datum, Op, OpRef, Result, Tensor, Value};
+use ringfold_ir::{Block, Counted, Datum, Figure, Op, OpRef, Result, Tensor, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::magnitudes::{LEAST_EXAMPLES, Magnitude, Magnitudes};
+use crate::analyses::clear_run::ClearRun;
 use crate::analyses::range::observe;
 use crate::analyses::shapes::Shapes;
 use crate::emit::Emit;
 use crate::expand::{ARGUMENT_RANGE, OF_POWER};
 use crate::goal::probes::{generator, uniform};
-use crate::{Calibration, ClearRun, Counted, Figure, Goal, Interval};
+use crate::goal::{Calibration, Goal};
 
 /// How many times smaller centring must make the ratio of an interval's ends. A level of the fit serves a factor of
 /// 4, and the product with `f(s)` may cost one.

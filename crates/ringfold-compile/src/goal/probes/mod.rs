@@ -5,11 +5,11 @@ mod variations;
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
+use ringfold_dialects::Interval;
 use ringfold_ir::Tensor;
 
 pub(crate) use self::special::{corner_ends, special_calls};
 pub(crate) use self::variations::{faintly_lit, fixed_arguments, variations};
-use crate::Interval;
 
 /// The calls of each random kind.
 const DRAWS: usize = 8;

@@ -4,10 +4,11 @@
 //! as a mean or a centre, put many at a kink. The corners of the bounds make values large.
 
 use ndarray::Zip;
+use ringfold_dialects::Interval;
 use ringfold_ir::Tensor;
 
 use super::{generator, uniform};
-use crate::{Calibration, Interval};
+use crate::goal::Calibration;
 
 /// The most constants of the model that are tried for one argument, and the most arguments that are zeroed in turn.
 const MOST_CONSTANTS: usize = 8;

@@ -1,11 +1,12 @@
 //! Calls that show what the examples may have missed: where they are few, or leave a pixel dark.
 
 use ndarray::Zip;
+use ringfold_dialects::Interval;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Result, Tensor, TypeKind};
 
 use super::{generator, uniform};
-use crate::{Calibration, Interval};
+use crate::goal::Calibration;
 
 /// Fewer examples than this are filled up with variations.
 const LEAST_CALLS: usize = 48;

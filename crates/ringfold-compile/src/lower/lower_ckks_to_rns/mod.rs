@@ -9,6 +9,7 @@ mod switching;
 use std::sync::Arc;
 
 use ringfold_ckks::Parameters;
+use ringfold_dialects::fusion::is_selected;
 use ringfold_dialects::{State, ckks, core, ntt, rns};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Block, Builder, ErrorKind, NewOp, Op, OpRef, Position, Program, Result, Value};
@@ -17,7 +18,6 @@ use rustc_hash::FxHashMap;
 use self::stages::{Bundle, Stages, cast};
 use crate::analyses::depth::recorded_depth;
 use crate::goal::parameters::chosen_parameters;
-use ringfold_dialects::fusion::is_selected;
 
 /// The operations that are one RNS operation, with the number of their bundles, and whether it takes the moduli.
 const DIRECT: [(&str, &str, usize, bool); 15] = [

@@ -8,8 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::analyses::handler_keys;
 use crate::analyses::shapes::Shapes;
 use crate::pack::fuse_linear_maps::PRUNED;
-use crate::pack::relative;
-use crate::pack::{Class, Edge, Sparse};
+use crate::pack::{Class, Edge, Sparse, relative};
 
 /// What an operation is to the packer.
 pub(super) enum Kind {

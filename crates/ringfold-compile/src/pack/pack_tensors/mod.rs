@@ -10,15 +10,16 @@ use std::sync::Arc;
 
 use ringfold_dialects::{Role, State, logical};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Block, Error, ErrorKind, Op, Position, Result, Value};
+use ringfold_ir::{Block, Counted, Error, ErrorKind, Op, Position, Result, Value};
+use ringfold_plan::{Checks, Feed, Output, Packing};
 use rustc_hash::FxHashMap;
 
 use self::graph::{Graph, Kind, kind, secrets};
 use self::slots::{Public, Slots};
+use super::{Choice, Layout, Layouts, Method, Target, choose_layouts};
 use crate::analyses::shapes::Shapes;
 use crate::emit::{finish, snapshot, straight_line, sweep};
-use crate::pack::{Choice, Layout, Method, choose_layouts};
-use crate::{Calibration, Checks, Counted, Feed, Layouts, Output, Packing, Target};
+use crate::goal::Calibration;
 
 /// The slots of the largest ring.
 const MOST_SLOTS: usize = 1 << 16;

@@ -11,8 +11,7 @@ use crate::analyses::linear_forms::{MAX_ENTRIES, spread};
 use crate::analyses::shapes::Shapes;
 use crate::approximate::watch::OperandMarks;
 use crate::emit::bind;
-use crate::pack::PERIOD;
-use crate::pack::{Kernel, Layout, Method, PADDING, RotationSum, Sparse};
+use crate::pack::{Kernel, Layout, Method, PADDING, PERIOD, RotationSum, Sparse};
 
 /// A public operand of an element-wise operation.
 pub(super) enum Public {

@@ -5,14 +5,13 @@ use ringfold_dialects::logical::{self, Arithmetic, Sides};
 use ringfold_dialects::tensor::{self, Operation};
 use ringfold_dialects::{ckks, is_secret};
 use ringfold_ir::{Block, Op, OpRef, Program, Result, Value};
+use ringfold_plan::Packing;
 use rustc_hash::FxHashMap;
 
-use crate::Packing;
 use crate::analyses::ckks_state::LEVELS;
 use crate::analyses::shapes::Shapes;
 use crate::approximate::watch::{OPERAND_WATCH, Watch};
-use crate::pack::PERIOD;
-use crate::pack::relative;
+use crate::pack::{PERIOD, relative};
 use crate::schedule::lower_logical_to_ckks::whole_factor;
 
 /// So many unlike slots do not all land in range when they wrap.

@@ -19,7 +19,8 @@ use ringfold_ckks::Parameters;
 use ringfold_dialects::logical::{self, Arithmetic, Sides};
 use ringfold_dialects::{Role, State, ckks, core};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Builder, Error, ErrorKind, NewOp, Op, Program, Result, Value};
+use ringfold_ir::{Builder, Error, ErrorKind, Figure, NewOp, Op, Program, Result, Value};
+use ringfold_plan::{Packing, Ranges};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::cuts::{Cuts, Needs};
@@ -30,7 +31,8 @@ use crate::analyses::range::{ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
 use crate::approximate::watch::{OPERAND_WATCH, RESULT_WATCH, Watch};
 use crate::emit::{finish, straight_line, sweep};
-use crate::{Accuracy, Calibration, Figure, Goal, Packing, Ranges, Target};
+use crate::goal::{Accuracy, Calibration, Goal};
+use crate::pack::Target;
 
 /// The least and the largest bound of a value, whose inverse and itself must be whole factors.
 const BOUNDS: std::ops::RangeInclusive<f64> = 1.0 / 256.0..=(1u64 << 40) as f64;
