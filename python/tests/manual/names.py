@@ -15,7 +15,7 @@ CLASSES = [(name, value) for name, value in EXPORTS if inspect.isclass(value)]
 # The manual calls a value by its class's name in lower case, or by one of these.
 VARIABLES = {"op": "Operation", "store": "ArtifactStore", "interp": "Interpreter"}
 # After `model.`, these are a file's extension or torch's method.
-NO_MEMBERS = {"rf", "onnx", "mlir", "safetensors", "client", "eval"}
+NO_MEMBERS = {"rf", "onnx", "mlir", "safetensors", "py", "rs", "client", "eval"}
 
 
 def _code(manual):
