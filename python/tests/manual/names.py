@@ -46,7 +46,7 @@ def members(manual, folder):
     paths = _found(r"\bringfold(?:::\w+)+", _code(manual))
     paths |= _found(r"(?<![\w:])(?:[A-Z]\w+|onnx|pass)(?:::\w+)+", manual.spans())
     for module, items in _found(r"\b(ringfold::[\w:]*)\{(.*?)\}", _code(manual)):
-        paths |= {module + item for item in items.split(", ")}
+        paths |= {(module + item).removesuffix("::self") for item in items.split(", ")}
     for owner, member in _found(r"(?<![\w./])(\w+)\.([a-zA-Z]\w*)", manual.spans()):
         owner = VARIABLES.get(owner, owner[0].upper() + owner[1:])
         classes = [value for name, value in CLASSES if name == owner]
