@@ -126,3 +126,36 @@ def test_multihead_attention(name, need_weights):
 def test_an_encoder_layer(options):
     layer = nn.TransformerEncoderLayer(8, 2, 4, activation="gelu", batch_first=True).eval()
     check(lambda x: layer(x, **options), [*draw(1, 3, 8)])
+
+
+def test_a_large_constant_that_cancels_is_no_mask():
+    def recent(t):
+        return ((t - 1.7e9) / 1e6).softmax(-1)
+
+    times = 1.7e9 + 1e6 * torch.randn(48, 3)
+    model = rf.compile(recent, times[:40], tolerance=TOLERANCE)
+    expected = recent(times[40:]).numpy()
+    assert np.ptp(expected) > 0.3
+    assert np.abs(model.simulate(times[40:]) - expected).max() <= TOLERANCE
+
+
+def test_scores_of_a_hidden_row_must_stay_small_enough_to_be_rounded_away():
+    mask = torch.tensor([[0.0, 0.0, -1e9], [-1e9, -1e9, -1e9]])
+
+    def padded(x):
+        return (x + mask).softmax(-1)
+
+    rows = torch.rand(40, 2, 3)
+    model = rf.compile(padded, rows, tolerance=TOLERANCE, ranges={"x": (-200, 200)}, batch_size=1)
+    client = model.client()
+    server = model.server(client.evaluation_keys)
+    x = torch.rand(2, 3)
+    result = client.decrypt(server.run(client.encrypt(x)))
+    assert np.abs(result - padded(x).numpy()).max() <= TOLERANCE
+    x[1, 0] = 70
+    assert padded(x)[1, 0] > 0.99
+    with pytest.raises(rf.RangeError):
+        client.decrypt(server.run(client.encrypt(x)))
+    rows[:, 1] *= 25
+    with pytest.raises(rf.ToleranceError, match="depends on a rounding"):
+        rf.compile(padded, rows, tolerance=TOLERANCE)

@@ -192,3 +192,19 @@ def test_encrypted_with_client_and_server_apart(function):
     client = model.client()
     result = model.server(client.evaluation_keys).run(client.encrypt(WIDE[64:65]))
     assert_within(model, client.decrypt(result), function(WIDE[64:65]))
+
+
+def test_a_floor_that_the_examples_reach_is_kept():
+    def tiny(x):
+        y = 1e-9 * x
+        return y / np.maximum(np.sqrt((y * y).sum()), 1e-8)
+
+    rows = np.random.default_rng(0).uniform(0.5, 1, (48, 4))
+    model = rf.compile(tiny, rows[:40], tolerance=1e-2)
+    assert np.abs(model.simulate(rows[40:]) - 0.1 * rows[40:]).max() <= 1e-2
+
+
+def test_a_small_jump_between_large_numbers_is_no_kink():
+    rows = 1000000.5 + np.random.default_rng(0).uniform(-1, 1, (40, 4))
+    with pytest.raises(rf.UnsupportedError):
+        rf.compile(lambda x: np.where(x > 1000000.5, x - 1000000.3, 0), rows, tolerance=1e-2)

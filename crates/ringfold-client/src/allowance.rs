@@ -44,7 +44,8 @@ impl Allowance {
 
     /// What is left, as of the last use here.
     pub(crate) fn left(&self) -> u64 {
-        let is_counted = self.ledgers.is_some() || self.process == process();
+        let is_counted =
+            if self.ledgers.is_some() { HAS_LEDGERS } else { self.process == process() };
         if is_counted { self.limit.saturating_sub(self.spent.load(SeqCst)) } else { 0 }
     }
 

@@ -63,8 +63,8 @@ impl Client {
     ///
     /// If the plan came from a client file, its requests cannot be saved until the [key](Client::secret_key) is taken.
     pub fn new(plan: impl Into<Arc<ClientPlan>>) -> Result<Self> {
-        let client = Self::generate(plan.into())?;
-        // With no ledger, this client alone counts for the key, and any other holder's decryptions are refused.
+        let client = Self::uncounted_insecure(plan.into())?;
+        // With no ledger, this client alone counts for the key.
         let client = if HAS_LEDGERS { client.counted(None) } else { client };
         client.custody.is_only_here.store(!client.plan.is_from_model, SeqCst);
         Ok(client)
@@ -90,9 +90,10 @@ impl Client {
         Ok(client.map_err(|fault| fault.at(reader.place()))?.counted(Some(path.as_ref())))
     }
 
-    /// A client whose new key never leaves it, so that it counts its decryptions by itself.
+    /// A client whose new key never leaves it, so that it counts its decryptions by itself. Another holder of that key
+    /// would count from 0.
     #[doc(hidden)]
-    pub fn generate(plan: Arc<ClientPlan>) -> Result<Self> {
+    pub fn uncounted_insecure(plan: Arc<ClientPlan>) -> Result<Self> {
         let secret = Engine::shared(plan.parameters()).generate_secret_key().map_err(ckks_error)?;
         Self::assemble(plan, secret.into())
     }

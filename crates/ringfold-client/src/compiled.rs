@@ -52,8 +52,8 @@ pub fn identified(
     Ok(ClientPlan { model_id, convention, ..plan })
 }
 
-/// The plan in a model's file, for which no weight is read.
-pub fn read_plan(reader: &Reader<'_>) -> Result<ClientPlan> {
+/// The plan in a model's file, for which no weight is read. Its parameters may be insecure.
+pub fn read_plan_insecure(reader: &Reader<'_>) -> Result<ClientPlan> {
     let plan = ClientPlan::from_json_insecure(reader.bytes(CLIENT_PLAN)?);
     Ok(ClientPlan { is_from_model: true, ..plan.map_err(|fault| fault.at(reader.place()))? })
 }

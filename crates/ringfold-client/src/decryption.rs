@@ -175,7 +175,7 @@ impl Client {
 
     /// The real parts of the slots of `ciphertext`, whatever they show, with no flooding and no rounding.
     #[doc(hidden)]
-    pub fn real_slots(&self, ciphertext: &Ciphertext) -> Result<Tensor> {
+    pub fn raw_slots_insecure(&self, ciphertext: &Ciphertext) -> Result<Tensor> {
         let slots = self.engine.decrypt_values(ciphertext, &self.secret).map_err(ckks_error)?;
         Ok(ndarray::Array1::from(slots).into_dyn().into_shared())
     }

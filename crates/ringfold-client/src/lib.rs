@@ -18,6 +18,7 @@ mod allowance;
 mod client;
 mod client_file;
 mod client_plan;
+#[doc(hidden)]
 pub mod compiled;
 mod decryption;
 mod encrypted;

@@ -43,6 +43,7 @@ pub fn secret_key_from_bytes(bytes: &[u8]) -> Result<SecretKey> {
 }
 
 /// The file of `key`, not yet written.
+#[doc(hidden)]
 pub fn secret_key_writer(key: &SecretKey) -> Result<Writer<'_>> {
     let (parameters, mut writer) = (key.parameters().clone(), Writer::new(Kind::SecretKey));
     writer.describe(&Description {
@@ -54,6 +55,7 @@ pub fn secret_key_writer(key: &SecretKey) -> Result<Writer<'_>> {
 }
 
 /// The secret key in an open file. With an `engine`, a key of other parameters is refused.
+#[doc(hidden)]
 pub fn read_secret_key(reader: &Reader<'_>, engine: Option<&Engine>) -> Result<SecretKey> {
     reader.whole(Kind::SecretKey, |reader| read(reader, engine))
 }

@@ -152,8 +152,9 @@ impl<'a> Writer<'a> {
         self.write_to(&mut io::sink())
     }
 
-    /// Writes the container to `path`, [atomically](write_atomically).
+    /// Writes the container to `path`, [atomically](write_atomically). A secret key's is always private.
     pub fn save(self, path: &Path, mode: WriteMode) -> Result<()> {
+        let mode = if self.kind == Kind::SecretKey { mode.private() } else { mode };
         write_atomically(path, mode, |out| self.write_to(out)).map(drop)
     }
 

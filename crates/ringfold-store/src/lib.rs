@@ -74,14 +74,14 @@ impl PutOptions {
 /// Compilations, tensors, models, parameters, keys and ciphertexts by name. Any text is a name, and none is a path.
 ///
 /// ```
-/// use ringfold::{ArtifactStore, Tensor, ndarray::array};
+/// # use {ringfold_ir::Tensor, ringfold_store::ArtifactStore};
 /// # let folder = tempfile::tempdir().unwrap();
 ///
 /// let store = ArtifactStore::open(&folder)?;
-/// let weights = array![0.5, -2.0].into_dyn().into_shared();
+/// let weights = Tensor::from_elem(vec![2, 3], 0.5);
 /// store.put("layer 1/weights", &weights)?;
 /// assert_eq!(store.get::<Tensor>("layer 1/weights")?, weights);
-/// # Ok::<(), ringfold::Error>(())
+/// # Ok::<(), ringfold_ir::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct ArtifactStore {

@@ -19,7 +19,7 @@ const OPERATION_WORK: usize = 256;
 
 /// The largest absolute value; infinite if there is a NaN.
 pub(super) fn magnitude(tensor: &Tensor) -> f64 {
-    // SlotBounds order as their bits do, with NaN past infinity, and integers compare without a branch.
+    // Magnitudes order as their bits do, with NaN past infinity, and integers compare without a branch.
     let most = tensor.fold(0, |most: u64, slot| most.max(slot.abs().to_bits()));
     f64::from_bits(most.min(f64::INFINITY.to_bits()))
 }

@@ -33,7 +33,7 @@ const UNPIN: &str = "Remove parameters= to let the compiler choose.";
 pub fn select_parameters() -> Arc<dyn Pass> {
     pass::from_fn(
         "select-parameters",
-        "SlotBounds the parameters to the tolerance, with the noise model.",
+        "Sizes the parameters to the tolerance, with the noise model.",
         run,
     )
 }

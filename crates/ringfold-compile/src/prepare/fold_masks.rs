@@ -20,14 +20,19 @@ use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
-use super::{shaped_block, tidy};
+use super::{ARGUMENT_RANGE, on_examples, shaped_block, tidy};
 use crate::analyses::shapes::Shapes;
 use crate::emit::{Emit, snapshot};
+use crate::goal::NARROW_MARGIN;
 
 /// The least size of a constant that may hide a score. Swin Transformer's mask is -100.
 pub(crate) const LEAST_MASK: f64 = 64.0;
 /// A mask with this many more binary digits than its float leaves nothing of a score under 8.
 const ABSORBING_DIGITS: i32 = 3;
+/// No ciphertext holds a score that could make up for a mask of this size.
+pub(crate) const UNREACHABLE: f64 = 1e30;
+/// The weight of a term that is computed only so that the guard checks its argument.
+const NEGLIGIBLE_WEIGHT: f64 = 1e-13;
 
 /// Marks the sum of a result and the mask that a log-softmax left in it.
 const ADDS_MASK: Attribute<bool> = Attribute::new("ringfold.adds_mask");
@@ -46,6 +51,8 @@ struct Split {
     mask: Tensor,
     /// The size of a mask to which a score is lost in the source's own rounding.
     absorbing: f64,
+    /// The binary digits of the source's floats.
+    digits: u32,
     origin: Origin,
 }
 
@@ -93,6 +100,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let split = match (&operation, splits.get_mut(&operands[0])) {
             (RoundLarge { digits }, Some(split)) => {
                 split.absorbing = split.absorbing.min(2f64.powi(*digits as i32 + ABSORBING_DIGITS));
+                split.digits = split.digits.min(*digits as u32);
                 None
             }
             (ReplaceNan { value }, Some(split)) => Some(without_nan(&mut emit, split, *value)?),
@@ -165,6 +173,7 @@ fn through(
     let is_fresh = given.iter().all(|split| matches!(split.origin, Origin::Constants));
     let usual = 2f64.powi(f64::MANTISSA_DIGITS as i32 + ABSORBING_DIGITS);
     let mut absorbing = given.iter().map(|split| split.absorbing).fold(usual, f64::min);
+    let digits = given.iter().map(|split| split.digits).fold(f64::MANTISSA_DIGITS, u32::min);
 
     let (mut scores, mut masks) = (Vec::new(), Vec::new());
     for (at, &operand) in operands.iter().enumerate() {
@@ -202,7 +211,7 @@ fn through(
         _ => emit.op(for_scores, &scores)?,
     };
     let origin = if is_fresh { Origin::Constants } else { Origin::Result };
-    Ok(Some(Split { scores, mask, absorbing, origin }))
+    Ok(Some(Split { scores, mask, absorbing, digits, origin }))
 }
 
 /// The softmax or log-softmax of `split`, with a mask whose largest element in each row is 0.
@@ -219,17 +228,42 @@ fn normalized(
     let tops = Max { axes: vec![axis], keepdims: true }.apply(std::slice::from_ref(&split.mask))?;
     let mask =
         (&split.mask - &mapped(&tops, |top| if top.is_finite() { top } else { 0.0 })).into_shared();
-    let kept =
-        mapped(&tops, |top| f64::from(!(split.absorbing..f64::INFINITY).contains(&top.abs())));
+    let (kept, risk) = rounded_rows(emit, split, &tops, &mask);
     let mut operands = vec![emit.scaled(split.scores, &kept)?];
     operands.extend((!is_zero(&mask)).then(|| emit.constant(mask.clone())));
-    let scores = emit.op(operation.clone(), &operands)?;
+    let mut scores = emit.op(operation.clone(), &operands)?;
+    if !is_zero(&risk) {
+        // The guard checks the interval of a function, and so refuses a score that the source would not round away.
+        let shares = emit.scaled(split.scores, &risk)?;
+        let check = ARGUMENT_RANGE.on(Tanh.to_op([shares]), vec![-0.9, 0.9]);
+        let check = emit.shaped(check, &[shares], mask.shape().to_vec())?;
+        let term = emit.affine(check, NEGLIGIBLE_WEIGHT, 0.0)?;
+        scores = emit.op(Add, &[scores, term])?;
+    }
     let (left, origin) = match operation {
         Softmax { .. } => (Tensor::zeros(mask.shape()), Origin::Softmax),
         _ => (mask, Origin::LogSoftmax { given: split.mask.clone(), tops: tops.clone() }),
     };
     let mask = left + mapped(&tops, |top| if top.is_finite() { 0.0 } else { f64::NAN });
-    Ok(Some(Split { scores, mask, absorbing: f64::INFINITY, origin }))
+    Ok(Some(Split { scores, mask, absorbing: f64::INFINITY, digits: split.digits, origin }))
+}
+
+/// For the rows with these `tops`: 0 where the source's floats round the scores away, and 1 where they stay.
+///
+/// They are rounded away while under half the floats' spacing at the top, as the examples must show. The second tensor
+/// has the inverse of that limit for each score that could pass it, and otherwise 0.
+fn rounded_rows(emit: &Emit<'_>, split: &Split, tops: &Tensor, mask: &Tensor) -> (Tensor, Tensor) {
+    let is_absorbing = |top: f64| (split.absorbing..f64::INFINITY).contains(&top.abs());
+    let inverse = |top: f64| 2f64.powi(split.digits as i32 + 1) / top.abs();
+    let is_near = |top: f64| is_absorbing(top) && top.abs() < UNREACHABLE;
+    let risk = mapped(tops, |top| if is_near(top) { inverse(top) } else { 0.0 });
+    let risk = (&risk * &mapped(mask, |own| f64::from(own == 0.0))).into_shared();
+    let is_small =
+        |scores: &Tensor| (scores * &risk).iter().all(|it| it.abs() * NARROW_MARGIN < 1.0);
+    if is_zero(&risk) || on_examples(emit.compilation, split.scores).iter().all(is_small) {
+        return (mapped(tops, |top| f64::from(!is_absorbing(top))), risk);
+    }
+    (mapped(tops, |top| f64::from(!is_absorbing(top) || is_near(top))), Tensor::zeros(mask.shape()))
 }
 
 fn without_nan(emit: &mut Emit<'_>, split: &Split, fill: f64) -> Result<Split> {

@@ -9,7 +9,7 @@ pub(crate) mod simplify;
 
 use ringfold_dialects::{Attribute, Role, State, semantic, tensor};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Block, Result, Value};
+use ringfold_ir::{Block, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analyses::range::observe;
@@ -54,6 +54,20 @@ fn shaped_block(compilation: &mut Compilation) -> Result<Option<(Block, Shapes)>
         write_shapes(compilation, seen.into_iter().chain(given));
     }
     Ok(Some((block, Shapes::of(compilation)?)))
+}
+
+/// What `value` holds on each example. There is nothing without examples, or where they do not run.
+fn on_examples(compilation: &Compilation, value: Value) -> Vec<Tensor> {
+    let Some(goal) = Goal::of(compilation) else { return Vec::new() };
+    let arguments = compilation.program.function_arguments(compilation.entry()).unwrap_or_default();
+    if let Some(index) = arguments.iter().position(|&argument| argument == value) {
+        return goal.examples.iter().filter_map(|example| example.get(index).cloned()).collect();
+    }
+    let seen = observe(compilation, &goal.examples, move |seen: &mut Vec<_>, _, own, tensor| {
+        seen.extend((own == value).then(|| tensor.clone()));
+        Ok(())
+    });
+    seen.map(|(_, seen)| seen).unwrap_or_default()
 }
 
 /// Ends a pass that has rewritten `block`: erases the tensor operations and the public work that nothing uses now.

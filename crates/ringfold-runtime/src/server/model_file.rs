@@ -8,7 +8,7 @@ use std::path::Path;
 
 use ringfold_ckks::{Identity, Parameters};
 use ringfold_client::ClientPlan;
-use ringfold_client::compiled::{CLIENT_PLAN, check_against, read_plan, with_results_of};
+use ringfold_client::compiled::{CLIENT_PLAN, check_against, read_plan_insecure, with_results_of};
 use ringfold_dialects::{core, registry};
 use ringfold_files::{
     Hex, Kind, Reader, SavedBindings, Stored, Writer, add_compilation, read_compilation,
@@ -87,7 +87,8 @@ impl ModelIdentity {
     pub fn read(path: &Path) -> Result<Self> {
         let reader = Reader::open(path)?;
         reader.expect(Kind::Model)?;
-        let (Description { model_hash, .. }, plan) = (reader.description()?, read_plan(&reader)?);
+        let (Description { model_hash, .. }, plan) =
+            (reader.description()?, read_plan_insecure(&reader)?);
         let hash = model_hash.map_or(plan.model_id(), Identity::from);
         Ok(Self { hash, parameters: plan.parameters().clone() })
     }
@@ -155,7 +156,7 @@ impl Stored for ServerModel {
     fn read(reader: &Reader<'_>) -> Result<Self> {
         let Description { report, has_schedule, has_source, model_hash } = reader.description()?;
         let placed = |fault: Error| fault.at(reader.place());
-        let plan = read_plan(reader)?;
+        let plan = read_plan_insecure(reader)?;
         if !report.describes(&plan) {
             return Err(reader.malformed("its report does not describe its plan"));
         }

@@ -2,9 +2,9 @@
 
 use ringfold_client::Input;
 use ringfold_client::compiled::plan_of;
-use ringfold_compile::passes::{NARROW_MARGIN, assign_ckks_state};
+use ringfold_compile::passes::{NARROW_MARGIN, assign_ckks_state, fold_masks, recognize_functions};
 use ringfold_compile::{Calibration, Goal, Plan, Simulation, default_pipeline, pass_table};
-use ringfold_ir::pass::{Compilation, Pipeline};
+use ringfold_ir::pass::{Compilation, PassReport, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
 use ringfold_plan::Packing;
 use ringfold_runtime::{Compiled, ServerModel};
@@ -65,6 +65,13 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
         check_meaning(&reference, &simulation, (&calibration, &plan))
             .map_err(|fault| reference::with_advice_on_passes(fault, &lowered))?;
     }
+    let rewrites = [recognize_functions(), fold_masks()];
+    let has_rewritten = |report: &PassReport| {
+        report.result.stats.changed > 0 && rewrites.iter().any(|pass| pass.name() == report.name)
+    };
+    if lowered.reports.iter().any(has_rewritten) {
+        check_rewrites(&reference, &calibration)?;
+    }
     let Calibration { names, examples, bounds, columns, tolerance, .. } = &*calibration;
     let input = |index: usize| {
         let shape = examples[0][index].shape().to_vec();
@@ -85,6 +92,33 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
         cost: plan.cost,
     })?;
     Ok(Model::new(served, Some(reference.into()), None))
+}
+
+/// Refuses a source whose results on an example changed when its formulas and masks were rewritten.
+///
+/// The plan is judged on the rewritten program, so nothing later would notice.
+fn check_rewrites(reference: &Reference, calibration: &Calibration) -> Result<()> {
+    for (index, (call, found)) in calibration.examples.iter().zip(&calibration.expected).enumerate()
+    {
+        // A written-out formula may overflow where the function that it spells does not.
+        let Ok(expected) = reference.run(call) else { continue };
+        let pairs = expected.iter().flatten().zip(found.iter().flatten());
+        // A mask in a result keeps the rounding of the source's floats, which have at least 8 digits.
+        let gap = |(&source, &own): (&f64, &f64)| {
+            let rounding = if source.abs() >= 256.0 { source.abs() / 256.0 } else { 0.0 };
+            if source.is_finite() { (source - own).abs() - rounding } else { 0.0 }
+        };
+        let error = pairs.map(gap).fold(0.0, f64::max);
+        if error > calibration.tolerance {
+            let message = format!(
+                "on example {index} the source's result depends on a rounding or a floor that encrypted arithmetic lacks, by {}",
+                Figure(error)
+            );
+            let way_out = "Look for scores under a large finite mask in a row that it hides whole, and use minus infinity there.";
+            return Err(Error::new(ErrorKind::Tolerance, message).note(way_out));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses a pipeline that changes the results of the first examples.

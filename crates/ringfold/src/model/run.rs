@@ -174,7 +174,7 @@ impl Model {
         let client = match own.clone().filter(|own| own.decryptions_left() != Some(0)) {
             Some(client) => client,
             None => {
-                let client = Client::generate(self.client_plan().clone())?;
+                let client = Client::uncounted_insecure(self.client_plan().clone())?;
                 own.insert(Arc::new(client.keeping(self.served.workspace().residency().keys)))
                     .clone()
             }

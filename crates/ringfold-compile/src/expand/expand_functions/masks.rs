@@ -10,7 +10,7 @@ use ringfold_dialects::{Interval, tensor};
 use ringfold_ir::Tensor;
 
 use crate::goal::NARROW_MARGIN;
-use crate::prepare::fold_masks::LEAST_MASK;
+use crate::prepare::fold_masks::{LEAST_MASK, UNREACHABLE};
 
 /// A score that is this far below the mean has under 1e-13 of the weight.
 const NEGLIGIBLE: f64 = 30.0;
@@ -18,8 +18,6 @@ const NEGLIGIBLE: f64 = 30.0;
 const PAST_THE_END: f64 = 1.1;
 /// A mask may mix sizes, such as a bias by distance with -1e9 for padding. Those from each of these on are tried in turn.
 const THRESHOLDS: [f64; 4] = [LEAST_MASK, 4096.0, 16_777_216.0, f64::INFINITY];
-/// No ciphertext holds a score that could make up for a mask of this size.
-const UNREACHABLE: f64 = 1e30;
 
 /// One way to read a mask. Its tensors have the shape of the scores.
 #[derive(Clone)]

@@ -17,6 +17,8 @@ use super::exponentials::{Line, Reader, Term, agree, is_finite, number, ratio};
 
 /// The share by which the sides may differ where they meet, since the source's constants are rounded to float32.
 const ROUNDING: f64 = 2.5e-7;
+/// A wider gap is a jump, however large the constants are.
+const MOST_GAP: f64 = 4e-6;
 
 pub(super) fn read(reader: Reader<'_>, value: Value) -> Option<Idiom> {
     let (Where, &[condition, mut yes, mut no]) = reader.parts(value)? else { return None };
@@ -56,7 +58,9 @@ pub(super) fn read(reader: Reader<'_>, value: Value) -> Option<Idiom> {
 
 /// Whole numbers are exact, so they must be equal.
 fn meet(a: f64, b: f64) -> bool {
-    a == b || (a - b).abs() <= ROUNDING * a.abs() && (a.fract() != 0.0 || b.fract() != 0.0)
+    a == b
+        || (a - b).abs() <= (ROUNDING * a.abs()).min(MOST_GAP)
+            && (a.fract() != 0.0 || b.fract() != 0.0)
 }
 
 /// The constant `k` with `line = k * lead`.

@@ -2,15 +2,18 @@
 
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_dialects::tensor::{axis, reduced_axes};
+use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Result, Value};
 
 use super::Idiom;
 use super::exponentials::Reader;
 use crate::emit::Emit;
+use crate::prepare::on_examples;
 
-/// A floor under a norm that is no higher than this only keeps zeros from being divided by 0: no encrypted norm that is
-/// so small can be told from noise.
+/// A floor under a norm that is no higher than this is taken to keep only zeros from being divided by 0, if the examples'
+/// norms are 0 or at least [`LEAST_NORM`]. The guard refuses a norm that is far below theirs.
 const HIGHEST_FLOOR: f64 = 1.0000001e-8;
+const LEAST_NORM: f64 = 1e-5;
 /// What is added in place of such a floor. It is lost in the rounding of any other norm, or square of one.
 const LEAST: f64 = 1e-120;
 
@@ -24,6 +27,13 @@ pub(super) struct Inverse {
 }
 
 impl Inverse {
+    /// Whether it leaves out a floor that the examples come near.
+    pub(super) fn needs_floor(&self, compilation: &Compilation) -> bool {
+        let least = if self.function == Rsqrt { LEAST_NORM * LEAST_NORM } else { LEAST_NORM };
+        let is_near = |&argument: &f64| argument != 0.0 && argument < least;
+        self.floor > 0.0 && on_examples(compilation, self.argument).iter().flatten().any(is_near)
+    }
+
     pub(super) fn emit(&self, emit: &mut Emit<'_>) -> Result<Value> {
         let argument = emit.affine(self.argument, 1.0, self.floor)?;
         let inverse = emit.op(self.function.clone(), &[argument])?;

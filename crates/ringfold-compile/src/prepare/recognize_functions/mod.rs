@@ -100,6 +100,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
                 continue;
             }
             let Some(idiom) = read(Reader { program, shapes }, old) else { continue };
+            if matches!(&idiom, Idiom::Inverse(inverse) if inverse.needs_floor(compilation)) {
+                continue;
+            }
             let (operands, location) = (op.operands().to_vec(), op.location().clone());
             let mut emit = Emit::before(compilation, shapes, id);
             let shape = emit.shape(old)?;

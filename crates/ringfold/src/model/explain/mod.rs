@@ -126,7 +126,7 @@ impl Model {
             let mut seen = shared.lock().unwrap_or_else(PoisonError::into_inner);
             for (value, result) in op.results().iter().zip(results) {
                 if let (Some(slots), Ok(ciphertext)) = (seen.get_mut(value), result.ciphertext()) {
-                    *slots = Some(holder.0.real_slots(&ciphertext)?);
+                    *slots = Some(holder.0.raw_slots_insecure(&ciphertext)?);
                 }
             }
             Ok(())

@@ -13,5 +13,9 @@ func.func @main(%x: !s2x4) -> !s {
 // expected:
 // %1 = semantic.multiply(%0, @constant) : [2, 4]
 // %2 = tensor.softmax(%1) : [2, 4]
-// func.return(%2)
-// plan: rotations 10, products 16, plaintext products 2, rescales 25, levels 10, bootstraps 0, rotation keys 4, N 2^14, measured
+// %3 = semantic.multiply(%0, @constant) : [2, 4]
+// %4 = tensor.tanh(%3) ringfold.argument_range=<2 items> : [2, 4]
+// %5 = semantic.multiply(%4, 1.000e-13) : [2, 4]
+// %6 = semantic.add(%2, %5) : [2, 4]
+// func.return(%6)
+// plan: rotations 9, products 16, plaintext products 9, rescales 27, levels 10, bootstraps 0, rotation keys 3, N 2^14, measured
