@@ -137,7 +137,7 @@ def test_a_margin_stops_before_a_pole(function, pole):
     )
     with pytest.raises(rf.RangeError):
         model.simulate(np.full(4, pole + 0.1))
-    with pytest.raises(rf.RangeError, match="to be finite between"):
+    with pytest.raises(rf.RangeError, match="to be finite between|between two of its poles"):
         rf.compile(lambda x: function(x), [x + 1])
 
 

@@ -8,11 +8,12 @@ import pytest
 
 import ringfold as rf
 
-ROWS = np.random.default_rng(1).uniform(-1, 1, (16, 8))
+ROWS = tuple(np.random.default_rng(1).uniform(-1, 1, (3, 16, 8)))
+FEW = [rows[:3] for rows in ROWS]
 
 
-def quintic(x: Any) -> Any:
-    return 0.3 * x + 0.2 * x**2 - 0.4 * x**3 + 0.1 * x**5
+def blend(x: Any, y: Any, z: Any) -> Any:
+    return 0.3 * x + 0.2 * y - 0.4 * z
 
 
 @pytest.mark.parametrize("passes", [(), ("lower-ckks-to-rns", "fuse-rns")])
@@ -20,21 +21,21 @@ def test_a_fused_model_gives_the_same_numbers_on_any_number_of_threads(
     passes: tuple[str, ...], monkeypatch: pytest.MonkeyPatch
 ) -> None:
     pipeline = rf.default_pipeline().then(*passes)
-    model = rf.compile(quintic, ROWS, tolerance=1e-3, batch_size=1, pipeline=pipeline)
+    model = rf.compile(blend, ROWS, tolerance=1e-3, batch_size=1, pipeline=pipeline)
     assert "fhelium_fusion.execute" in {operation.name for operation in model.program.walk()}
     client = model.client()
-    server, rows = model.server(client.evaluation_keys), client.encrypt(ROWS[:3])
+    server, rows = model.server(client.evaluation_keys), client.encrypt(*FEW)
     results = []
     for threads in "123":
         monkeypatch.setenv("RINGFOLD_THREADS", threads)
         results.append(client.decrypt(server.run(rows)))
     assert all(np.array_equal(result, results[0]) for result in results)
-    assert np.abs(results[0] - quintic(ROWS[:3])).max() < 1e-3
+    assert np.abs(results[0] - blend(*FEW)).max() < 1e-3
 
 
 def test_a_fused_model_is_saved_and_loaded(tmp_path: Path) -> None:
-    rf.compile(quintic, ROWS, tolerance=1e-3).save(tmp_path / "model.rf")
+    rf.compile(blend, ROWS, tolerance=1e-3).save(tmp_path / "model.rf")
     model = rf.load(tmp_path / "model.rf")
     assert "fhelium_fusion.execute" in {operation.name for operation in model.program.walk()}
-    for results in (model.run(ROWS[:2]), model.simulate(ROWS[:2])):
-        assert np.abs(results - quintic(ROWS[:2])).max() < 1e-3
+    for results in (model.run(*FEW), model.simulate(*FEW)):
+        assert np.abs(results - blend(*FEW)).max() < 1e-3

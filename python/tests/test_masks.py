@@ -31,6 +31,18 @@ def assigned(x, key, fill):
     return x
 
 
+def less_maximum(x):
+    return x - x.amax(-1, keepdim=True)
+
+
+def less_total(x):
+    return x - x.logsumexp(-1, keepdim=True)
+
+
+def divided_last(powers):
+    return powers @ torch.tensor([[1.0], [0.5], [-0.5]]) / powers.sum(-1, keepdim=True)
+
+
 def written_out(x):
     powers = np.exp(x - x.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
@@ -42,6 +54,13 @@ IN_TORCH = {
     "added": lambda x, fill: (x + added(fill)).softmax(-1),
     "in place": lambda x, fill: (x * 1).masked_fill_(HIDDEN, fill).softmax(-1),
     "assigned": lambda x, fill: assigned(x, HIDDEN, fill).softmax(-1),
+    "less its maximum": lambda x, fill: less_maximum(x.masked_fill(HIDDEN, fill)).softmax(-1),
+    "held to the lowest float": lambda x, fill: torch.max(
+        x + added(fill), torch.tensor(FILLS["lowest"])
+    ).softmax(-1),
+    "exp of a log-softmax": lambda x, fill: (x + added(fill)).log_softmax(-1).exp(),
+    "less its log-sum-exp": lambda x, fill: less_total(x.masked_fill(HIDDEN, fill)).exp(),
+    "divided last": lambda x, fill: divided_last((x + added(fill)).exp()),
     "assigned to a slice": lambda x, fill: assigned(x, np.s_[:1, 1:], fill)[:1].softmax(-1),
 }
 IN_NUMPY = {
@@ -149,11 +168,11 @@ def test_scores_of_a_hidden_row_must_stay_small_enough_to_be_rounded_away():
     model = rf.compile(padded, rows, tolerance=TOLERANCE, ranges={"x": (-200, 200)}, batch_size=1)
     client = model.client()
     server = model.server(client.evaluation_keys)
-    x = torch.rand(2, 3)
+    x = torch.rand(1, 2, 3)
     result = client.decrypt(server.run(client.encrypt(x)))
     assert np.abs(result - padded(x).numpy()).max() <= TOLERANCE
-    x[1, 0] = 70
-    assert padded(x)[1, 0] > 0.99
+    x[0, 1, 0] = 70
+    assert padded(x)[0, 1, 0] > 0.99
     with pytest.raises(rf.RangeError):
         client.decrypt(server.run(client.encrypt(x)))
     rows[:, 1] *= 25

@@ -197,7 +197,7 @@ def test_encrypted_with_client_and_server_apart(function):
 def test_a_floor_that_the_examples_reach_is_kept():
     def tiny(x):
         y = 1e-9 * x
-        return y / np.maximum(np.sqrt((y * y).sum()), 1e-8)
+        return y / np.maximum(np.sqrt((y * y).sum(-1, keepdims=True)), 1e-8)
 
     rows = np.random.default_rng(0).uniform(0.5, 1, (48, 4))
     model = rf.compile(tiny, rows[:40], tolerance=1e-2)

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use ringfold_dialects::Attribute;
 use ringfold_dialects::tensor::Operation::{self, *};
-use ringfold_dialects::tensor::{LOG_SOFTMAX, PadMode, SOFTMAX};
+use ringfold_dialects::tensor::{EXP, LOG_SOFTMAX, PadMode, SOFTMAX};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
@@ -27,6 +27,8 @@ use crate::goal::NARROW_MARGIN;
 
 /// The least size of a constant that may hide a score. Swin Transformer's mask is -100.
 pub(crate) const LEAST_MASK: f64 = 64.0;
+/// The same before an exponential that is no part of a softmax.
+const LEAST_BARE_MASK: f64 = 1e4;
 /// A mask with this many more binary digits than its float leaves nothing of a score under 8.
 const ABSORBING_DIGITS: i32 = 3;
 /// No ciphertext holds a score that could make up for a mask of this size.
@@ -87,8 +89,8 @@ fn mapped(tensor: &Tensor, function: impl Fn(f64) -> f64) -> Tensor {
 fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let mut result = PassResult::unchanged();
     let Some((block, mut shapes)) = shaped_block(compilation)? else { return Ok(result) };
-    let is_softmax = |op: ringfold_ir::OpRef<'_>| [SOFTMAX, LOG_SOFTMAX].contains(&op.name());
-    let has_softmax = compilation.program.ops(block).any(is_softmax);
+    let takes_masks = |op: ringfold_ir::OpRef<'_>| [SOFTMAX, LOG_SOFTMAX, EXP].contains(&op.name());
+    let may_have_masks = compilation.program.ops(block).any(takes_masks);
     let mut splits = Splits::default();
     for id in snapshot(compilation, block) {
         let op = compilation.program.op(id);
@@ -107,7 +109,14 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             (&Softmax { axis } | &LogSoftmax { axis }, Some(split)) if operands.len() == 1 => {
                 normalized(&mut emit, &operation, axis, split)?
             }
-            _ if has_softmax => through(&mut emit, &operation, &operands, &splits)?,
+            (Exp, Some(split)) => exponential(&mut emit, split)?,
+            (&Clamp { min: Some(floor), max: None }, Some(split)) => floored(split, floor),
+            (Maximum, _) => [[0, 1], [1, 0]].into_iter().find_map(|[own, other]| {
+                let split = splits.get(&operands[own])?;
+                let fits = emit.shapes.shape(old) == Some(split.mask.shape());
+                floored(split, emit.shapes.uniform(operands[other]).filter(|_| fits)?)
+            }),
+            _ if may_have_masks => through(&mut emit, &operation, &operands, &splits)?,
             _ => None,
         };
         let value = match split {
@@ -231,15 +240,8 @@ fn normalized(
     let (kept, risk) = rounded_rows(emit, split, &tops, &mask);
     let mut operands = vec![emit.scaled(split.scores, &kept)?];
     operands.extend((!is_zero(&mask)).then(|| emit.constant(mask.clone())));
-    let mut scores = emit.op(operation.clone(), &operands)?;
-    if !is_zero(&risk) {
-        // The guard checks the interval of a function, and so refuses a score that the source would not round away.
-        let shares = emit.scaled(split.scores, &risk)?;
-        let check = ARGUMENT_RANGE.on(Tanh.to_op([shares]), vec![-0.9, 0.9]);
-        let check = emit.shaped(check, &[shares], mask.shape().to_vec())?;
-        let term = emit.affine(check, NEGLIGIBLE_WEIGHT, 0.0)?;
-        scores = emit.op(Add, &[scores, term])?;
-    }
+    let scores = emit.op(operation.clone(), &operands)?;
+    let scores = checked(emit, scores, split.scores, &risk)?;
     let (left, origin) = match operation {
         Softmax { .. } => (Tensor::zeros(mask.shape()), Origin::Softmax),
         _ => (mask, Origin::LogSoftmax { given: split.mask.clone(), tops: tops.clone() }),
@@ -258,12 +260,52 @@ fn rounded_rows(emit: &Emit<'_>, split: &Split, tops: &Tensor, mask: &Tensor) ->
     let is_near = |top: f64| is_absorbing(top) && top.abs() < UNREACHABLE;
     let risk = mapped(tops, |top| if is_near(top) { inverse(top) } else { 0.0 });
     let risk = (&risk * &mapped(mask, |own| f64::from(own == 0.0))).into_shared();
-    let is_small =
-        |scores: &Tensor| (scores * &risk).iter().all(|it| it.abs() * NARROW_MARGIN < 1.0);
-    if is_zero(&risk) || on_examples(emit.compilation, split.scores).iter().all(is_small) {
+    if are_small(emit, split.scores, &risk) {
         return (mapped(tops, |top| f64::from(!is_absorbing(top))), risk);
     }
     (mapped(tops, |top| f64::from(!is_absorbing(top) || is_near(top))), Tensor::zeros(mask.shape()))
+}
+
+/// Whether `scores` times `risk` stay within 1 on the examples, with a margin.
+fn are_small(emit: &Emit<'_>, scores: Value, risk: &Tensor) -> bool {
+    let is_small = |seen: &Tensor| (seen * risk).iter().all(|it| it.abs() * NARROW_MARGIN < 1.0);
+    is_zero(risk) || on_examples(emit.compilation, scores).iter().all(is_small)
+}
+
+/// `value`, in a plan that refuses `scores` whose product with `risk` nears 1. The guard checks a function's interval.
+fn checked(emit: &mut Emit<'_>, value: Value, scores: Value, risk: &Tensor) -> Result<Value> {
+    if is_zero(risk) {
+        return Ok(value);
+    }
+    let shares = emit.scaled(scores, risk)?;
+    let check = ARGUMENT_RANGE.on(Tanh.to_op([shares]), vec![-0.9, 0.9]);
+    let check = emit.shaped(check, &[shares], risk.shape().to_vec())?;
+    let term = emit.affine(check, NEGLIGIBLE_WEIGHT, 0.0)?;
+    emit.op(Add, &[value, term])
+}
+
+/// The exponential of `split`, which is 0 where it is hidden, if its mask hides some elements and leaves the others.
+fn exponential(emit: &mut Emit<'_>, split: &Split) -> Result<Option<Split>> {
+    let Split { scores, mask, .. } = split;
+    let seen = mapped(mask, |own| f64::from(own == 0.0));
+    if is_zero(&seen) || !mask.iter().all(|&own| own == 0.0 || own <= -LEAST_BARE_MASK) {
+        return Ok(None);
+    }
+    let risk = mapped(mask, |own| if own < 0.0 && own > -UNREACHABLE { own.recip() } else { 0.0 });
+    if !are_small(emit, *scores, &risk) {
+        return Ok(None);
+    }
+    let visible = emit.scaled(*scores, &seen)?;
+    let powers = emit.op(Exp, &[visible])?;
+    let powers = emit.scaled(powers, &seen)?;
+    let scores = checked(emit, powers, *scores, &risk)?;
+    Ok(Some(Split { scores, mask: Tensor::zeros(mask.shape()), ..split.clone() }))
+}
+
+/// The larger of `split` and a `floor` so low that it meets only the mask.
+fn floored(split: &Split, floor: f64) -> Option<Split> {
+    let mask = mapped(&split.mask, |own| if own < floor { floor } else { own });
+    (floor <= -UNREACHABLE).then(|| Split { mask, ..split.clone() })
 }
 
 fn without_nan(emit: &mut Emit<'_>, split: &Split, fill: f64) -> Result<Split> {

@@ -63,7 +63,7 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
         && let Some(simulation) = edited.or_else(unedited)
     {
         check_meaning(&reference, &simulation, (&calibration, &plan))
-            .map_err(|fault| reference::with_advice_on_passes(fault, &lowered))?;
+            .map_err(|fault| reference::with_advice_on_passes(fault, pipeline.names()))?;
     }
     let rewrites = [recognize_functions(), fold_masks()];
     let has_rewritten = |report: &PassReport| {
@@ -181,6 +181,10 @@ fn lower(
             calibrated = Some(compilation.clone());
         }
         options.poll.as_ref().map_or(Ok(()), |poll| poll())
+    });
+    let lowered = lowered.map_err(|fault| match fault.kind() {
+        ErrorKind::Tolerance => reference::with_advice_on_passes(fault, pipeline.names()),
+        _ => fault,
     })?;
     Ok(Stages { calibrated, scheduled, edited, lowered })
 }

@@ -72,10 +72,12 @@ pub(super) fn distance(found: &[Tensor], expected: &[Tensor]) -> f64 {
     Interval::of(&Vec::from_iter(pairs.map(|(found, expected)| found - expected))).magnitude()
 }
 
-/// `fault`, which says that `lowered` is off from its source, with a note on the user's own passes if it has been through any.
-pub(super) fn with_advice_on_passes(fault: Error, lowered: &Compilation) -> Error {
+/// `fault`, which says that a program is off from its source, with a note on those of the passes `names` that are the user's.
+pub(super) fn with_advice_on_passes<'a>(
+    fault: Error,
+    names: impl Iterator<Item = &'a str>,
+) -> Error {
     let table = passes::pass_table();
-    let names = lowered.reports.iter().map(|report| &*report.name);
     let own: Vec<_> = names.filter(|name| table.get(name).is_err()).collect();
     if own.is_empty() {
         return fault;

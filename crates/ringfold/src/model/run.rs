@@ -219,7 +219,8 @@ impl Model {
             "the plan missed: a result is off by {error}, past the tolerance of {tolerance}"
         );
         let fault = Error::new(ErrorKind::Range, message).note(AFTER_A_MISS);
-        Err(reference::with_advice_on_passes(fault, self.compilation()))
+        let names = self.compilation().reports.iter().map(|report| &*report.name);
+        Err(reference::with_advice_on_passes(fault, names))
     }
 }
 

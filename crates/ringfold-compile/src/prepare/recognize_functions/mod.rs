@@ -48,11 +48,8 @@ enum Idiom {
         total: Total,
         exponent: Line,
     },
-    /// The logarithm of a softmax.
-    LogOfSoftmax {
-        logits: Value,
-        axis: i64,
-    },
+    /// A softmax or a log-softmax of these logits.
+    Softmax(Operation, Value),
 }
 
 /// `weight * function(argument) + rest`.
@@ -84,7 +81,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         result.stats.changed += repeats::merge(compilation, shapes, block)?;
     }
     // In this order, since each may be built on those before it: Mish on a softplus, and that on a logarithm.
-    let readings: [fn(Reader<'_>, Value) -> Option<Idiom>; 5] = [
+    let readings: [fn(Reader<'_>, Value) -> Option<Idiom>; 6] = [
+        shifted_softmax,
         |reader, value| Quotient::read(reader, value).map(Idiom::Quotient),
         logarithm,
         branches::read,
@@ -137,7 +135,8 @@ impl Idiom {
             Self::Curve(curve) => curve.function.short_name(),
             Self::Inverse(inverse) => inverse.function.short_name(),
             Self::Same(_, name) => name,
-            Self::LogShares { .. } | Self::LogOfSoftmax { .. } => "log-softmax",
+            Self::Softmax(Softmax { .. }, _) => "softmax",
+            Self::LogShares { .. } | Self::Softmax(..) => "log-softmax",
             Self::LogTotal { .. } => "log-sum-exp",
         }
     }
@@ -157,9 +156,27 @@ impl Idiom {
                 Line::of(total.shares(emit, true)?).plus(offset).emit(emit)
             }
             Self::LogTotal { total, exponent } => total.log_sum(emit, exponent, shape),
-            Self::LogOfSoftmax { logits, axis } => emit.op(LogSoftmax { axis: *axis }, &[*logits]),
+            Self::Softmax(function, logits) => emit.op(function.clone(), &[*logits]),
         }
     }
+}
+
+/// A softmax of logits less a secret that is the same along each row, such as their maximum, which changes nothing.
+fn shifted_softmax(reader: Reader<'_>, value: Value) -> Option<Idiom> {
+    let (function @ (Softmax { axis } | LogSoftmax { axis }), &[shifted]) = reader.parts(value)?
+    else {
+        return None;
+    };
+    let (Subtract, &[logits, mut shift]) = reader.parts(shifted)? else { return None };
+    while let Some((Broadcast { .. }, &[inner])) = reader.parts(shift) {
+        shift = inner;
+    }
+    let (shape, own) = (reader.shapes.shape(shifted)?, reader.shapes.shape(shift)?);
+    let index = ringfold_dialects::tensor::axis(axis, shape.len())?;
+    let from_end = shape.len().checked_sub(index + 1)?;
+    let is_constant_in_rows = own.iter().rev().nth(from_end).is_none_or(|&extent| extent == 1);
+    (is_constant_in_rows && reader.shapes.is_secret(shift) && reader.shapes.shape(logits)? == shape)
+        .then_some(Idiom::Softmax(function, logits))
 }
 
 /// The logarithm of two exponentials' sum, of a total, of a sigmoid or of a softmax.
@@ -208,7 +225,7 @@ fn logarithm_of(reader: Reader<'_>, argument: Value) -> Option<Idiom> {
             Some(Idiom::curve(SOFTPLUS, reader.line(z).negated(), number(-1.0), base))
         }
         (Softmax { axis }, &[logits]) if is_all(&weight, 1.0) => {
-            Some(Idiom::LogOfSoftmax { logits, axis })
+            Some(Idiom::Softmax(LogSoftmax { axis }, logits))
         }
         _ => None,
     }
