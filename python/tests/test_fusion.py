@@ -8,8 +8,8 @@ import pytest
 
 import ringfold as rf
 
-ROWS = tuple(np.random.default_rng(1).uniform(-1, 1, (3, 16, 8)))
-FEW = [rows[:3] for rows in ROWS]
+ROWS = [tuple(call) for call in np.random.default_rng(1).uniform(-1, 1, (16, 3, 8))]
+CALL = ROWS[0]
 
 
 def blend(x: Any, y: Any, z: Any) -> Any:
@@ -24,18 +24,18 @@ def test_a_fused_model_gives_the_same_numbers_on_any_number_of_threads(
     model = rf.compile(blend, ROWS, tolerance=1e-3, batch_size=1, pipeline=pipeline)
     assert "fhelium_fusion.execute" in {operation.name for operation in model.program.walk()}
     client = model.client()
-    server, rows = model.server(client.evaluation_keys), client.encrypt(*FEW)
+    server, rows = model.server(client.evaluation_keys), client.encrypt(*CALL)
     results = []
     for threads in "123":
         monkeypatch.setenv("RINGFOLD_THREADS", threads)
         results.append(client.decrypt(server.run(rows)))
     assert all(np.array_equal(result, results[0]) for result in results)
-    assert np.abs(results[0] - blend(*FEW)).max() < 1e-3
+    assert np.abs(results[0] - blend(*CALL)).max() < 1e-3
 
 
 def test_a_fused_model_is_saved_and_loaded(tmp_path: Path) -> None:
     rf.compile(blend, ROWS, tolerance=1e-3).save(tmp_path / "model.rf")
     model = rf.load(tmp_path / "model.rf")
     assert "fhelium_fusion.execute" in {operation.name for operation in model.program.walk()}
-    for results in (model.run(*FEW), model.simulate(*FEW)):
-        assert np.abs(results - blend(*FEW)).max() < 1e-3
+    for results in (model.run(*CALL), model.simulate(*CALL)):
+        assert np.abs(results - blend(*CALL)).max() < 1e-3
