@@ -42,8 +42,8 @@ impl Embedding {
         let mut coefficients = vec![0.0; 2 * count];
         for index in 0..count {
             let folded = slots[reversed(index, count)] * factor;
-            coefficients[index] = folded.re.round_ties_even();
-            coefficients[index + count] = folded.im.round_ties_even();
+            coefficients[index] = rounded(folded.re);
+            coefficients[index + count] = rounded(folded.im);
         }
         coefficients
     }
@@ -83,6 +83,12 @@ impl Embedding {
     }
 }
 
+/// `x.round_ties_even()`, which is a call into the C library on x86-64. From 2^52 on every double is whole.
+fn rounded(x: f64) -> f64 {
+    const WHOLE: f64 = (1_u64 << 52) as f64;
+    if x.abs() < WHOLE { (x.abs() + WHOLE - WHOLE).copysign(x) } else { x }
+}
+
 /// 1, 2, 4 and so on up to `count / 2`.
 fn halves(count: usize) -> impl DoubleEndedIterator<Item = usize> {
     (0..count.ilog2()).map(|stage| 1 << stage)
@@ -98,6 +104,16 @@ mod tests {
 
     fn sample(count: usize) -> Vec<Complex64> {
         (0..count).map(|j| Complex64::new((j * j % 7) as f64 - 3.0, (j % 5) as f64 / 4.0)).collect()
+    }
+
+    #[test]
+    fn rounding_is_the_standard_librarys() {
+        for power in -3..70 {
+            for offset in [0.0, 0.25, 0.5, 0.75, 1.5, -0.5, -1.25] {
+                let x = 2f64.powi(power) + offset;
+                assert_eq!([rounded(x), rounded(-x)], [x, -x].map(f64::round_ties_even));
+            }
+        }
     }
 
     #[test]
