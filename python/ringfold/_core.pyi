@@ -147,6 +147,7 @@ def compile(
     flooding: tuple[int, int] | None = None,
     memory_limit: str | None = None,
     convention: str | None = None,
+    progress: Callable[[float, str], object] | None = None,
 ) -> CompiledModel: ...
 
 @final
@@ -177,6 +178,7 @@ class Report:
     tolerance: float
     predicted_error: float
     predicted_seconds: float
+    work: dict[str, float]
     memory_bytes: int
     memory_limit: int | None
     def to_dict(self) -> dict[str, Any]: ...

@@ -38,6 +38,12 @@ def as_array(value: Any) -> NDArray[np.float64]:
     return array
 
 
+def as_weights(value: Any) -> NDArray[Any]:
+    """As `as_array`, but an array of float32 keeps its type, at half the size."""
+    is_single = type(value) is np.ndarray and value.dtype == np.float32
+    return value if is_single else as_array(value)
+
+
 def holds_numbers(value: object) -> bool:
     """Whether `value` is an array, a tensor or a list, and of real numbers."""
     if not isinstance(value, list | tuple) and not hasattr(value, "__array__"):

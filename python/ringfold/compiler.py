@@ -122,7 +122,7 @@ def compile(
                 raise unknown_shape(name, arguments.specs[name])
     typed = _typed_as(source, examples) if isinstance(source, CaptureResult) else None
     integer_types = {} if typed is None else typed._integer_types
-    with progress("compiling"), probing():
+    with progress("compiling") as update, probing():
         compiled = _core.compile(
             compilation,
             calls,
@@ -138,6 +138,7 @@ def compile(
             memory_limit=None if memory_limit is None else str(memory_limit),
             flooding=_flooding(flooding),
             convention=stored_form(arguments, structure, rows, columns, integer_types),
+            progress=update,
         )
     if typed is not None:
         check_integers(typed._recording.tape, compiled.inputs)

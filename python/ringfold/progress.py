@@ -10,28 +10,31 @@ from contextlib import contextmanager
 
 _DELAY_SECONDS = 2.0
 _REFRESH_SECONDS = 0.5
+_BAR_WIDTH = 20
 
 
 @contextmanager
-def progress(task: str, total: int = 1) -> Iterator[Callable[[int], None]]:
-    """Shows `task` on standard error, if that is a terminal, and clears it when the work ends.
+def progress(task: str, total: int = 1) -> Iterator[Callable[..., None]]:
+    """Shows a bar for `task` on standard error, if that is a terminal, and clears it at the end.
 
-    It gives a function that takes the number of finished samples.
+    It gives a function that takes how much of `total` is done, and perhaps the name of a step.
     """
-    stream, ended, finished = sys.stderr, threading.Event(), 0
+    stream, ended, finished, step = sys.stderr, threading.Event(), 0.0, ""
 
-    def update(count: int) -> None:
-        nonlocal finished
-        finished = count
+    def update(done: float, name: str = "") -> None:
+        nonlocal finished, step
+        finished, step = done, name
 
     def show() -> None:
-        start, line = time.monotonic(), ""
-        while not ended.wait(_REFRESH_SECONDS if line else _DELAY_SECONDS):
-            count = f" {finished} of {total}," if total > 1 else ""
-            line = f"ringfold: {task},{count} {time.monotonic() - start:.0f} s"
-            print(f"\r{line}", end="", file=stream, flush=True)
-        if line:
-            print(f"\r{' ' * len(line)}\r", end="", file=stream, flush=True)
+        start, width = time.monotonic(), 0
+        while not ended.wait(_REFRESH_SECONDS if width else _DELAY_SECONDS):
+            bar = "#" * int(_BAR_WIDTH * finished / max(total, 1))
+            where = f" {finished:.0f} of {total}," if total > 1 else f" {step}," if step else ""
+            line = f"ringfold: {task} [{bar:{_BAR_WIDTH}}]{where} {time.monotonic() - start:.0f} s"
+            width = max(width, len(line))
+            print(f"\r{line:{width}}", end="", file=stream, flush=True)
+        if width:
+            print(f"\r{' ' * width}\r", end="", file=stream, flush=True)
 
     thread = threading.Thread(target=show, daemon=True)
     if stream is not None and stream.isatty():

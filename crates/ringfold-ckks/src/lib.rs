@@ -59,7 +59,7 @@ pub use polynomial::{Arithmetic, Chebyshev, PolynomialCost};
 pub use rescaling::{Rescaling, Stage};
 pub use ringfold_ring::primes::VECTOR_BITS;
 pub use ringfold_ring::sample::Seed;
-pub use ringfold_ring::{Domain, Error as DeviceError, SecretSlice};
+pub use ringfold_ring::{Domain, Error as DeviceError, InstructionSet, SecretSlice};
 pub use rns::Rounding;
 pub use tracking::Spoilage;
 pub use values::{Ciphertext, Plaintext};

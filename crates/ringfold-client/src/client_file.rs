@@ -16,11 +16,12 @@ use ringfold_files::{
     FORMAT_VERSION, Hex, KeyList, Kind, Reader, StoredParameters, check_version, json_error,
 };
 use ringfold_ir::{Error, ErrorKind, Location, Result};
-use ringfold_plan::{Checks, Columns, Feed, Flooding, FloodingPlan, Layout, Output, Packing};
+use ringfold_plan::{Checks, Columns, Flooding, FloodingPlan, Packing};
 use serde::{Deserialize, Serialize};
 
 use crate::compiled::CLIENT_PLAN;
 use crate::replaced::write_text;
+use crate::tile_records::{FeedRecord, MAX_RESULT_TILES, OutputRecord};
 use crate::{ClientPlan, Input};
 
 const FORMAT: &str = "ringfold";
@@ -30,8 +31,6 @@ const CHECKSUM: &str = ",\"checksum\":\"";
 const MAX_FILE_BYTES: u64 = 1 << 28;
 /// The most that a plan may ask a client to make, as keys or as the ciphertexts of one run.
 const MAX_MADE_BYTES: u64 = 1 << 36;
-/// The most slots in the ciphertexts of one result.
-const MAX_RESULT_SLOTS: usize = 1 << 26;
 
 /// What every version of the file starts with.
 #[derive(Deserialize)]
@@ -127,23 +126,6 @@ impl ColumnsRecord {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct FeedRecord {
-    argument: usize,
-    depth: usize,
-    /// The element in each slot, or -1. A public argument has none.
-    table: Option<Vec<i32>>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct OutputRecord {
-    shape: Vec<usize>,
-    /// The period, and the position of each element. A public result has none.
-    layout: Option<(usize, Vec<u32>)>,
-}
-
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ChecksRecord {
@@ -237,15 +219,6 @@ impl ClientPlan {
             bounds: [bounds.low, bounds.high],
             columns: columns.as_ref().map(|columns| ColumnsRecord::of(columns, *bounds)),
         };
-        let feed = |(feed, &depth): (&Feed, _)| FeedRecord {
-            argument: feed.argument,
-            depth,
-            table: feed.table.as_ref().map(|table| table.iter().map(|&at| at as i32).collect()),
-        };
-        let output = |Output { shape, layout }: &Output| OutputRecord {
-            shape: shape.clone(),
-            layout: layout.as_ref().map(|layout| (layout.period(), layout.positions().to_vec())),
-        };
         let Packing { lanes, slots, is_split, feeds, outputs, checks } = &*self.packing;
         Record {
             format: FORMAT.into(),
@@ -265,8 +238,8 @@ impl ClientPlan {
             lanes: *lanes,
             slots: *slots,
             split: *is_split,
-            feeds: feeds.iter().zip(&self.depths).map(feed).collect(),
-            outputs: outputs.iter().map(output).collect(),
+            feeds: feeds.iter().zip(&self.depths).map(FeedRecord::of).collect(),
+            outputs: outputs.iter().map(OutputRecord::of).collect(),
             results: self.results.clone(),
             checks: (*checks != Checks::default()).then(|| ChecksRecord {
                 limit: Some(checks.limit).filter(|limit| limit.is_finite()),
@@ -336,37 +309,30 @@ impl Record {
 
         let depths: Vec<_> = self.feeds.iter().map(|feed| feed.depth).collect();
         let mut bytes = 0;
-        let feed = |FeedRecord { argument, depth, table }| {
+        let feed = |record: FeedRecord| {
+            let depth = record.depth;
             parameters.check_depth(depth).map_err(|fault| fault.to_string())?;
-            let elements = count(&inputs.get(argument).ok_or("a feed has no argument")?.shape)?;
-            if let Some(table) = &table {
-                require(!table.is_empty() && fits(table.len()), "a table does not fit the slots")?;
-                let is_inside = |&at: &i32| (-1..elements as i64).contains(&at.into());
-                require(table.iter().all(is_inside), "a table points past its argument")?;
+            let feed = record.checked(&inputs)?;
+            if let Some(tile) = &feed.tile {
+                require(fits(tile.period()), "a table does not fit the slots")?;
                 bytes += parameters.packed_bytes(depth, Basis::Q) as u64;
             }
-            let table = table.map(|table| table.into_iter().map(|at| at as u32).collect());
-            Ok(Feed { argument, table })
+            Ok(feed)
         };
         let feeds = self.feeds.into_iter().map(feed).collect::<Result<Vec<_>, String>>()?;
         // A caller lets an argument travel in the clear by its name, which must therefore stand for no other.
         let names = HashSet::<_>::from_iter(inputs.iter().map(|input| &input.name));
-        let is_all_secret = feeds.iter().all(|feed| feed.table.is_some());
+        let is_all_secret = feeds.iter().all(|feed| feed.tile.is_some());
         require(is_all_secret || names.len() == inputs.len(), "two arguments have one name")?;
         require(bytes <= MAX_MADE_BYTES, "the arguments of one run pass the limit of 64 GiB")?;
 
-        let mut total = 0;
-        let output = |OutputRecord { shape, layout }| {
-            let elements = count(&shape)?;
-            total = count(&[total + elements])?;
-            let layout = layout.map(|(period, positions)| {
-                let last = positions.iter().max().map_or(0, |&last| last as usize);
-                let is_sized =
-                    positions.len() == elements && fits(period) && last < MAX_RESULT_SLOTS;
-                let layout = is_sized.then(|| Layout::new(positions, period)).flatten();
-                layout.ok_or("the layout of a result is not valid")
-            });
-            Ok(Output { shape, layout: layout.transpose()? })
+        let (mut elements, mut tiles) = (0, 0);
+        let output = |record: OutputRecord| {
+            elements = count(&[elements + count(&record.shape)?])?;
+            let output = record.checked(fits).ok_or("the layout of a result is not valid")?;
+            tiles += output.parts();
+            require(tiles <= MAX_RESULT_TILES, "its results take too many ciphertexts")?;
+            Ok(output)
         };
         let outputs = self.outputs.into_iter().map(output).collect::<Result<_, String>>()?;
 

@@ -93,7 +93,7 @@ impl ClientPlan {
 
     /// The arguments that are not encrypted, and that the server therefore sees.
     pub fn public_inputs(&self) -> impl Iterator<Item = &Input> {
-        let feeds = self.packing.feeds.iter().filter(|feed| feed.table.is_none());
+        let feeds = self.packing.feeds.iter().filter(|feed| feed.tile.is_none());
         feeds.map(|feed| &self.inputs[feed.argument])
     }
 

@@ -8,7 +8,7 @@ use ringfold_dialects::{State, is_secret};
 use ringfold_files::Reader;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Result, Value};
-use ringfold_plan::{FloodingPlan, Layout, Output, Packing};
+use ringfold_plan::{FloodingPlan, Output, Packing};
 
 use crate::replaced::write_text;
 use crate::{ClientPlan, Input};
@@ -88,12 +88,11 @@ pub fn check_against(compilation: &Compilation, plan: &ClientPlan) -> Result<(),
     let arguments = program.function_arguments(compilation.entry()).unwrap_or_default();
     let secrets = arguments.iter().map(|&argument| is_secret(program.type_of(argument)));
     if argument_depths(compilation).ok().as_ref() != Some(&plan.depths)
-        || !secrets.eq(plan.packing.feeds.iter().map(|feed| feed.table.is_some()))
+        || !secrets.eq(plan.packing.feeds.iter().map(|feed| feed.tile.is_some()))
     {
         return Err("its program and its plan have different arguments");
     }
-    let parts = |output: &Output| output.layout.as_ref().map_or(1, Layout::parts);
-    let listed: usize = plan.packing.outputs.iter().map(parts).sum();
+    let listed: usize = plan.packing.outputs.iter().map(Output::parts).sum();
     let has_results = |results: &[Value]| match (plan.packing.checks.guard, results.get(listed..)) {
         (None, Some([])) => true,
         (Some(_), Some(&[guard])) => is_secret(program.type_of(guard)),

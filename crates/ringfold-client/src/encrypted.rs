@@ -8,7 +8,7 @@ use ringfold_files::{
     Hex, Kind, OnDevice, Reader, StoredParameters, ValueRecord, Writer, engine_for,
 };
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
-use ringfold_plan::{Feed, Layout};
+use ringfold_plan::Feed;
 use ringfold_sync::threads::try_map;
 use serde::{Deserialize, Serialize};
 
@@ -142,7 +142,7 @@ pub(crate) fn check_model(plan: &ClientPlan, found: Identity, are_results: bool)
 }
 
 fn are_arguments(plan: &ClientPlan, run: &[Part]) -> bool {
-    let fits = |((part, feed), &depth): ((&Part, &Feed), &usize)| match (part, &feed.table) {
+    let fits = |((part, feed), &depth): ((&Part, &Feed), &usize)| match (part, &feed.tile) {
         (Part::Secret(ciphertext), Some(_)) => {
             (ciphertext.depth(), ciphertext.scale(), ciphertext.components().len())
                 == (depth, plan.parameters().scale(depth), 2)
@@ -160,10 +160,10 @@ fn are_arguments(plan: &ClientPlan, run: &[Part]) -> bool {
 fn are_results(plan: &ClientPlan, run: &[Part]) -> bool {
     let mut rest = run;
     let all_fit = plan.packing.outputs.iter().all(|output| {
-        let parts = rest.split_off(..output.layout.as_ref().map_or(1, Layout::parts));
-        match (&output.layout, parts) {
+        let parts = rest.split_off(..output.parts());
+        match (&output.tiles, parts) {
             (None, Some([Part::Public(tensor)])) => tensor.shape() == output.shape,
-            (layout, parts) => layout.is_some() && parts.is_some(),
+            (tiles, parts) => tiles.is_some() && parts.is_some(),
         }
     });
     let is_as_pinned = |(part, pinned): (&Part, &Option<(usize, f64)>)| match (part, *pinned) {

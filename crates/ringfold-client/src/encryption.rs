@@ -122,7 +122,7 @@ impl Sender<'_> {
         let packing = &self.plan.packing;
         let run = |batch: &[Vec<Tensor>]| {
             let part = |feed: usize| match &packing.feeds[feed] {
-                own if own.table.is_none() => Ok(Part::Public(packing.pack_feed(own, batch))),
+                own if own.tile.is_none() => Ok(Part::Public(packing.pack_feed(own, batch))),
                 _ => self.seal(&Pending::new(batch, feed)?).map(Part::Secret),
             };
             (0..packing.feeds.len()).map(part).collect()
@@ -160,7 +160,7 @@ impl Sender<'_> {
         }
         self.check(calls)?;
         let secret_feeds =
-            || (0..packing.feeds.len()).filter(|&at| packing.feeds[at].table.is_some());
+            || (0..packing.feeds.len()).filter(|&at| packing.feeds[at].tile.is_some());
         // The header comes first, and has every seed.
         let pending =
             batches().flat_map(|batch| secret_feeds().map(|feed| Pending::new(batch, feed)));
@@ -179,7 +179,7 @@ impl Sender<'_> {
         for (run, batch) in batches().enumerate() {
             let mut records = Vec::with_capacity(packing.feeds.len());
             for (index, (feed, &depth)) in packing.feeds.iter().zip(&self.plan.depths).enumerate() {
-                if feed.table.is_none() {
+                if feed.tile.is_none() {
                     writer.add_tensor(tensor_name(run, index), &packing.pack_feed(feed, batch));
                     records.push(None);
                     continue;

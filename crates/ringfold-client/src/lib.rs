@@ -28,6 +28,7 @@ mod input;
 mod refused;
 mod replaced;
 mod secret_key_file;
+mod tile_records;
 
 pub use allowance::decryptions_in;
 pub use client::{Client, load_client};

@@ -97,6 +97,15 @@ impl<'a> Emit<'a> {
             Some(&number) => core::constant(number),
             None => core::material_ref(&bind(self.compilation, "constant", tensor.clone())),
         };
+        self.known(op, tensor)
+    }
+
+    /// A reference to the material `symbol`, which is bound to `tensor`.
+    pub(crate) fn material(&mut self, symbol: &str, tensor: Tensor) -> Value {
+        self.known(core::material_ref(symbol), tensor)
+    }
+
+    fn known(&mut self, op: NewOp, tensor: Tensor) -> Value {
         let value =
             self.push(op, semantic::value_type(Role::Message, &State::shaped(tensor.shape())));
         self.shapes.insert_constant(value, tensor);

@@ -34,6 +34,7 @@ pub use crate::schedule::lower_logical_to_ckks::lower_logical_to_ckks;
 pub use crate::schedule::place_bootstraps::place_bootstraps;
 pub use crate::schedule::place_guard::place_guard;
 pub use crate::schedule::place_rescales::place_rescales;
+pub use crate::schedule::split_tiles::{split_tiles, tiles_of_values};
 
 /// The passes that give a source a clear meaning in today's dialects, and leave its structure alone.
 pub fn reading() -> Vec<Arc<dyn Pass>> {
@@ -85,7 +86,7 @@ pub fn choose_ring() -> Arc<dyn Pass> {
 
 /// The passes that take a program from any level to CKKS operations with exact states, and fuse their element-wise runs.
 pub fn default_pipeline() -> Pipeline {
-    let closing = vec![select_parameters(), assign_ckks_state(), fuse_elementwise()];
+    let closing = vec![select_parameters(), assign_ckks_state(), split_tiles(), fuse_elementwise()];
     Pipeline::new(
         [reading(), preparing(), approximating(), vec![choose_ring()], scheduling(), closing]
             .concat(),

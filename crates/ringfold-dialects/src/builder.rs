@@ -98,7 +98,7 @@ impl TensorBuilder {
     ///
     /// A tensor without axes becomes a number.
     pub fn constant(&mut self, name: &str, tensor: &Tensor) -> Result<Value> {
-        element_count(tensor.shape()).map_err(|error| error.at(&self.location))?;
+        tensor::weight_count(tensor.shape()).map_err(|error| error.at(&self.location))?;
         if let (0, Some(&number)) = (tensor.ndim(), tensor.first()) {
             return Ok(self.number(number));
         }

@@ -19,10 +19,18 @@ impl Interval {
 
     /// The least interval that holds `values`: everything if one is NaN, and 0 alone if there are none.
     pub fn of<'a>(values: impl IntoIterator<Item = &'a f64>) -> Self {
-        let point = |&value: &f64| {
-            if value.is_nan() { Self::ALL } else { Self { low: value, high: value } }
+        let widen = |(low, high, has_nan): (f64, f64, bool), &value: &f64| {
+            (
+                if value < low { value } else { low },
+                if value > high { value } else { high },
+                has_nan | value.is_nan(),
+            )
         };
-        values.into_iter().map(point).reduce(Self::hull).unwrap_or(Self { low: 0.0, high: 0.0 })
+        match values.into_iter().fold((f64::INFINITY, f64::NEG_INFINITY, false), widen) {
+            (_, _, true) => Self::ALL,
+            (low, high, _) if low > high => Self { low: 0.0, high: 0.0 },
+            (low, high, _) => Self { low, high },
+        }
     }
 
     /// The least interval that holds both.

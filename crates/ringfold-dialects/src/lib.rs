@@ -25,6 +25,7 @@ pub mod semantic;
 mod signature;
 mod state;
 pub mod tensor;
+pub mod tiles;
 pub mod torch;
 pub mod upgrade;
 
@@ -46,6 +47,7 @@ pub fn registry() -> Registry {
             core::dialect(),
             semantic::dialect(),
             tensor::dialect(),
+            tiles::dialect(),
             logical::dialect(),
             logical::extension(),
             ckks::dialect(),

@@ -32,6 +32,8 @@ pub mod attr {
     crate::attribute::attributes! {
         /// The rotation that each diagonal of a linear transform multiplies.
         STEPS: Vec<i64> = "steps";
+        /// The tiles of the result of a linear transform by a recipe for diagonals; 1 where absent.
+        TILES: usize = "tiles";
         /// Operand 0 must stay in [-1, 1], which stands for this `[low, high]` of a value of the source.
         INTERVAL: Vec<f64> = "ringfold.interval";
     }
@@ -147,6 +149,7 @@ pub(crate) fn define_linear_transform(name: &str, summary: &str) -> Definition {
         .takes(&[one("value", Encrypted), one("diagonals", Public)])
         .gives(Encrypted)
         .needs(attr::STEPS)
+        .allows(attr::TILES)
 }
 
 pub(crate) fn extension() -> Dialect {

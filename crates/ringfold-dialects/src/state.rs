@@ -79,6 +79,8 @@ state! {
     role: Role = "role",
     /// The shape of the tensor that the value stands for.
     shape: Vec<usize> = "shape",
+    /// Of a secret tensor: its [`Layout`](crate::tiles::Layout), as text.
+    layout: String = "layout",
     /// The number of slots in use.
     slots: usize = "slots",
     /// The axes of a batch of ciphertexts.

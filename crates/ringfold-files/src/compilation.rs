@@ -97,9 +97,9 @@ pub fn add_compilation(
         }
         let name = |group| [prefix, group, symbol].concat();
         match LazyMaterial::resolve(binding.get())? {
-            Datum::Tensor(tensor) => writer.add_tensor(name(TENSORS), &tensor),
             Datum::Int(number) => writer.add_elements(name(INTEGERS), [number]),
             Datum::Float(number) => writer.add_elements(name(FLOATS), [number]),
+            held if held.tensor_shape().is_some() => writer.add_weights(name(TENSORS), &held.tensor()?),
             live if selected.is_none() && is_function_or_key(&live) => {}
             other => faults.push(
                 refusal(format!("the material {symbol:?} cannot be saved: it is {other:?}")).note(
@@ -123,6 +123,24 @@ pub fn read_compilation(
     prefix: &str,
     registry: &Registry,
 ) -> Result<Compilation> {
+    read_with(reader, prefix, registry, |reader, name| reader.tensor(name).map(Datum::from))
+}
+
+/// The same, with its large tensors [left in the file](Reader::weights).
+pub fn map_compilation(
+    reader: &Reader<'_>,
+    prefix: &str,
+    registry: &Registry,
+) -> Result<Compilation> {
+    read_with(reader, prefix, registry, Reader::weights)
+}
+
+fn read_with<'a>(
+    reader: &Reader<'a>,
+    prefix: &str,
+    registry: &Registry,
+    tensor: fn(&Reader<'a>, &str) -> Result<Datum>,
+) -> Result<Compilation> {
     let text = reader.text(&[prefix, PROGRAM].concat())?;
     let program = Program::parse(registry, &text, "<stored program>")
         .map_err(|fault| reader.malformed("its program cannot be read").note(fault.to_string()))?;
@@ -131,7 +149,7 @@ pub fn read_compilation(
     for name in reader.names() {
         let symbol = |group| name.strip_prefix(prefix)?.strip_prefix(group);
         let (symbol, datum): (&str, Datum) = if let Some(symbol) = symbol(TENSORS) {
-            (symbol, reader.tensor(name)?.into())
+            (symbol, tensor(reader, name)?)
         } else if let Some(symbol) = symbol(INTEGERS) {
             reader.expect_shape::<i64>(name, &[1])?;
             (symbol, reader.elements::<i64>(name)?[0].into())

@@ -8,9 +8,12 @@ mod compilation;
 mod header;
 mod keys;
 mod kind;
+#[cfg(feature = "mmap")]
+mod mapped;
 mod reader;
 mod records;
 mod values;
+mod weights;
 mod writer;
 
 use std::path::Path;
@@ -20,8 +23,8 @@ use ringfold_ir::Result;
 
 pub use self::atomic::{WriteMode, write_atomically};
 pub use self::compilation::{
-    SavedBindings, add_compilation, compilation_writer, load_compilation, read_compilation,
-    save_compilation,
+    SavedBindings, add_compilation, compilation_writer, load_compilation, map_compilation,
+    read_compilation, save_compilation,
 };
 pub use self::keys::{KeyFile, engine_for, keys_writer};
 pub use self::kind::Kind;

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor};
+use ringfold_ir::{Error, ErrorKind, Location, Result};
 use safetensors::Dtype;
 use safetensors::tensor::TensorInfo;
 use serde::de::DeserializeOwned;
@@ -304,10 +304,31 @@ impl<'a> Reader<'a> {
         Ok(elements)
     }
 
-    /// The clear tensor `name`.
-    pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        Tensor::from_shape_vec(self.shape::<f64>(name)?, self.elements(name)?)
-            .map_err(|_| self.malformed(format!("the shape of {name:?} is too large")))
+    /// Hands `take` the bytes of the tensor `name` in pieces of whole elements, which are right if this succeeds.
+    pub(crate) fn read_pieces<T: Element>(
+        &self,
+        name: &str,
+        take: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        self.stream(self.entry::<T>(name)?, take)
+    }
+
+    /// The type of the tensor `name`, if there is one.
+    pub(crate) fn dtype(&self, name: &str) -> Option<Dtype> {
+        self.find(name).map(|entry| entry.dtype)
+    }
+
+    /// The file, the bytes in it and the shape of the tensor `name`, if this reads a file.
+    #[cfg(feature = "mmap")]
+    pub(crate) fn extent(&self, name: &str) -> Option<(&File, std::ops::Range<u64>, &[usize])> {
+        let (Source::File(file), entry) = (&self.source, self.find(name)?) else { return None };
+        Some((file, entry.start..entry.start + entry.bytes, &entry.shape))
+    }
+
+    /// Checks the tensor `name` against its checksum.
+    #[cfg(feature = "mmap")]
+    pub(crate) fn verify_tensor(&self, name: &str) -> Result<()> {
+        self.find(name).map_or(Ok(()), |entry| self.stream(entry, |_| {}))
     }
 
     /// The whole file, after a check of every tensor.
@@ -322,9 +343,13 @@ impl<'a> Reader<'a> {
         unread.try_for_each(|entry| self.stream(entry, |_| {}))
     }
 
-    fn entry<T: Element>(&self, name: &str) -> Result<&Entry> {
+    fn find(&self, name: &str) -> Option<&Entry> {
         let found = self.by_name.binary_search_by_key(&name, |&at| &self.entries[at].name);
-        match found.ok().map(|index| &self.entries[self.by_name[index]]) {
+        found.ok().map(|index| &self.entries[self.by_name[index]])
+    }
+
+    fn entry<T: Element>(&self, name: &str) -> Result<&Entry> {
+        match self.find(name) {
             Some(entry) if entry.dtype == T::DTYPE => Ok(entry),
             Some(Entry { dtype, .. }) => {
                 Err(self.malformed(format!("{name:?} holds {dtype:?}, not {:?}", T::DTYPE)))

@@ -36,7 +36,7 @@ macro_rules! elements {
     )*};
 }
 
-elements!(u8 = U8, u32 = U32, i64 = I64, f64 = F64);
+elements!(u8 = U8, u32 = U32, i64 = I64, f64 = F64, f32 = F32, half::f16 = F16, half::bf16 = BF16);
 
 /// Takes the next bytes of a tensor.
 type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;

@@ -26,6 +26,16 @@ pub trait Object: Any + Send + Sync {
     fn is_key(&self) -> bool {
         false
     }
+
+    /// The shape of the clear tensor that it stands for, if it stands for one.
+    fn shape(&self) -> Option<&[usize]> {
+        None
+    }
+
+    /// That tensor, which may be costly to make.
+    fn tensor(&self) -> Option<Result<Tensor>> {
+        None
+    }
 }
 
 /// One value of a concrete run. Cloning shares the data.
@@ -63,7 +73,18 @@ impl Datum {
             Self::Int(value) => scalar(*value as f64),
             Self::Float(value) => scalar(*value),
             Self::Tensor(tensor) => Ok(tensor.clone()),
-            Self::Object(_) => Err(self.mismatch("a clear tensor")),
+            Self::Object(object) => {
+                object.tensor().unwrap_or_else(|| Err(self.mismatch("a clear tensor")))
+            }
+        }
+    }
+
+    /// The shape of [`Datum::tensor`], which is not made for it.
+    pub fn tensor_shape(&self) -> Option<&[usize]> {
+        match self {
+            Self::Int(_) | Self::Float(_) => Some(&[]),
+            Self::Tensor(tensor) => Some(tensor.shape()),
+            Self::Object(object) => object.shape(),
         }
     }
 

@@ -2,15 +2,13 @@
 
 use ringfold_ckks::Parameters;
 use ringfold_dialects::ckks::{self, attr, bootstrap_plan};
-use ringfold_dialects::{Role, State};
+use ringfold_dialects::{Role, State, tiles};
 use ringfold_ir::{Block, OpRef, Program, Result, Value};
 
-/// The table of measured costs, from `ringfold bench` and the model suite on the machine of docs/reference/performance.md.
+use crate::work::{AVX2, Work};
+
+/// What operations cost beside a transform, from `ringfold bench` and the model suite.
 mod measured {
-    /// Seconds for one transform of one limb, over N log N, as it runs among other work.
-    pub(super) const TRANSFORM_SECONDS: f64 = 0.325e-9;
-    /// Seconds to read one byte of encoded weights, which come from main memory.
-    pub(super) const BYTE_SECONDS: f64 = 0.125e-9;
     /// How much longer a key switch or a rescale takes in the conjugate-invariant ring.
     pub(super) const REAL_SLOTS: f64 = 1.2;
     // The rest are for one limb of a ciphertext, in transforms of one limb.
@@ -23,6 +21,8 @@ mod measured {
     /// A sum, or a product with a number or a plaintext.
     pub(super) const ELEMENTWISE: f64 = 0.2;
     pub(super) const ENCODING: f64 = 1.6;
+    /// For a whole plaintext: gathering its slots, and the embedding.
+    pub(super) const EMBEDDING: f64 = 6.0;
 }
 
 /// Plaintexts of a shorter period take as much room as this one.
@@ -32,12 +32,10 @@ const SHORTEST_PERIOD: usize = 128;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Cost {
-    /// The server's time for one run.
-    pub seconds: f64,
-    /// The time to encode the public operands, which happens once.
-    pub encoding_seconds: f64,
-    /// The memory that they then take.
-    pub plaintext_bytes: f64,
+    /// The server's work for one run.
+    pub work: Work,
+    /// The work to encode the public operands, which happens once where they are kept.
+    pub encoding: Work,
     /// The rotations performed.
     pub rotations: usize,
     /// The bootstraps performed.
@@ -47,9 +45,8 @@ pub struct Cost {
 impl std::iter::Sum for Cost {
     fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
         costs.fold(Self::default(), |sum, cost| Self {
-            seconds: sum.seconds + cost.seconds,
-            encoding_seconds: sum.encoding_seconds + cost.encoding_seconds,
-            plaintext_bytes: sum.plaintext_bytes + cost.plaintext_bytes,
+            work: sum.work.plus(1.0, cost.work),
+            encoding: sum.encoding.plus(1.0, cost.encoding),
             rotations: sum.rotations + cost.rotations,
             bootstraps: sum.bootstraps + cost.bootstraps,
         })
@@ -63,7 +60,7 @@ pub fn seconds(parameters: &Parameters, transforms: f64) -> f64 {
 
 /// The same in the ring of degree 2^`log_n`.
 pub fn seconds_in(log_n: u32, transforms: f64) -> f64 {
-    transforms * measured::TRANSFORM_SECONDS * f64::from(log_n << log_n)
+    transforms * AVX2.transforms * f64::from(log_n << log_n)
 }
 
 /// Whether the rescale `op` shares the division that ends the key switch before it.
@@ -75,6 +72,16 @@ fn is_merged(op: OpRef<'_>) -> bool {
 }
 
 impl Cost {
+    /// The seconds of one run, by the table that plans are chosen by.
+    pub fn seconds(&self) -> f64 {
+        self.work.seconds_by(AVX2)
+    }
+
+    /// The same for the encoding.
+    pub fn encoding_seconds(&self) -> f64 {
+        self.encoding.seconds_by(AVX2)
+    }
+
     /// The cost of `op`, whose types record their state.
     pub fn of(op: OpRef<'_>, parameters: &Parameters) -> Result<Self> {
         Self::of_steps(op, parameters, None)
@@ -83,12 +90,14 @@ impl Cost {
     /// The same, or that of a linear transform if it had other `steps` than its own.
     #[doc(hidden)]
     pub fn of_steps(op: OpRef<'_>, parameters: &Parameters, steps: Option<&[i64]>) -> Result<Self> {
+        let [sources, targets] = [op.operand_types().next(), op.result_types().next()].map(|ty| {
+            ty.and_then(|ty| State::of(ty).batch_shape).map_or(1, |shape| shape.iter().product())
+        });
+        let unit = f64::from(parameters.log_n() << parameters.log_n());
         if let Some(plan) = bootstrap_plan(op, parameters)? {
-            return Ok(Self {
-                seconds: seconds(parameters, plan.transforms()),
-                bootstraps: 1,
-                ..Self::default()
-            });
+            let bootstraps = unit * plan.transforms() * targets as f64;
+            let work = Work { bootstraps, ..Work::default() };
+            return Ok(Self { work, bootstraps: targets, ..Self::default() });
         }
         let depth_of = |&value: &Value| State::of(op.program().type_of(value)).depth;
         let Some(depth) = op
@@ -107,53 +116,92 @@ impl Cost {
         let baby_step = (measured::KEY_PRODUCT * parameters.digits(depth) as f64
             + measured::AUTOMORPHISM)
             * width;
-        let (transforms, rotations, encoded_limbs) = match op.name() {
-            ckks::ROTATE => (switch, 1, 0.0),
-            ckks::RELINEARIZE | ckks::CONJUGATE | ckks::SWITCH_KEY => (switch, 0, 0.0),
+        let hoisted = |count: usize| match count {
+            0 => 0.0,
+            _ => 0.7 * switch + count as f64 * (baby_step + 2.0 * width),
+        };
+        let public = op.operand_types().find(|ty| Role::of(ty) == Some(Role::Message));
+        let table = public.and_then(|ty| State::of(ty).shape);
+        let terms = || tiles::attr::TERMS.require(op).map(|terms| terms.len() as f64);
+        // In transforms of one limb: switching and rescaling, products, and encoding. Then the keys that are read.
+        let each = |[transforms, products, encoded_limbs]: [f64; 3], keys: usize| {
+            ([transforms, products, encoded_limbs].map(|it| it * targets as f64), keys * targets)
+        };
+        let ([transforms, products, encoded_limbs], keys) = match op.name() {
+            ckks::ROTATE | ckks::RELINEARIZE | ckks::CONJUGATE | ckks::SWITCH_KEY => {
+                each([switch, 0.0, 0.0], 1)
+            }
             ckks::HOISTED_ROTATE_MANY | ckks::GROUPED_ROTATION_WEIGHTED_SUM => {
                 let count = ckks::keys(op)?.len();
-                (0.7 * switch + count as f64 * (baby_step + 2.0 * width), count, 0.0)
+                ([hoisted(count), 0.0, 0.0], count)
             }
             ckks::LINEAR_TRANSFORM => {
-                let steps = steps.map_or_else(|| attr::STEPS.require(op), |own| Ok(own.into()))?;
+                let own = steps.map_or_else(|| attr::STEPS.require(op), |own| Ok(own.into()))?;
                 let split = ckks::Split::of(op)?;
-                let (babies, giants) = (split.babies(&steps).len(), split.giants(&steps).len());
-                let hoisted = if babies > 0 { switch + babies as f64 * baby_step } else { 0.0 };
-                let diagonals = steps.len() as f64 * width;
-                (
-                    hoisted + giants as f64 * 0.9 * switch + measured::DIAGONAL * diagonals,
-                    babies + giants,
-                    diagonals,
-                )
+                let (babies, giants) = (split.babies(&own).len(), split.giants(&own).len());
+                let count =
+                    table.as_ref().and_then(|it| it.first().copied()).filter(|_| steps.is_none());
+                let count = count.unwrap_or(own.len());
+                if sources == targets && count <= own.len() * targets {
+                    let hoisted = if babies > 0 { switch + babies as f64 * baby_step } else { 0.0 };
+                    let diagonals = own.len() as f64 * if babies > 0 { width } else { limbs };
+                    let rotating = hoisted + giants as f64 * 0.9 * switch;
+                    each([rotating, measured::DIAGONAL * diagonals, diagonals], babies + giants)
+                } else {
+                    let rotating =
+                        sources as f64 * hoisted(babies) + (targets * giants) as f64 * switch;
+                    let diagonals = count as f64 * limbs;
+                    (
+                        [rotating, measured::DIAGONAL * diagonals, diagonals],
+                        sources * babies + targets * giants,
+                    )
+                }
             }
-            ckks::RESCALE if is_merged(op) => (0.0, 0, 0.0),
-            ckks::RESCALE => (ring * measured::RESCALE * limbs, 0, 0.0),
-            ckks::TO_NTT | ckks::FROM_NTT => (2.0 * limbs, 0, 0.0),
-            ckks::MULTIPLY => (measured::PRODUCT * limbs, 0, 0.0),
-            ckks::MOD_SWITCH => (0.0, 0, 0.0),
+            ckks::DIAGONAL_SUMS => {
+                let diagonals = attr::TERM_COUNT.require(op)? as f64 * limbs;
+                ([0.0, measured::DIAGONAL * diagonals, diagonals], 0)
+            }
+            tiles::COMBINE => {
+                ([0.0, measured::ELEMENTWISE * limbs * (terms()? - targets as f64), 0.0], 0)
+            }
+            tiles::COMBINE_PRODUCTS => (
+                [0.0, (measured::PRODUCT + measured::ELEMENTWISE) * limbs * terms()? / 2.0, 0.0],
+                0,
+            ),
+            ckks::RESCALE if is_merged(op) => Default::default(),
+            ckks::RESCALE => each([ring * measured::RESCALE * limbs, 0.0, 0.0], 0),
+            ckks::TO_NTT | ckks::FROM_NTT => each([2.0 * limbs, 0.0, 0.0], 0),
+            ckks::MULTIPLY => each([0.0, measured::PRODUCT * limbs, 0.0], 0),
+            ckks::MOD_SWITCH => Default::default(),
             name if name == ckks::ENCODE
                 || ckks::PREPARE_ADD.contains(&name)
                 || ckks::PREPARE_MULTIPLY.contains(&name) =>
             {
-                (0.0, 0, limbs)
+                each([0.0, 0.0, limbs], 0)
             }
-            _ if op.dialect() == ckks::DIALECT => (measured::ELEMENTWISE * limbs, 0, 0.0),
-            _ => (0.0, 0, 0.0),
+            _ if op.dialect() == ckks::DIALECT => {
+                each([0.0, measured::ELEMENTWISE * limbs, 0.0], 0)
+            }
+            _ => Default::default(),
         };
         // A plaintext that repeats is encoded and stored short.
-        let public = op.operand_types().find(|ty| Role::of(ty) == Some(Role::Message));
-        let period = public
-            .and_then(|ty| State::of(ty).shape)
-            .map(|shape| shape.last().copied().unwrap_or(1));
+        let period = table.map(|shape| shape.last().copied().unwrap_or(1));
         let share = period
             .map_or(1.0, |period| period.max(SHORTEST_PERIOD) as f64 / parameters.slots() as f64);
         let encoded_limbs = encoded_limbs * share.min(1.0);
-        let plaintext_bytes = encoded_limbs * (parameters.degree() * size_of::<u64>()) as f64;
+        let work = Work {
+            transforms: unit * transforms,
+            products: unit * products,
+            key_bytes: keys as f64 * parameters.key_bytes(depth) as f64,
+            plaintext_bytes: encoded_limbs * (parameters.degree() * size_of::<u64>()) as f64,
+            ..Work::default()
+        };
+        let encoding = unit * encoded_limbs * (measured::ENCODING + measured::EMBEDDING / limbs);
+        let rotates = ![ckks::RELINEARIZE, ckks::CONJUGATE, ckks::SWITCH_KEY].contains(&op.name());
         Ok(Self {
-            seconds: seconds(parameters, transforms) + measured::BYTE_SECONDS * plaintext_bytes,
-            encoding_seconds: seconds(parameters, measured::ENCODING * encoded_limbs),
-            plaintext_bytes,
-            rotations,
+            work,
+            encoding: Work { encoding, ..Work::default() },
+            rotations: if rotates { keys } else { 0 },
             bootstraps: 0,
         })
     }

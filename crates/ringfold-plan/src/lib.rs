@@ -9,20 +9,20 @@ mod checks;
 pub mod coarse;
 pub mod cost;
 mod flooding;
-mod layout;
 mod memory;
 mod offers;
 mod packing;
+mod work;
 
 pub use bounds::{Columns, Ranges};
 pub use bytes::Bytes;
 pub use checks::{Checks, Opened, Refusal, WRAP_BITS};
 pub use cost::Cost;
 pub use flooding::{Flooding, FloodingPlan};
-pub use layout::{Layout, PADDING};
 pub use memory::{Memory, Residency};
 pub use offers::Offers;
-pub use packing::{Feed, Output, Packing};
+pub use packing::{Feed, Output, Packing, Tile};
+pub use work::Work;
 
 ringfold_ir::workspace_entry! {
     FloodingPlan = "flooding",

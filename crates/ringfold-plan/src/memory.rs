@@ -4,14 +4,15 @@
 //! of bootstraps, then encoded weights. The rest are read from their file, or encoded, at each use.
 
 use ringfold_ckks::{BootstrapPlan, KeyKind, KeyPlan, Parameters};
-use ringfold_dialects::State;
 use ringfold_dialects::ckks::{self, Split, attr, bootstrap_options, bootstrap_plan};
+use ringfold_dialects::tiles::StoredTensor;
+use ringfold_dialects::{Role, State};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Block, Error, ErrorKind, OpRef, Program, Result, Value};
+use ringfold_ir::{Block, Datum, Error, ErrorKind, OpRef, Program, Result, Value};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Cost};
+use crate::{Bytes, Cost, Work};
 
 /// The program's own code and stacks, and for each operation its forms in memory.
 const PROCESS_BYTES: u64 = 32 << 20;
@@ -24,8 +25,10 @@ const BOOTSTRAP_LIMBS: usize = 80;
 const SUMS: usize = 16;
 /// Reading keys on demand holds this many times the largest: those in use, and their stored forms.
 const PASSING_KEYS: u64 = 4;
-/// With no limit, encoded weights beyond this are not kept.
-const USUAL_WEIGHT_BYTES: u64 = 2_000_000_000;
+/// With no limit, encoded weights are kept while a run takes no more than this share of the memory that is free.
+const FREE_SHARE: f64 = 0.6;
+/// What is taken to be free where the system does not say.
+const USUAL_FREE_BYTES: u64 = 4_000_000_000;
 /// Operations and samples run side by side only where this many times their scratch fits.
 const SIDE_BY_SIDE: u64 = 32;
 
@@ -85,17 +88,33 @@ impl Memory {
         let (program, parameters) = (&scheduled.program, keys.parameters());
         let block = program.single_block(scheduled.entry())?;
         let limb = (parameters.degree() * size_of::<u64>()) as u64;
-        let tensors =
-            scheduled.material_bindings.values().filter_map(|cell| cell.get().tensor().ok());
-        let materials: Vec<u64> =
-            tensors.map(|tensor| (tensor.len() * size_of::<f64>()) as u64).collect();
+        let bytes = |datum: Datum| match datum.downcast::<StoredTensor>() {
+            Some(stored) => stored.bytes() as u64,
+            None => datum
+                .tensor_shape()
+                .map_or(0, |shape| shape.iter().product::<usize>() * size_of::<f64>())
+                as u64,
+        };
+        let materials: u64 =
+            scheduled.material_bindings.values().map(|cell| bytes(cell.get())).sum();
+        // Encoding a table copies it, as real and as complex numbers. A sum of diagonals makes one row at a time.
+        let tables = program.ops(block).filter(|op| {
+            op.name() != ckks::DIAGONAL_SUMS
+                && op.result_types().any(|ty| State::of(ty).depth.is_some())
+        });
+        let tables =
+            tables.flat_map(OpRef::operand_types).filter(|ty| Role::of(ty) == Some(Role::Message));
+        let copies = tables
+            .filter_map(|ty| State::of(ty).shape)
+            .map(|shape| 3 * size_of::<f64>() * shape.iter().product::<usize>());
+        let copies = copies.max().unwrap_or(0) as u64;
         let key_bytes = |(kind, depth): (KeyKind, usize)| {
             parameters.key_shape(kind, depth).map_or(0, |(shape, depth)| shape.key_bytes(depth))
         };
         let (mut weights, mut plans, mut passing_plans) =
             (Share::default(), Vec::new(), Vec::new());
         for op in program.ops(block) {
-            let bytes = Cost::of(op, parameters)?.plaintext_bytes as u64;
+            let bytes = Cost::of(op, parameters)?.work.plaintext_bytes as u64;
             weights = Share { all: weights.all + bytes, passing: weights.passing.max(bytes) };
             if let Some(plan) = bootstrap_plan(op, parameters)? {
                 plans.push(plan);
@@ -103,13 +122,11 @@ impl Memory {
                     .extend(parameters.bootstrap_plan(bootstrap_options(op)?.with_cache(false)));
             }
         }
-        // Reading or encoding a material copies it, as real and as complex numbers.
-        let copies = 3 * materials.iter().max().unwrap_or(&0);
         let tables = (TABLE_LIMBS * parameters.ring().moduli().len()) as u64 * limb;
         Ok(Self {
             fixed: PROCESS_BYTES
                 + OPERATION_BYTES * program.ops(block).count() as u64
-                + materials.iter().sum::<u64>()
+                + materials
                 + tables,
             working: copies + most_limbs(program, block, parameters)? as u64 * limb,
             keys: Share {
@@ -124,24 +141,21 @@ impl Memory {
         })
     }
 
-    /// What to keep so that a run takes at most `limit` bytes. It is an error if no choice does.
-    pub fn within(&self, limit: Option<u64>) -> Result<Residency> {
+    /// What to keep where no limit is set and so many bytes are `free`: everything but the encoded weights that would
+    /// take the run past its share of those.
+    pub fn freely(&self, free: Option<u64>) -> Residency {
         let Self { fixed, working, keys, matrices, weights } = *self;
-        let Some(limit) = limit else {
-            let kept = weights.all.min(USUAL_WEIGHT_BYTES);
-            let is_partial = kept < weights.all;
-            let bytes = fixed
-                + working
-                + keys.all
-                + matrices.all
-                + kept
-                + u64::from(is_partial) * weights.passing;
-            return Ok(Residency {
-                weights: is_partial.then_some(kept),
-                bytes,
-                ..Residency::default()
-            });
-        };
+        let others = fixed + working + keys.all + matrices.all;
+        let room = (FREE_SHARE * free.unwrap_or(USUAL_FREE_BYTES) as f64) as u64;
+        let kept = room.saturating_sub(others).min(weights.all);
+        let is_partial = kept < weights.all;
+        let bytes = others + kept + u64::from(is_partial) * weights.passing;
+        Residency { weights: is_partial.then_some(kept), bytes, ..Residency::default() }
+    }
+
+    /// What to keep so that a run takes at most `limit` bytes. It is an error if no choice does.
+    pub fn within(&self, limit: u64) -> Result<Residency> {
+        let Self { fixed, working, keys, matrices, weights } = *self;
         let shares = [keys, matrices, weights];
         let least = |share: &Share| share.passing.min(share.all);
         let needed = fixed + working + shares.iter().map(least).sum::<u64>();
@@ -178,14 +192,16 @@ impl Memory {
         })
     }
 
-    /// The seconds that each run of `cost` spends on what `residency` does not keep.
-    pub fn extra_seconds(&self, residency: &Residency, cost: &Cost) -> f64 {
+    /// The work of each run of `cost`, with what it spends on things that `residency` does not keep.
+    pub fn work(&self, residency: &Residency, cost: &Cost) -> Work {
         let lost =
             |kept: Option<u64>, all: u64| kept.map_or(0.0, |kept| 1.0 - kept as f64 / all as f64);
         // Reading and expanding a key takes about twice as long as using it, and encoding its matrices as long as a bootstrap.
         let slowed =
             2.0 * lost(residency.keys, self.keys.all) + f64::from(!residency.keeps_matrices);
-        lost(residency.weights, self.weights.all) * cost.encoding_seconds + slowed * cost.seconds
+        cost.work
+            .plus(slowed, cost.work)
+            .plus(lost(residency.weights, self.weights.all), cost.encoding)
     }
 }
 

@@ -2,18 +2,63 @@
 //!
 //! Several samples may share the ciphertexts, each in a lane: slot `s` of lane `l` is slot `s * lanes + l`.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use ringfold_dialects::tiles::{Layout, PADDING};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
-use crate::{Checks, Layout, PADDING};
+use crate::Checks;
+
+/// What the slots of one lane of a ciphertext hold.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tile {
+    /// The tile of a layout with this index.
+    Of(Arc<Layout>, usize),
+    /// The element in each slot, or [`PADDING`]. An argument's elements may be in any number of them.
+    Listed(Vec<u32>),
+}
+
+impl Tile {
+    /// Every tile of `layout`.
+    pub fn all(layout: &Layout) -> Vec<Self> {
+        let layout = Arc::new(layout.clone());
+        (0..layout.tiles()).map(|index| Self::Of(layout.clone(), index)).collect()
+    }
+
+    /// The number of slots.
+    pub fn period(&self) -> usize {
+        match self {
+            Self::Of(layout, _) => layout.period(),
+            Self::Listed(table) => table.len(),
+        }
+    }
+
+    /// The element in each slot, or [`PADDING`].
+    pub fn table(&self) -> Cow<'_, [u32]> {
+        match self {
+            Self::Of(layout, index) => layout.table(*index).into(),
+            Self::Listed(table) => table.into(),
+        }
+    }
+
+    /// The fewest slots after which it can repeat, which it does if its elements are all alike. Padding holds zeros.
+    pub fn least_period(&self) -> usize {
+        let table = self.table();
+        let repeats = |&period: &usize| {
+            table.iter().zip(&table[period..]).all(|(&a, &b)| (a == PADDING) == (b == PADDING))
+        };
+        (0..=table.len().ilog2()).map(|bits| 1 << bits).find(repeats).unwrap_or(table.len())
+    }
+}
 
 /// One argument of the packed program.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Feed {
     /// The argument of the source program that it is made from.
     pub argument: usize,
-    /// For a ciphertext, the element in each slot of a lane, with `u32::MAX` for a zero. A public argument has none,
-    /// and is passed as it is.
-    pub table: Option<Vec<u32>>,
+    /// What a ciphertext holds. A public argument has none, and is passed as it is.
+    pub tile: Option<Tile>,
 }
 
 /// One result of the source program.
@@ -21,8 +66,15 @@ pub struct Feed {
 pub struct Output {
     /// Its shape.
     pub shape: Vec<usize>,
-    /// Its place in the next results of the packed program. A public result has none, and is one of them.
-    pub layout: Option<Layout>,
+    /// What the next results of the packed program hold of it. A public result has none, and is one of them.
+    pub tiles: Option<Vec<Tile>>,
+}
+
+impl Output {
+    /// The number of results of the packed program that it takes.
+    pub fn parts(&self) -> usize {
+        self.tiles.as_ref().map_or(1, Vec::len)
+    }
 }
 
 /// What a client must know of a packed program. It holds no weight.
@@ -52,10 +104,13 @@ impl Packing {
 
     /// The one of those arguments that `feed` describes.
     pub fn pack_feed(&self, feed: &Feed, calls: &[impl AsRef<[Tensor]>]) -> Tensor {
-        let Some(table) = &feed.table else { return calls[0].as_ref()[feed.argument].clone() };
+        let Some(table) = feed.tile.as_ref().map(Tile::table) else {
+            return calls[0].as_ref()[feed.argument].clone();
+        };
         let mut slots = vec![0.0; table.len() * self.lanes];
         for (lane, call) in calls.iter().cycle().take(self.lanes).enumerate() {
-            let elements: Vec<f64> = call.as_ref()[feed.argument].iter().copied().collect();
+            let elements = call.as_ref()[feed.argument].as_standard_layout();
+            let elements = elements.as_slice().unwrap_or_default();
             for (slot, &element) in table.iter().enumerate().filter(|entry| *entry.1 != PADDING) {
                 slots[slot * self.lanes + lane] = elements[element as usize];
             }
@@ -68,18 +123,18 @@ impl Packing {
         let unfit = || Error::new(ErrorKind::Input, "these results do not come from this model");
         let mut rest = results;
         let mut output = |output: &Output| {
-            let parts = rest
-                .split_off(..output.layout.as_ref().map_or(1, Layout::parts))
-                .ok_or_else(unfit)?;
-            let Some(layout) = &output.layout else { return Ok(parts[0].clone()) };
-            let element = |&position: &u32| {
-                let slots = parts[position as usize / layout.period()].as_slice()?;
-                let slot = position as usize % layout.period() * self.lanes + lane;
-                slots.get(slot.checked_rem(slots.len())?).copied()
-            };
-            let elements = layout.positions().iter().map(element).collect::<Option<Vec<_>>>();
-            Tensor::from_shape_vec(output.shape.clone(), elements.ok_or_else(unfit)?)
-                .map_err(|_| unfit())
+            let parts = rest.split_off(..output.parts()).ok_or_else(unfit)?;
+            let Some(tiles) = &output.tiles else { return Ok(parts[0].clone()) };
+            let mut elements = vec![0.0; output.shape.iter().product()];
+            for (tile, slots) in tiles.iter().zip(parts) {
+                let slots = slots.as_slice().filter(|slots| !slots.is_empty()).ok_or_else(unfit)?;
+                for (slot, &element) in
+                    tile.table().iter().enumerate().filter(|it| *it.1 != PADDING)
+                {
+                    elements[element as usize] = slots[(slot * self.lanes + lane) % slots.len()];
+                }
+            }
+            Tensor::from_shape_vec(output.shape.clone(), elements).map_err(|_| unfit())
         };
         self.outputs.iter().map(&mut output).collect()
     }

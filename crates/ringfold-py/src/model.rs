@@ -44,11 +44,13 @@ fn prepare<'py>(
 }
 
 /// Compiles for calls like `calls`. `rows` is the number of samples that the batch size should suit.
+///
+/// `progress` is told the share that is done and the next pass.
 #[pyfunction]
 #[pyo3(signature = (
     compilation, calls, *, ranges = None, tolerance = None, margin = None, security = 128,
     parameters = None, batch_size = None, rows = None, pipeline = None, workspace = None, entry = None,
-    flooding = None, memory_limit = None, convention = None
+    flooding = None, memory_limit = None, convention = None, progress = None
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 pub fn compile<'py>(
@@ -67,6 +69,7 @@ pub fn compile<'py>(
     flooding: Option<(i64, i64)>,
     memory_limit: Option<&str>,
     convention: Option<&str>,
+    progress: Option<Bound<'py, PyAny>>,
 ) -> Outcome<CompiledModel> {
     let py = calls.py();
     let (source, mut options) = prepare(py, compilation, workspace, entry)?;
@@ -105,6 +108,12 @@ pub fn compile<'py>(
     options = convention.into_iter().fold(options, Options::with_convention);
     if let Some(passes) = pipeline {
         options = options.with_pipeline(crate::passes::pipeline(&passes)?);
+    }
+    if let Some(progress) = progress.as_ref().map(callable).transpose()? {
+        options = options.with_progress(move |ringfold::Progress { pass, share, .. }| {
+            let (progress, pass) = (progress.clone(), pass.to_owned());
+            call_back(move |py| Ok(progress.call1(py, (share, pass)).map(drop)?))
+        });
     }
     let calls = read_calls(calls)?;
     let model = work(py, move || Ok(ringfold::compile(source, &calls, &options.with_poll(poll))?))?;

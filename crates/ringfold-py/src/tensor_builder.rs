@@ -91,7 +91,10 @@ impl TensorBuilder {
 
     /// Adds a snapshot of `array` as a material.
     fn constant(&self, name: &str, array: &Bound<'_, PyAny>) -> Outcome<TensorValue> {
-        let tensor = tensor(array)?;
+        let tensor = match array.extract::<numpy::PyReadonlyArrayDyn<'_, f32>>() {
+            Ok(single) => single.as_array().mapv(f64::from).into_shared(),
+            Err(_) => tensor(array)?,
+        };
         self.add(|builder| builder.constant(name, &tensor))
     }
 

@@ -14,7 +14,7 @@ use ringfold::{Error, ErrorKind, Tensor};
 
 use crate::distributed::Group;
 use crate::engine::{Ciphertext, Keyring, Plaintext};
-use crate::fault::{Outcome, invalid, mismatch};
+use crate::fault::{Fault, Outcome, invalid, mismatch};
 use crate::from_package;
 use crate::store::ArtifactMaterial;
 
@@ -196,6 +196,9 @@ pub fn object<'py>(
         Datum::Int(number) => return number.into_bound_py_any(py),
         Datum::Float(number) => return number.into_bound_py_any(py),
         Datum::Tensor(tensor) => return array(py, tensor),
+        stored if stored.tensor_shape().is_some() => {
+            return array(py, &stored.tensor().map_err(Fault::from)?);
+        }
         _ => {}
     }
     if let Some(Foreign(object)) = datum.downcast() {

@@ -9,6 +9,7 @@ pub mod distributed;
 mod encrypted;
 mod executable;
 mod fault;
+mod free_memory;
 mod memo;
 mod origins;
 mod pace;
@@ -36,3 +37,4 @@ mod sealed {
     impl Sealed for ringfold_ir::Datum {}
     impl Sealed for ringfold_ir::Program {}
 }
+pub use free_memory::free_memory;

@@ -41,7 +41,8 @@ pub mod runtime;
 pub mod trace;
 
 pub use model::{
-    Explanation, KeySize, Layer, Model, Options, Reference, Run, Seconds, Source, compile, load,
+    Explanation, KeySize, Layer, Model, Options, Progress, Reference, Run, Seconds, Source,
+    compile, load,
 };
 pub use ringfold_ckks::{
     Backend, Ciphertext, Engine, EvaluationKeys, ParameterSpec, Parameters, Plaintext, PublicKey,

@@ -277,8 +277,11 @@ class _Reader:
             what = f"the shape that {_public_name(target)} gives depends on the values in a tensor"
             self.faults.append(f"{self.tape.place}: {what}")
             return _LOST
+        taken = [source.meta.get("val") for source in node.all_input_nodes]
+        largest = max((it.numel() for it in taken if isinstance(it, torch.Tensor)), default=0)
         for part in examples:
-            check_size(part.shape, place_of(node))
+            if part.numel() > largest:
+                check_size(part.shape, place_of(node))
         if is_backward(node) and (outcome := outcome_at_pole(node, name)) is not None:
             return torch.full(examples[0].shape, outcome)
         live = find_traced([args, kwargs])

@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 from ringfold import _core
-from ringfold.arrays import as_array
+from ringfold.arrays import as_weights
 from ringfold.capture.declarations import Shape
 from ringfold.capture.element_types import is_integral
 from ringfold.capture.tape import Tape, check_size, is_users, user_modules, user_place
@@ -316,7 +316,7 @@ def traced(tape: Tape, operand: Any) -> Traced:
     place = tape.locate()
     if not find_traced(operand):
         try:
-            return Traced(tape, tape.constant(operand, as_array(operand)))
+            return Traced(tape, tape.constant(operand, as_weights(operand)))
         except InputError as fault:
             raise InputError(f"{place}: {fault}") from None
     items = operand.tolist() if isinstance(operand, np.ndarray) else operand

@@ -6,7 +6,7 @@
 use ringfold_ckks::{Parameters, scales_match};
 use ringfold_dialects::ckks::{self, ScaleMode, attr};
 pub(crate) use ringfold_dialects::handlers::{LEVELS, is_handled};
-use ringfold_dialects::{Domain, Role, State, is_secret};
+use ringfold_dialects::{Domain, Role, State, is_secret, tiles};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Facts, Flow, Lattice, MethodTable};
 use ringfold_ir::pass::Diagnostic;
 use ringfold_ir::{Figure, OpRef, Program, Result, Type, Value};
@@ -228,6 +228,23 @@ impl Rule<'_> {
             ckks::LINEAR_TRANSFORM => {
                 self.components(a, 2);
                 self.product(a, Self::plaintext(a.depth, scales.factor(a)))
+            }
+            tiles::COMBINE | tiles::COMBINE_PRODUCTS | ckks::DIAGONAL_SUMS => {
+                let secrets = operands.iter().zip(op.operand_types()).filter(|it| is_secret(it.1));
+                let all = secrets.fold(a, |held, (&other, _)| CkksState {
+                    components: held.components.zip(other.components).map(|(a, b)| a.max(b)),
+                    ..self.sum(held, other)
+                });
+                if op.name() != tiles::COMBINE {
+                    self.components(all, 2);
+                }
+                match op.name() {
+                    tiles::COMBINE => all,
+                    tiles::COMBINE_PRODUCTS => {
+                        CkksState { components: Some(3), ..self.product(all, all) }
+                    }
+                    _ => self.product(all, Self::plaintext(all.depth, scales.factor(all))),
+                }
             }
             ckks::GROUPED_ROTATION_WEIGHTED_SUM => {
                 self.components(a, 2);

@@ -19,7 +19,9 @@ pub(crate) fn rough_depth(
             Ok(Polynomial { coefficients, .. }) => {
                 Chebyshev::least_depth(coefficients.len().saturating_sub(1))
             }
-            Ok(Multiply | Matmul | Linear | Conv { .. } | LinearMap { .. }) => 1,
+            Ok(Multiply | Matmul | Linear | Conv { .. } | LinearMap { .. } | LinearNest { .. }) => {
+                1
+            }
             _ => 0,
         });
         let before = op.operands().iter().filter_map(|value| depths.get(value)).max();

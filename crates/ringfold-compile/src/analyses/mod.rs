@@ -11,8 +11,13 @@ mod key_requirements;
 pub(crate) mod linear_forms;
 pub mod range;
 pub mod shapes;
-pub(crate) mod sparse;
+pub(crate) mod tile_counts;
 mod value_states;
+
+/// Whether every element is finite.
+pub(crate) fn is_finite(tensor: &ringfold_ir::Tensor) -> bool {
+    tensor.fold(true, |all, element| all & element.is_finite())
+}
 
 pub use ckks_state::{CkksState, CkksStates, analyze_ckks_states};
 pub use entry_requirements::{Requirements, analyze_requirements};

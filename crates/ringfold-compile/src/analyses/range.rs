@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use ndarray::{IxDyn, Zip};
 use ringfold_dialects::tensor::{self, Operation, ScalarFunction};
+use ringfold_dialects::tiles::{self, Coefficients, Diagonals};
 use ringfold_dialects::{Interval, ckks, clear, core, logical, tensor_shape};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Flow, Lattice, MethodTable};
 use ringfold_ir::pass::Compilation;
@@ -16,6 +17,7 @@ use ringfold_sync::{Mutex, lock};
 use rustc_hash::FxHashMap;
 
 use super::clear_run::ClearRun;
+use super::linear_forms::contraction;
 
 /// An interval for each value. One that has none is unbounded, or is no tensor.
 pub type ValueRanges = FxHashMap<Value, Interval>;
@@ -27,17 +29,85 @@ const UNIT: Interval = Interval { low: 0.0, high: 1.0 };
 enum Bounds {
     Unreached,
     Between(Tensor, Tensor),
+    /// Diagonals that are too many to list.
+    Recipe(Recipe),
     Unbounded,
+}
+
+/// The diagonals of the middle of their weights' intervals, and of the radii if those are not all 0.
+#[derive(Clone, Debug)]
+struct Recipe(Datum, Option<Datum>);
+
+impl PartialEq for Recipe {
+    fn eq(&self, _: &Self) -> bool {
+        // The same operation gives the same recipe.
+        true
+    }
+}
+
+impl Recipe {
+    fn bounds(op: OpRef<'_>, lows: &[Tensor], highs: &[Tensor]) -> Option<Bounds> {
+        let with = |weights: Tensor| {
+            let operands = [weights].into_iter().chain(lows[1..].iter().cloned()).map(Datum::from);
+            Diagonals::of(op, &Vec::from_iter(operands)).ok()
+        };
+        let (middle, radius) = match is_same(&lows[0], &highs[0]) {
+            true => (with(lows[0].clone())?, None),
+            false => {
+                let radius = with(zip(&lows[0], &highs[0], |low, high| (high - low) / 2.0))?;
+                (
+                    with(zip(&lows[0], &highs[0], f64::midpoint))?,
+                    Some(radius.taking(Coefficients::Absolute)),
+                )
+            }
+        };
+        Some(
+            match (middle.into_datum().ok()?, radius.map(Diagonals::into_datum).transpose().ok()?) {
+                (Datum::Tensor(middle), None) => Bounds::point(middle),
+                (Datum::Tensor(middle), Some(Datum::Tensor(radius))) => {
+                    Bounds::around(&middle, &radius)
+                }
+                (middle, radius) => Bounds::Recipe(Self(middle, radius)),
+            },
+        )
+    }
+
+    fn transform(&self, low: &Tensor, high: &Tensor) -> Option<Bounds> {
+        let (diagonals, [middle, radius]) = (self.0.downcast::<Diagonals>()?, centred(low, high));
+        let mut spread = diagonals.taking(Coefficients::Absolute).transform(&radius).ok()?;
+        if let Some(radii) = self.1.as_ref().and_then(Datum::downcast::<Diagonals>) {
+            spread += &radii.transform(&zip(&middle, &radius, |m, r| m.abs() + r)).ok()?;
+        }
+        Some(Bounds::around(&diagonals.transform(&middle).ok()?, &spread))
+    }
+}
+
+/// Whether two tensors are equal. Weights are their own ends, and are not read for this.
+fn is_same(a: &Tensor, b: &Tensor) -> bool {
+    Datum::from(a.clone()).is(&b.clone().into()) || a == b
+}
+
+/// The middles and the radii of intervals.
+fn centred(low: &Tensor, high: &Tensor) -> [Tensor; 2] {
+    [zip(low, high, f64::midpoint), zip(low, high, |low, high| (high - low) / 2.0)]
 }
 
 impl Bounds {
     fn point(tensor: Tensor) -> Self {
-        Self::between(tensor.clone(), tensor)
+        if super::is_finite(&tensor) {
+            Self::Between(tensor.clone(), tensor)
+        } else {
+            Self::Unbounded
+        }
+    }
+
+    fn around(middle: &Tensor, radius: &Tensor) -> Self {
+        Self::between(zip(middle, radius, |m, r| m - r), zip(middle, radius, |m, r| m + r))
     }
 
     fn between(low: Tensor, high: Tensor) -> Self {
         let is_sound =
-            low.shape() == high.shape() && low.iter().chain(&high).all(|end| end.is_finite());
+            low.shape() == high.shape() && super::is_finite(&low) && super::is_finite(&high);
         if is_sound { Self::Between(low, high) } else { Self::Unbounded }
     }
 
@@ -50,7 +120,7 @@ impl Bounds {
 
     fn interval(&self) -> Option<Interval> {
         let Self::Between(low, high) = self else { return None };
-        Some(Interval::of(low.iter().chain(high)))
+        Some(Interval::of(low).hull(Interval::of(high)))
     }
 }
 
@@ -66,6 +136,7 @@ impl Lattice for Bounds {
     fn join(&self, other: &Self) -> Self {
         match (self, other) {
             (Self::Unreached, other) | (other, Self::Unreached) => other.clone(),
+            (Self::Recipe(_), Self::Recipe(_)) => self.clone(),
             (Self::Between(a, b), Self::Between(c, d)) if a.shape() == c.shape() => {
                 Self::Between(zip(a, c, f64::min), zip(b, d, f64::max))
             }
@@ -109,6 +180,8 @@ enum Rule {
     AwayFromZero(usize),
     /// Sums of products of operand 0 with the operand at this position, plus any operand after it.
     Bilinear(usize),
+    /// Sums of products of tiles.
+    Products,
     /// The results lie in this interval.
     Within(Interval),
     /// Each result is an element of operand 0, or 0.
@@ -128,7 +201,11 @@ fn rule(op: OpRef<'_>, varying: &[usize]) -> Option<Rule> {
         return match (op.name(), op.dialect()) {
             (logical::LINEAR_TRANSFORM | ckks::LINEAR_TRANSFORM, _) => Some(Rule::Bilinear(1)),
             (ckks::GROUPED_ROTATION_WEIGHTED_SUM, _) => None,
-            (ckks::SUM_BATCH | ckks::BOOTSTRAP, _) => Some(Rule::Rising),
+            (ckks::SUM_BATCH | ckks::BOOTSTRAP | tiles::COMBINE | tiles::PICK, _) => {
+                Some(Rule::Rising)
+            }
+            (tiles::COMBINE_PRODUCTS, _) => Some(Rule::Products),
+            (tiles::LAY_OUT, _) => Some(corners),
             (_, logical::DIALECT | ckks::DIALECT) => Some(corners),
             _ => None,
         };
@@ -167,6 +244,11 @@ fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
     if op.name() == tensor::SOFTMAX && operands.len() == 2 {
         return Some(vec![Bounds::everywhere(&shape_of(op.result_types().next()?)?, UNIT)]);
     }
+    if let [Bounds::Between(low, high), Bounds::Recipe(recipe), ..] = operands {
+        return Some(vec![
+            recipe.transform(low, high).filter(|_| op.name() != ckks::DIAGONAL_SUMS)?,
+        ]);
+    }
     // Keys have no bounds, and the clear meanings ignore them.
     let keys = ckks::keys(op).ok()?;
     let ends = |(bounds, value): (&Bounds, &Value)| match bounds {
@@ -176,8 +258,14 @@ fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
     let (lows, highs): (Vec<_>, Vec<_>) =
         operands.iter().zip(op.operands()).map(ends).collect::<Option<_>>()?;
     let apply = |operands: &[Tensor]| clear::apply(op, operands).ok();
+    if op.name() == tiles::DIAGONALS {
+        return Some(vec![Recipe::bounds(op, &lows, &highs)?]);
+    }
     let varying: Vec<usize> =
-        (0..lows.len()).filter(|&index| lows[index] != highs[index]).collect();
+        (0..lows.len()).filter(|&index| !is_same(&lows[index], &highs[index])).collect();
+    if let Some(bounds) = through_fixed_weights(op, &varying, &lows, &highs) {
+        return Some(vec![bounds]);
+    }
     if varying.is_empty() {
         return Some(apply(&lows)?.into_iter().map(Bounds::point).collect());
     }
@@ -250,6 +338,16 @@ fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
             let interval = Interval { low: middle - reach, high: middle + reach };
             Some(vec![Bounds::everywhere(lows[0].shape(), interval)])
         }
+        Rule::Products => {
+            // |xy - mx my| <= (|mx| + rx) (|my| + ry) - |mx| |my|.
+            let of = |part: fn(f64, f64) -> f64| {
+                let ends = lows.iter().zip(&highs).map(|(low, high)| zip(low, high, part));
+                apply(&Vec::from_iter(ends))?.pop()
+            };
+            let radius = of(|low, high| low.abs().max(high.abs()))?
+                - of(|low, high| low.midpoint(high).abs())?;
+            Some(vec![Bounds::around(&of(f64::midpoint)?, &radius)])
+        }
         Rule::Bilinear(weight) => {
             let pairs = || lows.iter().zip(&highs);
             let middles: Vec<_> =
@@ -269,12 +367,35 @@ fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
             if varying.contains(&weight) {
                 radius += &apply(&second)?.pop()?;
             }
-            Some(vec![Bounds::between(
-                zip(&middle, &radius, |m, r| m - r),
-                zip(&middle, &radius, |m, r| m + r),
-            )])
+            Some(vec![Bounds::around(&middle, &radius)])
         }
     }
+}
+
+/// The bounds of a contraction in which one operand varies. The other may be huge, so it is not copied.
+fn through_fixed_weights(
+    op: OpRef<'_>,
+    varying: &[usize],
+    lows: &[Tensor],
+    highs: &[Tensor],
+) -> Option<Bounds> {
+    use Operation::*;
+    let (operation, &[side @ (0 | 1)]) = (Operation::of(op).ok()?, varying) else { return None };
+    let nest = match &operation {
+        Matmul | Linear | Conv { .. } => {
+            contraction(&operation, [lows[0].shape(), lows[1].shape()], side).ok()?
+        }
+        LinearNest { loops, factor, .. } if side == 0 => {
+            tiles::Nest::parse(loops, &lows[2..], *factor).ok()?
+        }
+        _ => return None,
+    };
+    let ([middle, radius], mut middles) = (centred(&lows[side], &highs[side]), lows.to_vec());
+    middles[side] = middle;
+    let sizes = tiles::Weights::from(lows[1 - side].clone()).taking(Coefficients::Absolute);
+    let (middle, radius) =
+        (operation.apply(&middles).ok()?, nest.apply(&sizes, &Vec::from_iter(radius)).ok()?);
+    Some(Bounds::around(&middle, &Tensor::from_shape_vec(middle.shape(), radius).ok()?))
 }
 
 /// The ranges that hold for all arguments within `bounds`. Arguments need their shapes on their types.
@@ -371,7 +492,11 @@ impl Proof {
     }
 
     pub(crate) fn range(&self, value: Value) -> Option<Interval> {
-        self.ends(value).map(|ends| Interval::of(ends.iter().flatten()))
+        let hull = |[low, high]: &[Tensor; 2]| match is_same(low, high) {
+            true => Interval::of(low),
+            false => Interval::of(low).hull(Interval::of(high)),
+        };
+        self.ends(value).map(hull)
     }
 
     pub(crate) fn ranges(&self) -> ValueRanges {

@@ -188,12 +188,13 @@ impl<'a> Choice<'a> {
         let count = self.fits.len();
         let mut spare = aim * aim - self.load().powi(2);
         for trims in [false, true] {
-            for index in 0..count {
+            // A shallower fit takes more products, which cost least in the last sites, where few levels are left.
+            for (done, index) in (0..count).rev().enumerate() {
                 if spare <= 0.0 {
                     return Ok(());
                 }
                 let (before, fit) = (self.square(index), self.fits[index].clone());
-                let share = if trims { spare / (count - index) as f64 } else { spare };
+                let share = if trims { spare / (count - done) as f64 } else { spare };
                 let (error, by_depth) = (
                     (before + share).sqrt() / self.weights[index],
                     &self.placements[index].by_depth,

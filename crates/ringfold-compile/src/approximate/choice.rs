@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::budget::Plan;
 use super::disturbed::Disturbed;
-use super::experiment::{Experiment, MAX_GROUPS};
+use super::experiment::Experiment;
 use super::factors::Factor;
 use super::hardest::ProbeSearch;
 use super::inputs::{Inputs, overlap, range_of};
@@ -33,6 +33,8 @@ const USUAL_DEPTH: usize = 5;
 const PROOF_LEVELS: usize = 1;
 const GROUND_LEVELS: usize = 2;
 const BOUND_LEVELS: usize = 2;
+/// A bound takes a pass through the program for each site, and is of no use for more sites than this.
+const MOST_BOUNDED_SITES: usize = 24;
 
 /// One way to approximate all sites.
 pub(super) struct Choice {
@@ -79,7 +81,7 @@ impl Chooser<'_> {
         let certain: Vec<Interval> = sites.iter().map(|site| range_of(self.proved, site)).collect();
         let varied = variations(self.compilation, &self.inputs.calibration)?;
         let measured =
-            self.inputs.measured_ranges(self.compilation, self.shapes, sites, self.seen, &varied);
+            self.inputs.measured_ranges(self.compilation, self.shapes, sites, self.seen, varied);
         let measured: Vec<Interval> = measured
             .into_iter()
             .zip(&certain)
@@ -179,7 +181,7 @@ impl Chooser<'_> {
         let search =
             ProbeSearch { run: &run, calibration: &calibration, sites: self.sites, fixed: &fixed };
         (calibration.probes, calibration.limit) = search.probes(
-            &variations(self.compilation, &calibration)?,
+            variations(self.compilation, &calibration)?,
             &Vec::from_iter(constants.cloned()),
         )?;
         calibration.proved_output = proof.largest_result(program, self.block);
@@ -197,7 +199,9 @@ impl Chooser<'_> {
 
     /// `choice` with fits whose worst case is within the budget, if that is cheap.
     fn bounded(&self, mut choice: Choice) -> Result<Choice> {
-        if !(1..=MAX_GROUPS).contains(&self.sites.len()) {
+        if !(1..=MOST_BOUNDED_SITES).contains(&self.sites.len())
+            || choice.plan.depth() > MOST_PLAIN_DEPTH
+        {
             return Ok(choice);
         }
         let placed = (&choice.placements[..], &choice.sides[..]);

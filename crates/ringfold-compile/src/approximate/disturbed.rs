@@ -4,6 +4,7 @@
 //! up in full. A square wave of the fit's height, in a new phase for each run, stands for the errors that unseen data
 //! will meet.
 
+use std::cell::OnceCell;
 use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
@@ -12,10 +13,11 @@ use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::{self, UserFunction};
 use ringfold_ir::interp::{Flow, Method, MethodTable};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Datum, Error, ErrorKind, OpRef, Result, Tensor};
+use ringfold_ir::{Datum, Error, ErrorKind, OpRef, Result, Tensor, Value};
 use ringfold_sync::{Mutex, lock};
 use rustc_hash::FxHashMap;
 
+use super::gradients::{Backward, ByValue, SLOPE_STEP, needs_operands};
 use super::polynomials::Fit;
 use super::site::{Placement, Site};
 use super::watching::Sides;
@@ -25,6 +27,7 @@ use crate::goal::probes::{generator, uniform};
 
 /// About how many multiplications one series of runs may take. Time is not looked at, so that plans repeat.
 const WORK: f64 = 2e8;
+const HEAVY: f64 = 4.0;
 /// A perturbation, as a share of a span: small enough for the response to be linear.
 pub(super) const NUDGE: f64 = 1e-7;
 
@@ -45,6 +48,8 @@ struct SiteState {
     treatments: Vec<Treatment>,
     arguments: Vec<Vec<f64>>,
     generator: ChaCha8Rng,
+    /// The operands that a backward pass needs, in a run that keeps them.
+    operands: Option<ByValue>,
 }
 
 /// What one run gave.
@@ -62,6 +67,70 @@ pub(super) struct Disturbed<'a> {
     state: Arc<Mutex<SiteState>>,
     /// The multiplications of one run.
     work: f64,
+    program: (&'a Compilation, &'a Shapes),
+    sites: &'a [Site],
+    backward: OnceCell<Option<Backward>>,
+}
+
+/// An undisturbed run, with what a backward pass needs of it.
+pub(super) struct Recorded<'a> {
+    pub outcome: Outcome,
+    run: &'a Disturbed<'a>,
+    operands: ByValue,
+    slopes: ByValue,
+}
+
+/// The gradient of a weighted sum of outputs and sites' arguments.
+pub(super) struct Gradient {
+    /// With respect to each site's result, and to each argument of the program. One that it does not depend on has none.
+    pub sites: Vec<Option<Tensor>>,
+    pub arguments: Vec<Option<Tensor>>,
+}
+
+impl Recorded<'_> {
+    /// The gradient for the weight that `weight` gives each element of each quantity. The outputs together are quantity
+    /// 0, and the normalized arguments of the sites follow.
+    pub(super) fn gradient(&self, mut weight: impl FnMut(usize, usize) -> f64) -> Gradient {
+        let Disturbed { program: (compilation, shapes), sites, placements, backward, .. } =
+            self.run;
+        let program = &compilation.program;
+        let block = program.single_block(compilation.entry()).ok();
+        let results =
+            block.and_then(|block| program.last_op(block)).map_or(&[][..], |end| end.operands());
+        let mut seeds = ByValue::default();
+        let mut seed =
+            |value: Value, shape: &[usize], (quantity, mut element): (usize, usize), unit: f64| {
+                let own = Tensor::from_shape_simple_fn(shape, || {
+                    element += 1;
+                    unit * weight(quantity, element - 1)
+                });
+                seeds.entry(value).and_modify(|held| *held += &own).or_insert(own);
+            };
+        let mut first = 0;
+        for (&result, output) in results.iter().zip(&self.outcome.outputs) {
+            seed(result, output.shape(), (0, first), 1.0);
+            first += output.len();
+        }
+        for (index, (site, placement)) in sites.iter().zip(*placements).enumerate() {
+            let shape = shapes.shape(site.argument).unwrap_or_default();
+            seed(site.argument, shape, (index + 1, 0), 2.0 / placement.fitted.width());
+        }
+        let is_site = |op| sites.iter().any(|site| site.op == op);
+        let backward =
+            backward.get_or_init(|| Backward::new(program, block?, shapes, is_site).ok());
+        let mut all = backward
+            .as_ref()
+            .map(|it| it.gradients(seeds, &self.operands, &self.slopes))
+            .unwrap_or_default();
+        Gradient {
+            sites: sites.iter().map(|site| all.remove(&program.op(site.op).results()[0])).collect(),
+            arguments: block
+                .iter()
+                .flat_map(|&it| program.arguments(it))
+                .map(|it| all.remove(it))
+                .collect(),
+        }
+    }
 }
 
 impl SiteState {
@@ -111,9 +180,9 @@ impl SiteState {
 
 impl<'a> Disturbed<'a> {
     pub(super) fn new(
-        compilation: &Compilation,
-        shapes: &Shapes,
-        sites: &[Site],
+        compilation: &'a Compilation,
+        shapes: &'a Shapes,
+        sites: &'a [Site],
         (placements, sides): (&'a [Placement], &'a [Sides]),
     ) -> Result<Self> {
         let arguments = vec![Vec::new(); sites.len()];
@@ -121,6 +190,7 @@ impl<'a> Disturbed<'a> {
             treatments: Vec::new(),
             arguments,
             generator: generator(1),
+            operands: None,
         }));
         let by_op: FxHashMap<_, _> = (sites.iter().zip(placements).enumerate())
             .map(|(index, (site, placement))| {
@@ -129,8 +199,21 @@ impl<'a> Disturbed<'a> {
             .collect();
         let shared = state.clone();
         let overlay =
-            MethodTable::<Datum>::new(tensor::DIALECT).key("experiment").linked("*", move |op| {
+            MethodTable::<Datum>::new("*").key("experiment").observing().linked("*", move |op| {
                 let state = shared.clone();
+                if needs_operands(op.name()) && !by_op.contains_key(&op.id()) {
+                    return Ok(Some(Method::<Datum>::new(move |call| {
+                        if let Some(kept) = &mut lock(&state).operands {
+                            let operands = call.op().operands().iter().zip(call.operands());
+                            kept.extend(
+                                operands.filter_map(|(&value, datum)| {
+                                    Some((value, datum.tensor().ok()?))
+                                }),
+                            );
+                        }
+                        call.pass_on()
+                    })));
+                }
                 Ok(by_op.get(&op.id()).cloned().map(|(index, function, fitted)| {
                     Method::<Datum>::new(move |call| {
                         let (argument, mut state) = (call.operand(0)?.tensor()?, lock(&state));
@@ -162,12 +245,26 @@ impl<'a> Disturbed<'a> {
         };
         let (run, work) =
             (ClearRun::with_overlay(compilation, overlay)?, program.ops(block).map(work).sum());
-        Ok(Self { placements, sides, run, state, work })
+        Ok(Self {
+            placements,
+            sides,
+            run,
+            state,
+            work,
+            program: (compilation, shapes),
+            sites,
+            backward: OnceCell::new(),
+        })
     }
 
     /// How many runs one series can afford, within the two limits.
     pub(super) fn affordable(&self, least: usize, most: usize) -> usize {
         ((WORK / self.work) as usize).clamp(least, most)
+    }
+
+    /// Whether one run takes as long as many series should.
+    pub(super) fn is_heavy(&self) -> bool {
+        self.work > HEAVY * WORK
     }
 
     /// Starts the random draws afresh.
@@ -189,6 +286,28 @@ impl<'a> Disturbed<'a> {
         let outcome = self.outcome(call, &vec![Treatment::Exact; self.placements.len()]).ok()?;
         let numbers = outcome.outputs.iter().flatten().chain(outcome.arguments.iter().flatten());
         numbers.into_iter().all(|number| number.is_finite()).then_some(outcome)
+    }
+
+    /// The same, recorded for backward passes.
+    pub(super) fn recorded(&'a self, call: &[Tensor]) -> Option<Recorded<'a>> {
+        lock(&self.state).operands = Some(ByValue::default());
+        let (outcome, operands) = (self.exact(call), lock(&self.state).operands.take());
+        let (outcome, operands, mut slopes) = (outcome?, operands?, ByValue::default());
+        for ((site, placement), arguments) in
+            self.sites.iter().zip(self.placements).zip(&outcome.arguments)
+        {
+            let Interval { low, high } = placement.fitted;
+            let [above, below] = [SLOPE_STEP, -SLOPE_STEP].map(|step| {
+                let moved =
+                    |x: &f64| (low + (x + step + 1.0) / 2.0 * (high - low)).max(low).min(high);
+                site.function.values(&Vec::from_iter(arguments.iter().map(moved))).ok()
+            });
+            let slope =
+                above?.into_iter().zip(below?).map(|(a, b)| (a - b) / (SLOPE_STEP * (high - low)));
+            let result = self.program.0.program.op(site.op).results()[0];
+            slopes.insert(result, ndarray::Array1::from_iter(slope).into_dyn().into_shared());
+        }
+        Some(Recorded { outcome, run: self, operands, slopes })
     }
 
     /// Whether `holds` of every argument of every site.

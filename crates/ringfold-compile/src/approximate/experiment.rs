@@ -3,18 +3,20 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use ringfold_ir::Result;
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::RngCore;
+use ringfold_ir::{Result, Tensor};
 
 use super::disturbed::{Disturbed, NUDGE, Outcome, Treatment};
 use super::polynomials::Fit;
 use super::site::Placement;
 use crate::goal::Calibration;
-use crate::goal::probes::{Kind, Probe, distance};
+use crate::goal::probes::{Kind, Probe, distance, generator};
 
 /// The standard deviations that unseen data may add to the largest effect seen. Effects have heavy tails.
 const DEVIATIONS: f64 = 4.0;
-/// More sites than this are perturbed in groups, so that time stays linear in the program.
-pub(super) const MAX_GROUPS: usize = 24;
+/// The patterns of errors, over all probes, from which a site's effect is judged.
+const PATTERNS: usize = 32;
 /// So many of the probes that show the largest effects are run again, in other phases.
 const REPEATED: usize = 4;
 /// Fewer examples do not tell ordinary data from odd.
@@ -61,22 +63,109 @@ impl<'a> Experiment<'a> {
 
     /// The effect of each site for an error of 1.
     pub(super) fn gains(&self) -> Result<Vec<Effect>> {
-        let count = self.run.placements.len();
-        let indices: Vec<usize> = (0..count).collect();
-        let groups: Vec<&[usize]> = indices.chunks(count.div_ceil(MAX_GROUPS)).collect();
-        let nudge = |index: usize| NUDGE * self.run.placements[index].span;
-        let calls = self.run.affordable(2 * groups.len(), 32 * groups.len()) / groups.len();
-        let mut gains = Vec::new();
-        for group in groups {
-            let mut treatments = vec![Treatment::Exact; count];
-            group.iter().for_each(|&index| treatments[index] = Treatment::Signs(nudge(index)));
-            let ordinary = self.effects(self.of_kind(Kind::Ordinary).take(calls), &treatments)?;
-            let odd = self.effects(self.of_kind(Kind::Odd).take(calls / 4), &treatments)?;
-            let Effect { output, drift } = ceiling(&ordinary, DEVIATIONS).max(ceiling(&odd, 0.0));
-            let sizes = group.iter().map(|&index| nudge(index) * (group.len() as f64).sqrt());
-            gains.extend(sizes.map(|size| Effect { output: output / size, drift: drift / size }));
+        let calls = self.run.affordable(6, 4 * PATTERNS) / 4;
+        let mut gains = vec![Effect::default(); self.run.placements.len()];
+        let mut generator = generator(10);
+        for (kind, calls, deviations) in
+            [(Kind::Ordinary, calls.max(2), DEVIATIONS), (Kind::Odd, calls / 4, 0.0)]
+        {
+            let (probes, mut effects) =
+                (Vec::from_iter(self.of_kind(kind).take(calls)), vec![Vec::new(); gains.len()]);
+            for (turn, &index) in probes.iter().enumerate() {
+                let sites = self.effects_of_sites(index, (turn, probes.len()), &mut generator)?;
+                effects
+                    .iter_mut()
+                    .zip(sites)
+                    .for_each(|(all, own)| all.extend(own.into_iter().map(|it| (index, it))));
+            }
+            gains
+                .iter_mut()
+                .zip(effects)
+                .for_each(|(gain, all)| *gain = gain.max(ceiling(&all, deviations)));
         }
         Ok(gains)
+    }
+
+    /// For each site, what some patterns of errors of 1 there do on one probe, which has this turn among so many.
+    ///
+    /// A forward run, with errors at the sites whose turn it is, finds the output and the argument that move most. Backward
+    /// passes give the gradients of those, and of random sums of all others.
+    fn effects_of_sites(
+        &self,
+        probe: usize,
+        (turn, turns): (usize, usize),
+        generator: &mut ChaCha8Rng,
+    ) -> Result<Vec<Vec<Effect>>> {
+        let (Probe { call, kind, .. }, count) =
+            (&self.calibration.probes[probe], self.run.placements.len());
+        let Some(recorded) = self.run.recorded(call) else { return Ok(Vec::new()) };
+        let treatment = |(site, placement): (usize, &Placement)| match site % turns.min(count)
+            == turn % count
+        {
+            true => Treatment::Signs(NUDGE * placement.span),
+            false => Treatment::Exact,
+        };
+        let moved = self.run.outcome(
+            call,
+            &Vec::from_iter(self.run.placements.iter().enumerate().map(treatment)),
+        )?;
+        let exact = &recorded.outcome;
+        let unit = |quantity: usize, element: usize| match quantity.checked_sub(1) {
+            Some(site) => self.run.sides[site]
+                .room(exact.arguments[site][element], kind.is_ordinary())
+                .recip(),
+            None => 1.0,
+        };
+        let outputs = exact.outputs.iter().flatten().zip(moved.outputs.iter().flatten());
+        let outputs = outputs.enumerate().map(|(element, (a, b))| ((0, element), (a - b).abs()));
+        let arguments =
+            exact.arguments.iter().zip(&moved.arguments).zip(1..).flat_map(
+                |((exact, moved), quantity)| {
+                    exact.iter().zip(moved).enumerate().map(move |(at, (a, b))| {
+                        ((quantity, at), (a - b).abs() * unit(quantity, at))
+                    })
+                },
+            );
+        let larger = |a: &(_, f64), b: &(_, f64)| a.1.total_cmp(&b.1);
+        let most =
+            [outputs.max_by(larger), arguments.max_by(larger)].map(|most| most.map(|it| it.0));
+        let sizes = [
+            exact.outputs.iter().map(Tensor::len).sum::<usize>(),
+            exact.arguments.iter().map(Vec::len).sum(),
+        ];
+        let patterns = PATTERNS.div_ceil(turns).min(8);
+        let [outputs, drifts] = [0, 1].map(|part| {
+            let one = recorded.gradient(|quantity, at| {
+                if most[part] == Some((quantity, at)) { unit(quantity, at) } else { 0.0 }
+            });
+            let all = recorded.gradient(|quantity, at| match quantity.min(1) == part {
+                true => sign(generator) * unit(quantity, at),
+                false => 0.0,
+            });
+            let effects = |(one, all): (Option<Tensor>, Option<Tensor>)| {
+                let typical = (all.iter().flatten().map(|it| it * it).sum::<f64>()
+                    / sizes[part].max(1) as f64)
+                    .sqrt();
+                let pattern = |_| {
+                    one.iter()
+                        .flatten()
+                        .filter(|it| **it != 0.0)
+                        .map(|it| it * sign(generator))
+                        .sum::<f64>()
+                        .abs()
+                };
+                Vec::from_iter((0..patterns).map(pattern).map(|it| {
+                    if (it + typical).is_nan() { f64::INFINITY } else { it.max(typical) }
+                }))
+            };
+            Vec::from_iter(one.sites.into_iter().zip(all.sites).map(effects))
+        });
+        let effect = |(output, drift)| Effect { output, drift };
+        Ok(outputs
+            .into_iter()
+            .zip(drifts)
+            .map(|(a, b)| a.into_iter().zip(b).map(effect).collect())
+            .collect())
     }
 
     fn treatments(&self, fits: &[Arc<Fit>], of: fn(f64, Arc<Fit>) -> Treatment) -> Vec<Treatment> {
@@ -158,6 +247,10 @@ impl<'a> Experiment<'a> {
         }
         Ok(effects)
     }
+}
+
+fn sign(generator: &mut ChaCha8Rng) -> f64 {
+    f64::from(generator.next_u32() & 2) - 1.0
 }
 
 /// The largest of `effects`, plus so many of their standard deviations for what has not been seen.

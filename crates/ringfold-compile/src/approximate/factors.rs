@@ -9,7 +9,7 @@ use ringfold_ir::{Block, Op, Program, Value};
 use rustc_hash::FxHashSet;
 
 use super::site::Site;
-use super::watch::{OPERAND_WATCH, Watch};
+use super::watch::{OPERAND_WATCH, WATCHED_OPERAND, Watch};
 use crate::analyses::range::{Proof, ValueRanges};
 use crate::analyses::shapes::Shapes;
 
@@ -40,7 +40,9 @@ impl Factor {
             if sites.contains(&op.id()) || op.operands().iter().any(|it| inexact.contains(it)) {
                 inexact.extend(op.results());
             }
-            let (Ok(Operation::Multiply), &[a, b]) = (Operation::of(op), op.operands()) else {
+            let (Ok(Operation::Multiply | Operation::Matmul), &[a, b]) =
+                (Operation::of(op), op.operands())
+            else {
                 continue;
             };
             let factor = |(index, (own, other)): (usize, (Value, Value))| {
@@ -60,11 +62,15 @@ impl Factor {
         factors
     }
 
-    /// Makes it the first operand, and marks the product.
+    /// Marks the product, and makes it the first operand if the order does not matter.
     pub(super) fn mark(&self, program: &mut Program) {
-        let mut operands = program.op(self.op).operands().to_vec();
-        operands.swap(0, self.index);
-        program.set_operands(self.op, &operands);
+        if program.op(self.op).name() == ringfold_dialects::tensor::MATMUL {
+            WATCHED_OPERAND.set(program.attributes_mut(self.op), self.index);
+        } else {
+            let mut operands = program.op(self.op).operands().to_vec();
+            operands.swap(0, self.index);
+            program.set_operands(self.op, &operands);
+        }
         OPERAND_WATCH.set(program.attributes_mut(self.op), self.watch.numbers());
     }
 }

@@ -23,6 +23,8 @@ const STEPS: usize = 8;
 const LOG_ODDS: f64 = 12.0;
 /// The least and the most runs of all searches together.
 const RUNS: (usize, usize) = (6 * STEPS, 2048);
+/// The variations that a heavy program is tried on. Its many elements leave little to chance.
+const HEAVY_VARIATIONS: usize = 4;
 /// So many of the most sensitive examples are kept, and as many others.
 const KEPT_EXAMPLES: usize = 64;
 const MOST_PAIRS: usize = 16;
@@ -47,7 +49,7 @@ impl ProbeSearch<'_> {
     /// The probes, the most telling first, and the limit on results that they stand for.
     pub(super) fn probes(
         &self,
-        variations: &[Vec<Tensor>],
+        variations: impl Iterator<Item = Vec<Tensor>>,
         constants: &[Tensor],
     ) -> Result<(Vec<Probe>, f64)> {
         let Calibration { examples, expected, synthetic, .. } = self.calibration;
@@ -59,16 +61,19 @@ impl ProbeSearch<'_> {
         let anchor = &examples[largest.unwrap_or(0)];
 
         let mut ordinary = Vec::new();
-        for call in variations {
-            ordinary.extend(self.accepted(call, f64::INFINITY).map(|probe| self.classified(probe)));
+        for call in variations.take(if self.run.is_heavy() { HEAVY_VARIATIONS } else { usize::MAX })
+        {
+            ordinary
+                .extend(self.accepted(&call, f64::INFINITY).map(|probe| self.classified(probe)));
         }
         // One example may have small results by chance.
         let varied = ordinary.iter().map(|probe| size(&probe.expected)).fold(0.0, f64::max);
         limit = limit.max(self.calibration.margin * varied);
 
-        let mut targets = special_calls(self.calibration, anchor, constants);
-        targets.splice(4..4, self.steepest_corners(anchor, runs / 2));
-        targets.truncate(runs * 2 / 3 / STEPS);
+        let affordable = runs * 2 / 3 / STEPS;
+        let mut targets = special_calls(self.calibration, anchor, constants, affordable);
+        targets.splice(4..4, self.steepest_corners(anchor, affordable.saturating_sub(4) / 2));
+        targets.truncate(affordable);
         let mut odd = Vec::new();
         for target in &targets {
             let Some(furthest) = self.furthest(anchor, target, f64::INFINITY) else { continue };
@@ -166,37 +171,33 @@ impl ProbeSearch<'_> {
         })
     }
 
-    /// The corners of the bounds that the gradients at `anchor` point to and from, if `runs` suffice to take them.
-    fn steepest_corners(&self, anchor: &[Tensor], runs: usize) -> Vec<Vec<Tensor>> {
-        let elements: usize = anchor.iter().map(Tensor::len).sum();
-        let Some(base) = self.run.exact(anchor).filter(|_| elements <= runs) else {
+    /// The corners of the bounds that up to `count` gradients at `anchor` point to and from.
+    fn steepest_corners(&self, anchor: &[Tensor], count: usize) -> Vec<Vec<Tensor>> {
+        let Some(recorded) = (count > 0).then(|| self.run.recorded(anchor)).flatten() else {
             return Vec::new();
         };
-        let quantities = |outcome: Outcome| -> Vec<Vec<f64>> {
-            let results = outcome.outputs.iter().flatten().copied().collect();
-            [results].into_iter().chain(outcome.arguments).take(GRADIENTS).collect()
-        };
-        let base = quantities(base);
-        let largest = |numbers: &Vec<f64>| {
-            (0..numbers.len()).max_by(|&a, &b| numbers[a].abs().total_cmp(&numbers[b].abs()))
-        };
-        let Some(watched) = base.iter().map(largest).collect::<Option<Vec<_>>>() else {
-            return Vec::new();
-        };
-        let (mut corners, ends) =
-            (vec![anchor.to_vec(); 2 * base.len()], corner_ends(self.calibration));
-        for argument in (0..anchor.len()).filter(|&argument| !self.fixed[argument]) {
-            for (place, &x) in anchor[argument].indexed_iter() {
-                let [low, high] = [0, 1].map(|end| ends[argument][end][&place]);
-                let mut nudged = anchor.to_vec();
-                nudged[argument][&place] = x + NUDGE * (high - low);
-                let Some(moved) = self.run.exact(&nudged).map(quantities) else { continue };
-                for (index, pair) in corners.chunks_mut(2).enumerate() {
-                    let change = moved[index][watched[index]] - base[index][watched[index]];
-                    let ends = if change > 0.0 { [high, low] } else { [low, high] };
-                    pair.iter_mut().zip(ends).for_each(|(call, end)| call[argument][&place] = end);
-                }
-            }
+        let results = Vec::from_iter(recorded.outcome.outputs.iter().flatten().copied());
+        let quantities =
+            [&results].into_iter().chain(&recorded.outcome.arguments).take(count.min(GRADIENTS));
+        let (ends, mut corners) = (corner_ends(self.calibration), Vec::new());
+        for (index, numbers) in quantities.enumerate() {
+            let largest =
+                (0..numbers.len()).max_by(|&a, &b| numbers[a].abs().total_cmp(&numbers[b].abs()));
+            let gradient = recorded
+                .gradient(|quantity, at| f64::from((quantity, Some(at)) == (index, largest)));
+            corners.extend([true, false].map(|rises| {
+                let corner = |at: usize| match &gradient.arguments[at] {
+                    Some(slopes) if !self.fixed[at] => Zip::from(slopes)
+                        .and(&ends[at][0])
+                        .and(&ends[at][1])
+                        .map_collect(
+                            |&slope, &low, &high| if (slope > 0.0) == rises { high } else { low },
+                        )
+                        .into_shared(),
+                    _ => anchor[at].clone(),
+                };
+                (0..anchor.len()).map(corner).collect()
+            }));
         }
         corners
     }

@@ -109,7 +109,7 @@ impl Inputs {
         shapes: &Shapes,
         sites: &[Site],
         seen: &ValueRanges,
-        varied: &[Vec<Tensor>],
+        varied: impl Iterator<Item = Vec<Tensor>>,
     ) -> Vec<Interval> {
         let Calibration { examples, margin, .. } = &self.calibration;
         let is_scarce = |site: &Site| {
@@ -120,7 +120,7 @@ impl Inputs {
         let wider = sites
             .iter()
             .any(is_scarce)
-            .then(|| measure_ranges(compilation, varied).ok())
+            .then(|| measure_ranges(compilation, &Vec::from_iter(varied)).ok())
             .flatten()
             .unwrap_or_default();
         let range = |site: &Site| {

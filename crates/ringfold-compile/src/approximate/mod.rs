@@ -10,6 +10,7 @@ mod choice;
 mod disturbed;
 mod experiment;
 mod factors;
+mod gradients;
 mod hardest;
 mod inputs;
 mod polynomials;

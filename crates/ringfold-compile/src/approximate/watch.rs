@@ -10,7 +10,9 @@ use ringfold_ir::{ErrorKind, NewOp, OpRef, Result};
 
 /// The [`Watch`] on the first operand of an operation, until `place-guard` takes it. An empty one says there is none.
 pub(crate) const OPERAND_WATCH: Attribute<Vec<f64>> = Attribute::new("ringfold.operand_watch");
-/// The same for its result.
+/// On a product of matrices, the position of the operand that has that watch.
+pub(crate) const WATCHED_OPERAND: Attribute<usize> = Attribute::new("ringfold.watched_operand");
+/// The [`Watch`] on the result.
 pub(crate) const RESULT_WATCH: Attribute<Vec<f64>> = Attribute::new("ringfold.result_watch");
 /// The largest imaginary part that the first operand may have, where a composite sign will magnify it.
 pub(crate) const IMAGINARY_ROOM: Attribute<f64> = Attribute::new("ringfold.imaginary_room");

@@ -3,6 +3,7 @@
 //! It writes the shape of each value on its type, and a [`Calibration`] in the workspace.
 
 mod columns;
+mod memory;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 use self::columns::tail_factor;
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::clear_run::ClearRun;
+use crate::analyses::is_finite;
 use crate::analyses::range::{observe, prove_ranges};
 use crate::emit::{straight_line, write_shapes};
 use crate::goal::{Batch, Calibration, FEW_EXAMPLES, Goal, NARROW_MARGIN, probes};
@@ -51,6 +53,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let names = program.input_names(compilation.entry())?;
     check_goal(&goal, &names)?;
     goal.flooding.map_or(Ok(()), Flooding::check)?;
+    goal.free_memory
+        .map_or(Ok(()), |free| memory::check(compilation, block, goal.examples.len(), free))?;
     let margin = goal.margin_or_default();
     let are_integers = probes::fixed_arguments(compilation)?;
     let bounds = (0..names.len())
@@ -90,7 +94,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         |shapes: &mut FxHashMap<Value, Vec<usize>>, op, value, tensor| {
             let is_weight =
                 shapes.insert(value, tensor.shape().to_vec()).is_some() && op.operands().is_empty();
-            match (!is_weight).then(|| tensor.iter().find(|number| !number.is_finite())).flatten() {
+            match (!is_weight && !is_finite(tensor))
+                .then(|| tensor.iter().find(|number| !number.is_finite()))
+                .flatten()
+            {
                 Some(number) if !op.operands().is_empty() || number.is_nan() => Err(op.error(
                     ErrorKind::Range,
                     format!("gives {number} on an example; every value must be finite"),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_dialects::tensor::{self, reduced_axes};
+use ringfold_dialects::tiles::{Loop, MOST_JOINED, Term};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
-use ringfold_ir::{Op, Result, Value};
+use ringfold_ir::{ErrorKind, Op, Result, Value};
 
-use crate::analyses::linear_forms::for_each_sum;
+use crate::analyses::linear_forms::{self, product_sizes};
 use crate::analyses::shapes::Shapes;
 use crate::emit::{Emit, finish, snapshot, straight_line, sweep};
 
@@ -98,20 +99,30 @@ fn expand(
             let scaled = emit.op(Multiply, &[centred, factor])?;
             plus(emit, scaled, statistics.get(3).copied())?
         }
-        Linear => {
+        Linear if both_secret(emit) => {
             let axes = (0..emit.shape(operands[1])?.len() as i64).rev().collect();
             let weight = emit.op(Permute { axes }, &[operands[1]])?;
-            let product = contraction(emit, id, Matmul, [x, weight])?;
+            let product = batched_product(emit, [x, weight])?;
             plus(emit, product, operands.get(2).copied())?
+        }
+        Linear if operands.len() > 2 => {
+            let product = emit.op(Linear, &operands[..2])?;
+            emit.op(Add, &[product, operands[2]])?
         }
         Conv { .. } if operands.len() > 2 || both_secret(emit) => {
             let inner_axes = emit.shape(operands[1])?.len() - 2;
-            let product = contraction(emit, id, operation, [x, operands[1]])?;
+            let product = match both_secret(emit) {
+                true => convolution_of_secrets(emit, id, &operation, [x, operands[1]])?,
+                false => emit.op(operation, &operands[..2])?,
+            };
             let bias =
                 operands.get(2).map(|&bias| along_channels(emit, bias, inner_axes)).transpose()?;
             plus(emit, product, bias)?
         }
-        Matmul if both_secret(emit) => contraction(emit, id, Matmul, [x, operands[1]])?,
+        Matmul if both_secret(emit) => match (&emit.shape(x)?[..], &emit.shape(operands[1])?[..]) {
+            ([batch, _, _], [other, _, _]) if batch == other => return Ok(None),
+            _ => batched_product(emit, [x, operands[1]])?,
+        },
         Concatenate { .. } | Stack { .. }
             if operands.iter().any(|&operand| is_live(emit, operand)) =>
         {
@@ -196,28 +207,58 @@ fn power(emit: &mut Emit<'_>, x: Value, exponent: u32) -> Result<Value> {
     emit.op(Add, &[nothing, one])
 }
 
-/// A matrix product or a convolution. Of two secrets, it is one element-wise product of their factors, lined up, and a sum.
-fn contraction(
+/// The matrix product of two secrets as that of two batches of as many matrices, which is what kernels take.
+fn batched_product(emit: &mut Emit<'_>, [lhs, rhs]: [Value; 2]) -> Result<Value> {
+    let (left, right) = (emit.shape(lhs)?, emit.shape(rhs)?);
+    let (mut batch, [mut rows, inner, columns]) = product_sizes([&left, &right]);
+    // Against a single matrix, the left side's batch is only more rows.
+    if right.iter().product::<usize>() == inner * columns {
+        rows *= std::mem::take(&mut batch).into_iter().product::<usize>();
+    }
+    let mut batched = |value: Value, shape: &[usize], matrix: [usize; 2]| {
+        let value = match batch.is_empty() {
+            true => value,
+            false => {
+                let matrices = emit
+                    .reshape(value, &[&shape[..shape.len().saturating_sub(2)], &matrix].concat())?;
+                emit.broadcast(matrices, &[&batch[..], &matrix].concat())?
+            }
+        };
+        emit.reshape(value, &[batch.iter().product(), matrix[0], matrix[1]])
+    };
+    let operands = [batched(lhs, &left, [rows, inner])?, batched(rhs, &right, [inner, columns])?];
+    let product = emit.op(Matmul, &operands)?;
+    emit.reshape(product, &Matmul.result_shape(&[&left, &right])?)
+}
+
+/// A convolution of two secrets as one element-wise product of their factors, lined up, and a sum.
+fn convolution_of_secrets(
     emit: &mut Emit<'_>,
     id: Op,
-    operation: Operation,
+    operation: &Operation,
     operands: [Value; 2],
 ) -> Result<Value> {
-    if !operands.iter().all(|&operand| emit.shapes.is_secret(operand)) {
-        return emit.op(operation, &operands);
-    }
     let (lhs, rhs) = (emit.shape(operands[0])?, emit.shape(operands[1])?);
-    let mut sums = Vec::new();
-    for_each_sum(emit.compilation.program.op(id), &operation, &[&lhs, &rhs], |pairs| {
-        sums.push(pairs.to_vec())
+    let nest = linear_forms::contraction(operation, [&lhs, &rhs], 0)?;
+    let all = Loop::joined(&nest.loops).ok_or_else(|| {
+        let message = format!(
+            "takes {} products of two secrets; the limit for a convolution is {MOST_JOINED}",
+            nest.products()
+        );
+        emit.compilation.program.op(id).error(ErrorKind::Limit, message)
     })?;
-    let terms = sums.iter().map(Vec::len).max().unwrap_or(0);
-    let mut factors = Vec::new();
-    for (side, operand) in operands.into_iter().enumerate() {
-        let indices =
-            (0..terms).flat_map(|term| sums.iter().map(move |pairs| Some(pairs.get(term)?[side])));
-        factors.push(emit.gather(operand, &[terms, sums.len()], indices)?);
+    let (taps, outputs) = (all.rows().map(<[Term]>::len).max().unwrap_or(1), nest.outputs());
+    let mut indices = [(); 2].map(|()| vec![None; taps * outputs]);
+    for (tap, term) in all.rows().flat_map(|row| row.iter().enumerate()) {
+        for (indices, offset) in indices.iter_mut().zip([term.from, term.weight]) {
+            indices[tap * outputs + term.out as usize] = Some(offset as usize);
+        }
     }
+    let factors = operands
+        .into_iter()
+        .zip(indices)
+        .map(|(value, own)| emit.gather(value, &[taps, outputs], own));
+    let factors = factors.collect::<Result<Vec<_>>>()?;
     let products = emit.op(Multiply, &factors)?;
     let sum = emit.op(Sum { axes: vec![0], keepdims: false }, &[products])?;
     emit.reshape(sum, &operation.result_shape(&[&lhs, &rhs])?)

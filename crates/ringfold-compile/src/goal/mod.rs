@@ -56,6 +56,8 @@ pub struct Goal {
     pub flooding: Option<Flooding>,
     /// The most bytes that a server may take for one run.
     pub memory_limit: Option<u64>,
+    /// The bytes that are free on this machine, which compiling must keep within.
+    pub free_memory: Option<u64>,
 }
 
 impl Goal {

@@ -66,7 +66,7 @@ fn fuse_and_lower(compilation: &mut Compilation) -> Result<PassResult> {
         let program = &compilation.program;
         // A schedule that sets its own domains is a user's, and a compilation for a goal keeps it as it is.
         let sets_domain = |op: OpRef<'_>| [ckks::TO_NTT, ckks::FROM_NTT].contains(&op.name());
-        let seconds = |op| Ok(Cost::of(op, &parameters)?.seconds);
+        let seconds = |op| Ok(Cost::of(op, &parameters)?.seconds());
         let grouped = groups.iter().flat_map(|group| &group.ops).map(|&(_, op)| program.op(op));
         let grouped = grouped.map(seconds).sum::<Result<f64>>()?;
         let all = program.walk().map(seconds).sum::<Result<f64>>()?;

@@ -60,6 +60,10 @@ pub(crate) struct Estimate {
     pub(crate) largest_result: f64,
     /// How many calls one estimate can afford to simulate.
     pub(crate) calls: usize,
+    /// Whether not even one run is affordable.
+    pub(crate) is_costly: bool,
+    /// Whether it rests on too few runs for a plan to be accepted on it.
+    pub(crate) is_rough: bool,
 }
 
 fn differences<'a>(a: &'a Reading, b: &'a Reading) -> impl Iterator<Item = f64> + 'a {
@@ -102,11 +106,21 @@ fn passing(simulation: &Simulation, probes: &[Probe]) -> Result<Vec<(usize, Read
 }
 
 /// Estimates the noise on `probes`, which begin with an example.
-pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Estimate> {
+///
+/// Where a rough figure will do, a program of which not one run is affordable gets fewer than the least runs.
+pub(crate) fn estimate(
+    simulation: &Simulation,
+    probes: &[Probe],
+    may_be_rough: bool,
+) -> Result<Estimate> {
     let (lanes, all) = (simulation.packing.lanes, 0..usize::MAX);
     let work = simulation.run_trial(&probes[..1], NoisyRun::new(0, 0..0))?.1.work;
-    let calls = (WORK / work.max(1)).max(1) * lanes;
-    let count = (calls / 4).clamp(*PROBES.start(), *PROBES.end()).min(probes.len());
+    let (calls, is_rough) = ((WORK / work.max(1)).max(1) * lanes, may_be_rough && work > WORK);
+    let count = if is_rough {
+        1
+    } else {
+        (calls / 4).clamp(*PROBES.start(), *PROBES.end()).min(probes.len())
+    };
     let (indices, exact): (Vec<_>, Vec<_>) =
         passing(simulation, &probes[..count])?.into_iter().unzip();
     let chosen: Vec<&Probe> = indices.iter().map(|&index| &probes[index]).collect();
@@ -122,7 +136,8 @@ pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Esti
     order.sort_by(|&a, &b| errors[b].total_cmp(&errors[a]));
 
     let repeated = (calls / (2 * DRAWS.start())).clamp(1, REPEATED_PROBES).min(order.len());
-    let draws = (calls / (2 * repeated)).clamp(*DRAWS.start(), *DRAWS.end());
+    let draws =
+        if is_rough { 1 } else { (calls / (2 * repeated)).clamp(*DRAWS.start(), *DRAWS.end()) };
     let is_ordinary = |index: &usize| chosen[*index].kind.is_ordinary();
     let usual =
         order.iter().position(is_ordinary).filter(|&place| place >= repeated && repeated > 1);
@@ -138,7 +153,9 @@ pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Esti
                 .for_each(|(sum, error)| *sum += error * error);
         }
         let deviation = (Interval::of(&squares).magnitude() / draws as f64).sqrt();
-        errors[index] = errors[index].max(tail * deviation);
+        // The largest of single draws is some deviations itself.
+        let seen = if is_rough { (2.0 * (squares.len() as f64).ln()).sqrt().max(1.0) } else { 1.0 };
+        errors[index] = errors[index].max(tail * deviation / seen);
     }
     let deviations =
         chosen.iter().zip(&exact).map(|(it, exact)| distance(&exact.outputs, &it.expected));
@@ -158,6 +175,8 @@ pub(crate) fn estimate(simulation: &Simulation, probes: &[Probe]) -> Result<Esti
         worst: indices[errors.iter().position(|&error| error == noise).unwrap_or(0)],
         largest_result: noisy_run.largest_result,
         calls,
+        is_costly: work > WORK,
+        is_rough,
     })
 }
 

@@ -3,9 +3,9 @@
 //! A linear operation treats them as it does the real parts. A product mixes the two, so a polynomial with a steep slope
 //! magnifies them, and they come back squared in the real parts of the next.
 
-use ndarray::{Array1, IxDyn};
+use ndarray::{IxDyn, Zip};
 use ringfold_dialects::ckks::{self, attr};
-use ringfold_dialects::clear;
+use ringfold_dialects::{clear, tiles};
 use ringfold_ir::{Datum, OpRef, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
@@ -16,8 +16,13 @@ pub(super) fn fitted(slots: Tensor, like: &Tensor) -> Tensor {
     if slots.shape() == like.shape() {
         return slots;
     }
-    let repeated = slots.iter().copied().cycle().take(like.len()).collect();
-    Tensor::from_shape_vec(like.shape(), repeated).unwrap_or_else(|_| Tensor::zeros(like.shape()))
+    let width = |tensor: &Tensor| tensor.shape().last().copied().unwrap_or(1).max(1);
+    let (own, all) = (width(&slots), slots.as_standard_layout());
+    let tiles = all.as_slice().unwrap_or_default().chunks(own).cycle();
+    let repeated =
+        tiles.flat_map(|tile| tile.iter().copied().cycle().take(width(like))).take(like.len());
+    Tensor::from_shape_vec(like.shape(), repeated.collect())
+        .unwrap_or_else(|_| Tensor::zeros(like.shape()))
 }
 
 /// The imaginary parts of the results of `op`, from the `known` ones of its operands.
@@ -38,10 +43,40 @@ pub(super) fn of_results(
             let parts =
                 [operands[0].tensor()?, first, operands[1].tensor()?, part(1).unwrap_or_else(zero)];
             let [a, i, b, j] = parts.map(|part| fitted(part, real));
-            let slots = a.iter().zip(&i).zip(b.iter().zip(&j));
-            let imaginary = Array1::from_iter(slots.map(|((a, i), (b, j))| a * j + i * b));
-            *real -= &(&i * &j);
-            vec![imaginary.into_dyn().into_shared()]
+            Zip::from(real).and(&i).and(&j).for_each(|real, i, j| *real -= i * j);
+            vec![
+                Zip::from(&a)
+                    .and(&i)
+                    .and(&b)
+                    .and(&j)
+                    .map_collect(|a, i, b, j| a * j + i * b)
+                    .into_shared(),
+            ]
+        }
+        (tiles::COMBINE | tiles::COMBINE_PRODUCTS, [Datum::Tensor(real)]) => {
+            let reals = operands.iter().map(Datum::tensor).collect::<Result<Vec<_>>>()?;
+            let parts = reals
+                .iter()
+                .enumerate()
+                .map(|(at, real)| fitted(part(at).unwrap_or_else(zero), real));
+            let parts = Vec::from_iter(parts);
+            let of_parts = clear::apply(op, &parts)?.remove(0);
+            if op.name() == tiles::COMBINE {
+                return Ok(vec![of_parts]);
+            }
+            // aj + ib = (a + i) (b + j) - ab - ij.
+            let sums = Vec::from_iter(
+                reals.iter().zip(&parts).map(|(real, part)| (real + part).into_shared()),
+            );
+            let imaginary = clear::apply(op, &sums)?.remove(0) - &*real - &of_parts;
+            *real -= &of_parts;
+            vec![imaginary]
+        }
+        (ckks::LINEAR_TRANSFORM, _) if matches!(operands[1], Datum::Object(_)) => {
+            match operands[1].downcast::<tiles::Diagonals>() {
+                Some(diagonals) => vec![diagonals.transform(&first)?],
+                None => clear::apply(op, &[first, operands[1].tensor()?])?,
+            }
         }
         (ckks::ADD | ckks::SUBTRACT, _) => {
             clear::apply(op, &[first, part(1).unwrap_or_else(zero)])?

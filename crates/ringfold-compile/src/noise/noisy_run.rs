@@ -7,6 +7,7 @@ use rand_chacha::rand_core::RngCore;
 use ringfold_ckks::Parameters;
 use ringfold_dialects::Interval;
 use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor, Value};
+use ringfold_sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use crate::analyses::CkksState;
@@ -16,13 +17,36 @@ use crate::goal::probes;
 const INTERVAL_SLACK: f64 = 1e-4;
 /// What an operation costs to simulate apart from its slots, in slots.
 const OPERATION_WORK: usize = 256;
+/// The places that a run of draws may start at, and its length.
+const DRAW_COUNT: usize = 1 << 16;
+const RUN_LENGTH: usize = 64;
 
 /// The largest absolute value; infinite if there is a NaN.
 pub(super) fn magnitude(tensor: &Tensor) -> f64 {
-    // Magnitudes order as their bits do, with NaN past infinity, and integers compare without a branch.
-    let most = tensor.fold(0, |most: u64, slot| most.max(slot.abs().to_bits()));
-    f64::from_bits(most.min(f64::INFINITY.to_bits()))
+    let all = tensor.as_standard_layout();
+    let (blocks, rest) = all.as_slice().unwrap_or_default().as_chunks::<8>();
+    // Lanes that do not wait for each other. A product with 0 is NaN unless the slot is finite.
+    let (mut most, mut strays) = ([0.0; 8], [0.0; 8]);
+    let mut take = |lane: usize, slot: f64| {
+        most[lane] = if slot.abs() > most[lane] { slot.abs() } else { most[lane] };
+        strays[lane] += 0.0 * slot;
+    };
+    blocks.iter().for_each(|block| (0..8).for_each(|lane| take(lane, block[lane])));
+    rest.iter().for_each(|&slot| take(0, slot));
+    if strays.iter().any(|it| it.is_nan()) {
+        f64::INFINITY
+    } else {
+        most.into_iter().fold(0.0, f64::max)
+    }
 }
+
+/// Nearly normal numbers of deviation 1. Noise is runs of them from random places, with random signs.
+static DRAWS: LazyLock<Vec<f64>> = LazyLock::new(|| {
+    let mut generator = probes::generator(11);
+    let draw =
+        |_| ((0..4).map(|_| probes::uniform(&mut generator)).sum::<f64>() - 2.0) * 3f64.sqrt();
+    (0..DRAW_COUNT + RUN_LENGTH).map(draw).collect()
+});
 
 /// One run's settings, and what it finds.
 pub(super) struct NoisyRun {
@@ -84,13 +108,16 @@ impl NoisyRun {
         if !tensor.is_standard_layout() {
             *tensor = tensor.as_standard_layout().to_shared();
         }
-        // The sum of four uniform 16-bit numbers has this mean, and about this deviation.
-        let (mean, spread) = (2.0 * 65535.0, 65536.0 / 3f64.sqrt() / self.stress);
-        for (index, slot) in tensor.as_slice_mut().unwrap_or_default().iter_mut().enumerate() {
-            let bits = self.generator.next_u64();
-            let sum: u32 =
-                [0, 16, 32, 48].map(|shift| u32::from((bits >> shift) as u16)).iter().sum();
-            *slot += (f64::from(sum) - mean) / spread * deviation(index);
+        for (run, slots) in
+            tensor.as_slice_mut().unwrap_or_default().chunks_mut(RUN_LENGTH).enumerate()
+        {
+            let bits = self.generator.next_u32() as usize;
+            let stress = if bits & DRAW_COUNT == 0 { self.stress } else { -self.stress };
+            for (index, (slot, draw)) in
+                slots.iter_mut().zip(&DRAWS[bits % DRAW_COUNT..]).enumerate()
+            {
+                *slot += draw * stress * deviation(run * RUN_LENGTH + index);
+            }
         }
     }
 

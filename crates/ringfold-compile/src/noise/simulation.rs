@@ -278,8 +278,11 @@ fn method(
         }
         for ((result, &state), value) in results.iter_mut().zip(&states).zip(op.results()) {
             let (Datum::Tensor(slots), part) = (result, parts.next()) else { continue };
-            if let Some(width) = width.filter(|&width| slots.ndim() == 1 && width < slots.len()) {
-                *slots = slots.slice(ndarray::s![..width]).into_dyn().to_shared();
+            if let Some(width) =
+                width.filter(|width| slots.shape().last().is_some_and(|own| width < own))
+            {
+                *slots =
+                    slots.slice_axis(ndarray::Axis(slots.ndim() - 1), (..width).into()).to_shared();
             }
             let part = part.filter(|_| is_secret(op.program().type_of(*value)));
             let mut part = part.map(|part| imaginary::fitted(part, slots));
@@ -298,8 +301,10 @@ fn method(
             if let Some((known, part)) = noisy_run.imaginary.as_mut().zip(part) {
                 known.insert(*value, part);
             }
-            if let Noise::Transform { steps, .. } = &noise {
-                noisy_run.work += steps.len() * slots.len() / 8;
+            if let (Noise::Transform { .. }, Some(&[count, _])) =
+                (&noise, call.operands().get(1).and_then(Datum::tensor_shape))
+            {
+                noisy_run.work += count * slots.shape().last().unwrap_or(&1) / 8;
             }
             noisy_run.measure(slots, state, &parameters)?;
             if let Some(kept) = noisy_run.watched.get_mut(value) {

@@ -6,6 +6,7 @@
 use ringfold_ckks::{BootstrapError, Parameters, encoding_errors};
 use ringfold_dialects::ckks::{self, Rounding, attr, bootstrap_plan};
 use ringfold_dialects::clear;
+use ringfold_dialects::tiles::{Coefficients, Diagonals};
 use ringfold_ir::{Datum, ErrorKind, OpRef, Result, Tensor};
 use ringfold_sync::{Mutex, lock};
 
@@ -31,10 +32,9 @@ pub(super) enum Noise {
     Bootstrap(BootstrapError),
     /// A linear transform's: that of its baby steps, of its diagonals at their scale, and of its giant steps.
     Transform {
-        steps: Vec<i64>,
         hoisted: Vec<bool>,
-        /// The last diagonals, and their [`hoisted_weights`].
-        weights: Mutex<Option<(Datum, Vec<f64>)>>,
+        /// The last diagonals, and their [`hoisted_weights`] for each tile.
+        weights: Mutex<Option<(Datum, Vec<Vec<f64>>)>>,
         baby: f64,
         factor_scale: f64,
         giants: f64,
@@ -82,7 +82,6 @@ pub(super) fn noise(op: OpRef<'_>, parameters: &Parameters) -> Result<Noise> {
             let hoisted = steps.iter().map(|&step| split.parts(step).0 != 0).collect();
             let giants = switch * (split.giants(&steps).len() as f64 + 1.0).sqrt() / scale;
             Noise::Transform {
-                steps,
                 hoisted,
                 weights: Mutex::default(),
                 baby: switch / operand_scale,
@@ -126,11 +125,12 @@ impl Noise {
                     .chain(imaginary)
                     .for_each(|it| noisy_run.disturb(it, |_| deviation));
             }
-            &Self::Encoding(scale) => match rounding_of(slots, slots.len(), scale, noisy_run) {
+            &Self::Encoding(scale) => match rounding_of(slots, slot_count(slots), scale, noisy_run)
+            {
                 Some(errors) => *slots += &errors,
                 None => {
-                    let deviation =
-                        (parameters.encoding_noise(slots.len()) / scale).hypot(float_noise(slots));
+                    let deviation = (parameters.encoding_noise(slot_count(slots)) / scale)
+                        .hypot(float_noise(slots));
                     noisy_run.disturb(slots, |_| deviation);
                 }
             },
@@ -146,35 +146,54 @@ impl Noise {
                     .for_each(|it| noisy_run.disturb(it, |_| deviation));
             }
             &Self::Rounding(share) => slots.scaled_add(share, &operands[0].tensor()?),
-            Self::Transform { steps, hoisted, weights, baby, factor_scale, giants } => {
-                let (input, diagonals) = (operands[0].tensor()?, operands[1].tensor()?);
-                let period = diagonals.len() / steps.len();
+            Self::Transform { hoisted, weights, baby, factor_scale, giants } => {
+                let (input, recipe) = (operands[0].tensor()?, operands[1].downcast::<Diagonals>());
+                let table = recipe.is_none().then(|| operands[1].tensor()).transpose()?;
+                let &[count, period] = operands[1].tensor_shape().unwrap_or_default() else {
+                    return Ok(());
+                };
                 let mut held = lock(weights);
                 let (_, weights) = match &mut *held {
                     Some(known) if known.0.is(&operands[1]) => known,
                     held => {
-                        held.insert((operands[1].clone(), hoisted_weights(&diagonals, hoisted)))
+                        let own = match (recipe, &table) {
+                            (Some(recipe), _) if hoisted.contains(&true) => {
+                                squared_weights(recipe)?
+                            }
+                            (_, Some(table)) => vec![hoisted_weights(table, hoisted)],
+                            _ => vec![vec![0.0]],
+                        };
+                        held.insert((operands[1].clone(), own))
                     }
                 };
-                let energy = match rounding_of(&diagonals, period, *factor_scale, noisy_run) {
-                    Some(errors) => {
-                        let mut taken = vec![input, errors];
-                        taken.resize(operands.len(), Tensor::zeros(&[][..]));
-                        *slots += &fitted(clear::apply(op, &taken)?.remove(0), slots);
-                        0.0
-                    }
-                    // Each diagonal's rounding error meets one rotation of the input. Taking every slot at the mean
-                    // square is right for many diagonals, and the largest bounds it for few.
-                    None => {
-                        let squares = input.iter().map(|slot| slot * slot);
-                        squares.clone().fold(0.0, f64::max)
-                            + steps.len() as f64 * squares.sum::<f64>() / input.len() as f64
-                    }
-                };
+                let width = slot_count(slots);
+                let each = count as f64 * width as f64 / slots.len() as f64;
+                let energy =
+                    match table.and_then(|it| rounding_of(&it, period, *factor_scale, noisy_run)) {
+                        Some(errors) => {
+                            let mut taken = vec![input, errors];
+                            taken.resize(operands.len(), Tensor::zeros(&[][..]));
+                            *slots += &fitted(clear::apply(op, &taken)?.remove(0), slots);
+                            0.0
+                        }
+                        // Each diagonal's rounding error meets one rotation of the input. Taking every slot at the mean
+                        // square is right for many diagonals, and the largest bounds it for few.
+                        None => {
+                            let squares = input.iter().map(|slot| slot * slot);
+                            squares.clone().fold(0.0, f64::max)
+                                + each * squares.sum::<f64>() / input.len() as f64
+                        }
+                    };
                 let rounding = (parameters.encoding_noise(period) / factor_scale).powi(2) * energy
                     + giants * giants;
-                let deviation =
-                    |slot: usize| (weights[slot % period] * baby * baby + rounding).sqrt();
+                let deviations = |tile: &Vec<f64>| {
+                    Vec::from_iter(tile.iter().map(|it| (it * baby * baby + rounding).sqrt()))
+                };
+                let deviations = Vec::from_iter(weights.iter().map(deviations));
+                let deviation = |slot: usize| {
+                    let tile = &deviations[(slot / width).min(deviations.len() - 1)];
+                    tile[slot % tile.len()]
+                };
                 [slots]
                     .into_iter()
                     .chain(imaginary)
@@ -197,6 +216,18 @@ fn rounding_of(
     }
     let errors = encoding_errors(&Vec::from_iter(vectors.iter().copied()), period, scale);
     Tensor::from_shape_vec(vectors.shape(), errors).ok()
+}
+
+/// The slots of one tile.
+fn slot_count(slots: &Tensor) -> usize {
+    slots.shape().last().copied().unwrap_or(1)
+}
+
+/// For each tile and slot, the sum of squares of all diagonals of `recipe`.
+fn squared_weights(recipe: &Diagonals) -> Result<Vec<Vec<f64>>> {
+    let ones = Tensor::ones(&[recipe.placement().source().tiles(), 1][..]);
+    let sums = recipe.taking(Coefficients::Squared).transform(&ones)?;
+    Ok(sums.rows().into_iter().map(|tile| tile.to_vec()).collect())
 }
 
 /// For each slot, the sum of squares of the diagonals that multiply a baby step's noise.

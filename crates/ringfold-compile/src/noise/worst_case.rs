@@ -8,9 +8,9 @@
 use ringfold_ckks::{Chebyshev, Parameters};
 use ringfold_dialects::ckks::{self, Rounding, Split, attr};
 use ringfold_dialects::logical::attr::INTERVAL;
-use ringfold_dialects::{Interval, clear, is_secret};
+use ringfold_dialects::{Interval, State, clear, is_secret, tiles};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Block, ErrorKind, OpRef, Result, Tensor, Value};
+use ringfold_ir::{Block, Datum, ErrorKind, OpRef, Program, Result, Tensor, Value};
 use ringfold_plan::Packing;
 use rustc_hash::FxHashMap;
 
@@ -82,10 +82,9 @@ impl SlotBounds {
             let &[result] = op.results() else { continue };
             if op.name() == ckks::LINEAR_TRANSFORM {
                 let diagonals = op.operands()[1];
-                let sums = |rows: &Tensor| Interval::of(&rows.abs().sum_axis(ndarray::Axis(0)));
-                let gain = shapes.constant(diagonals).map(|rows| sums(rows).magnitude());
-                let steps = attr::STEPS.require(op)?.len() as f64;
-                sizes.gains.insert(diagonals, gain.unwrap_or(steps * sizes.size(diagonals)));
+                let (size, gain) = gain(program, diagonals, &shapes, &sizes)?;
+                sizes.lower(diagonals, size);
+                sizes.gains.insert(diagonals, gain);
             }
             sizes.lower(result, sizes.by_rule(op)?);
             if let Some(curve) = follow(op, &curves).filter(|_| !curves.contains_key(&result)) {
@@ -109,6 +108,10 @@ impl SlotBounds {
             .map(|index| op.operands().get(index).map_or(f64::INFINITY, |&value| self.size(value)))
     }
 
+    fn largest(&self, op: OpRef<'_>) -> f64 {
+        op.operands().iter().map(|&value| self.size(value)).fold(0.0, f64::max)
+    }
+
     fn by_rule(&self, op: OpRef<'_>) -> Result<f64> {
         let [a, b] = self.operands(op);
         Ok(match kind(op)? {
@@ -116,6 +119,8 @@ impl SlotBounds {
             Some(Kind::Product) => a * b,
             Some(Kind::Shift(term)) => a + term,
             Some(Kind::Times(factor) | Kind::TimesWhole(factor)) => a * factor,
+            Some(Kind::Sums(terms)) => terms * self.largest(op),
+            Some(Kind::Products(terms)) => terms * self.largest(op).powi(2),
             Some(Kind::Transform) => a * self.gains[&op.operands()[1]],
             Some(_) => a,
             None => f64::INFINITY,
@@ -166,7 +171,11 @@ impl SlotBounds {
                 parameters.key_switch_noise_bound(depth),
                 parameters.key_switch_noise(depth),
             );
+            let most =
+                op.operands().iter().filter_map(|it| errors.get(it)).fold(0.0, |a, &b| b.max(a));
             let error = match kind(op)? {
+                Some(Kind::Sums(terms)) => terms * most,
+                Some(Kind::Products(terms)) => terms * most * (2.0 * sizes.largest(op) + most),
                 Some(Kind::Sum) => da + db,
                 Some(Kind::Product) => a * db + b * da + da * db,
                 Some(Kind::Shift(term)) => da + 0.5 / scale + FLOAT * term,
@@ -197,7 +206,9 @@ impl SlotBounds {
                 Some(Kind::Transform) => {
                     let steps = attr::STEPS.require(op)?;
                     let (gain, rolled) = (sizes.gains[&op.operands()[1]], da + switch / before);
-                    let count = steps.len() as f64;
+                    // Any tile of the operand may have a diagonal at each step.
+                    let sources = State::of(program.type_of(op.operands()[0])).batch_shape;
+                    let count = (steps.len() * sources.iter().flatten().product::<usize>()) as f64;
                     // The diagonals are rounded independently.
                     let rounded = if tails == Tails::Whole { count } else { count.sqrt() };
                     let encoding = rounded * encoding * before / scale + count * FLOAT * b;
@@ -219,6 +230,38 @@ impl SlotBounds {
     }
 }
 
+/// The largest size of any of `diagonals`, and the largest sum of their sizes in one slot.
+fn gain(
+    program: &Program,
+    diagonals: Value,
+    shapes: &Shapes,
+    sizes: &SlotBounds,
+) -> Result<(f64, f64)> {
+    let Some(recipe) = program.producer(diagonals).filter(|op| op.name() == tiles::DIAGONALS)
+    else {
+        let (size, steps) = (sizes.size(diagonals), shapes.shape(diagonals).and_then(<[_]>::first));
+        let sums = |rows: &Tensor| Interval::of(&rows.abs().sum_axis(ndarray::Axis(0))).magnitude();
+        let bound = steps.map_or(f64::INFINITY, |&steps| steps as f64 * size);
+        return Ok((size, shapes.constant(diagonals).map_or(bound, sums)));
+    };
+    let known = |&value: &Value| {
+        let largest = || Some(Tensor::from_elem(shapes.shape(value)?, sizes.size(value)));
+        shapes.constant(value).cloned().or_else(largest).map(Datum::from)
+    };
+    let Some(operands) = recipe.operands().iter().map(known).collect::<Option<Vec<_>>>() else {
+        return Ok((f64::INFINITY, f64::INFINITY));
+    };
+    let absolute = tiles::Diagonals::of(recipe, &operands)?.taking(tiles::Coefficients::Absolute);
+    let (placement, folds) = (absolute.placement(), absolute.placement().folds().len());
+    let sums = absolute.transform(&Tensor::ones(&[placement.source().tiles(), 1][..]))?;
+    // One partial sum may hold all that its folds add up.
+    let most = Interval::of(&sums).magnitude() * f64::from(1 << folds);
+    Ok(match absolute.into_datum()? {
+        Datum::Tensor(rows) => (most, Interval::of(&rows.sum_axis(ndarray::Axis(0))).magnitude()),
+        _ => (most, most),
+    })
+}
+
 /// What an operation does to sizes and errors. Numbers are magnitudes.
 enum Kind {
     Sum,
@@ -231,12 +274,20 @@ enum Kind {
     Switch,
     Encoding,
     Transform,
+    /// Of tiles, with at most so many terms each.
+    Sums(f64),
+    Products(f64),
 }
 
 fn kind(op: OpRef<'_>) -> Result<Option<Kind>> {
     use ckks::*;
     let scalar = || attr::SCALAR.require(op).map(f64::abs);
+    let terms = || {
+        tiles::attr::COUNTS.require(op).map(|counts| counts.into_iter().max().unwrap_or(0) as f64)
+    };
     Ok(Some(match op.name() {
+        tiles::COMBINE => Kind::Sums(terms()?),
+        tiles::COMBINE_PRODUCTS => Kind::Products(terms()? / 2.0),
         ADD | SUBTRACT | ADD_PLAINTEXT => Kind::Sum,
         MULTIPLY | MULTIPLY_PLAINTEXT => Kind::Product,
         ADD_SCALAR => Kind::Shift(scalar()?),
@@ -281,7 +332,7 @@ fn follow(op: OpRef<'_>, curves: &FxHashMap<Value, Curve>) -> Option<Curve> {
                 if is_sum { first.degree.max(second.degree) } else { first.degree + second.degree },
             )
         }
-        Kind::Encoding | Kind::Transform => return None,
+        Kind::Encoding | Kind::Transform | Kind::Sums(_) | Kind::Products(_) => return None,
         Kind::Switch if op.name() != ckks::RELINEARIZE => return None,
         _ => (first, first.degree),
     };

@@ -1,4 +1,4 @@
-//! `fuse-linear-maps`: folds runs of linear operations on secrets into few `ringfold_tensor.linear_map`s.
+//! `fuse-linear-maps`: folds runs of linear operations on secrets into few `ringfold_tensor.linear_nest`s.
 //!
 //! The result of a linear operation is held back as an affine form of earlier values. The next linear operation is
 //! composed with that form, unless the product would be larger than its factors. A form is written out when something
@@ -7,30 +7,27 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ringfold_dialects::Attribute;
+use ringfold_dialects::core;
 use ringfold_dialects::tensor::Operation;
+use ringfold_dialects::tiles::{Loop, Nest, Term as Turn};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
-use ringfold_ir::{Location, Op, Result, Value};
+use ringfold_ir::{Location, Op, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
-use crate::analyses::linear_forms::{LinearForm, for_each_sum, linear_form};
-use crate::analyses::shapes::Shapes;
-use crate::analyses::sparse::Sparse;
+use crate::analyses::linear_forms::{Linear, LinearForm, PRUNED, linear_form, squeezed};
+use crate::analyses::shapes::{DERIVED, Shapes};
 use crate::emit::{Emit, finish, snapshot, straight_line, sweep};
-
-/// Marks a linear map whose zero weights have been left out.
-pub(super) const PRUNED: Attribute<bool> = Attribute::new("ringfold.pruned");
 
 /// A form with more terms than this is written out, which keeps long sums linear in time.
 const MOST_TERMS: usize = 16;
-/// The most multiplications that one composition may take.
-const MOST_WORK: usize = 1 << 27;
+/// A loop that lists a whole matrix of this size gets weights of its own.
+const LEAST_MATRIX: usize = 64;
 
 /// The pass.
 pub fn fuse_linear_maps() -> Arc<dyn Pass> {
     pass::from_fn(
         "fuse-linear-maps",
-        "Folds linear operations on secrets into few sparse maps.",
+        "Folds linear operations on secrets into few nests of loops.",
         run,
     )
 }
@@ -39,15 +36,15 @@ pub fn fuse_linear_maps() -> Arc<dyn Pass> {
 #[derive(Clone)]
 struct Term {
     source: Value,
-    map: Option<Rc<Sparse>>,
+    map: Option<Rc<Linear>>,
 }
 
 impl Term {
     /// The sign, if the term is its source or the negative of that.
     fn sign(&self) -> Option<f64> {
         let Some(map) = &self.map else { return Some(1.0) };
-        let sign = map.uniform_weight().filter(|weight| weight.abs() == 1.0)?;
-        (map.len() == map.height() && map.as_diagonal().is_some()).then_some(sign)
+        let sign = map.common_factor().filter(|factor| factor.abs() == 1.0)?;
+        (map.is_diagonal() && map.nest.products() == map.nest.outputs() as f64).then_some(sign)
     }
 }
 
@@ -58,42 +55,39 @@ struct Affine {
     bias: Option<Vec<f64>>,
     /// The shape before any closing reshape, whose axes mean something to the layout.
     shape: Vec<usize>,
-    /// The place of the operation that gave the largest matrix, and that size.
-    origin: (Location, usize),
+    /// The place of the operation that gave the most products, and their number.
+    origin: (Location, f64),
 }
 
 impl Affine {
     /// Whether it only picks elements of one value, so that each user can have a copy.
     fn only_moves(&self) -> bool {
-        let picks = |map: &Sparse| map.longest_row() <= 1 && map.uniform_weight() == Some(1.0);
+        let picks = |map: &Linear| map.only_picks() && map.common_factor() == Some(1.0);
         self.bias.is_none()
             && matches!(&self.terms[..], [term] if term.map.as_deref().is_none_or(picks))
     }
 
     /// `outer` applied to this, unless that is more costly than applying them in turn.
-    fn then(&self, outer: &Rc<Sparse>) -> Option<Self> {
+    fn then(&self, outer: &Rc<Linear>) -> Option<Self> {
         if self.terms.iter().filter(|term| term.sign().is_some()).count() > 1 {
             return None;
         }
-        let inner: usize = self
-            .terms
-            .iter()
-            .map(|term| term.map.as_ref().map_or(outer.width(), |map| map.len()))
-            .sum();
-        let mut room = (outer.len() + inner) * 3 / 2 + 256;
+        let products = |term: &Term| {
+            term.map.as_ref().map_or(outer.nest.inputs() as f64, |map| map.nest.products())
+        };
+        let mut room =
+            1.5 * (outer.nest.products() + self.terms.iter().map(products).sum::<f64>()) + 256.0;
         let compose = |term: &Term| {
             let map = match &term.map {
                 None => outer.clone(),
-                Some(inner) => Rc::new(
-                    (outer.product_work(inner) <= MOST_WORK)
-                        .then(|| outer.after(inner, room))??,
-                ),
+                Some(inner) => Rc::new(outer.after(inner, room)?),
             };
-            room = room.checked_sub(map.len())?;
-            Some(Term { source: term.source, map: Some(map) })
+            room -= map.nest.products();
+            (room >= 0.0).then_some(Term { source: term.source, map: Some(map) })
         };
         let terms = self.terms.iter().map(compose).collect::<Option<_>>()?;
-        Some(Self { terms, bias: self.bias.as_ref().map(|bias| outer.apply(bias)), ..self.clone() })
+        let bias = self.bias.as_ref().map_or(Some(None), |bias| outer.apply(bias).map(Some))?;
+        Some(Self { terms, bias, shape: self.shape.clone(), origin: self.origin.clone() })
     }
 
     fn add_bias(&mut self, bias: Option<Vec<f64>>) {
@@ -106,12 +100,15 @@ impl Affine {
     }
 
     fn add(&mut self, other: Self) {
-        let count = self.shape.iter().product();
         for term in other.terms {
-            let matrix =
-                |term: &Term| term.map.clone().unwrap_or_else(|| Rc::new(Sparse::identity(count)));
-            match self.terms.iter_mut().find(|held| held.source == term.source) {
-                Some(held) => held.map = Some(Rc::new(matrix(held).plus(&matrix(&term)))),
+            let map = |term: &Term| {
+                term.map.clone().unwrap_or_else(|| Rc::new(Nest::identity(&self.shape).into()))
+            };
+            let alike =
+                self.terms.iter().enumerate().filter(|(_, held)| held.source == term.source);
+            match alike.into_iter().find_map(|(at, held)| Some((at, map(held).plus(&map(&term))?)))
+            {
+                Some((at, sum)) => self.terms[at].map = Some(Rc::new(sum)),
                 None => self.terms.push(term),
             }
         }
@@ -144,7 +141,6 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             absorbed.push(id);
         } else {
             fusion.write_operands(id)?;
-            fusion.write_live_map(id)?;
         }
     }
     absorbed.iter().for_each(|&id| compilation.program.erase_op(id));
@@ -199,11 +195,11 @@ impl Fusion<'_> {
                     Some(composed) => composed,
                     None => self.apply_in_turn(operand, form, &map)?,
                 };
-                if map.as_diagonal().is_none() {
+                if !map.is_diagonal() {
                     form.shape = shape.clone();
                 }
-                if map.len() > form.origin.1 {
-                    form.origin = (location.clone(), map.len());
+                if map.nest.products() > form.origin.1 {
+                    form.origin = (location.clone(), map.nest.products());
                 }
             }
             match &mut sum {
@@ -213,7 +209,7 @@ impl Fusion<'_> {
         }
         let Some(mut sum) = sum else { return Ok(false) };
         sum.add_bias(bias);
-        if sum.origin.1 == 0 {
+        if sum.origin.1 == 0.0 {
             sum.origin.0 = location;
         }
         self.forms.insert(result, (id, sum));
@@ -226,7 +222,7 @@ impl Fusion<'_> {
             terms: vec![Term { source, map: None }],
             bias: None,
             shape,
-            origin: (Location::Unknown, 0),
+            origin: (Location::Unknown, 0.0),
         }
     }
 
@@ -245,15 +241,15 @@ impl Fusion<'_> {
 
     /// Writes out `form`, that of `value`, and applies `outer` to the result. A factor that all of its weights share
     /// moves into `outer`, so an average is a plain sum.
-    fn apply_in_turn(&mut self, value: Value, mut form: Affine, outer: &Sparse) -> Result<Affine> {
+    fn apply_in_turn(&mut self, value: Value, mut form: Affine, outer: &Linear) -> Result<Affine> {
         let mut factor = 1.0;
         if let [Term { map: Some(map), .. }] = &mut form.terms[..] {
-            factor = map.uniform_weight().unwrap_or(1.0);
-            *map = Rc::new((**map).clone().map_weights(|weight| weight / factor));
+            factor = map.common_factor().filter(|factor| factor.is_normal()).unwrap_or(1.0);
+            *map = Rc::new(map.over(factor));
             form.bias.iter_mut().flatten().for_each(|term| *term /= factor);
         }
         let source = self.write(value, &form)?;
-        let map = Some(Rc::new(outer.clone().map_weights(|weight| weight * factor)));
+        let map = Some(Rc::new(outer.times(factor)));
         Ok(Affine { terms: vec![Term { source, map }], ..self.plain(source) })
     }
 
@@ -287,7 +283,11 @@ impl Fusion<'_> {
         for (sign, term) in terms {
             let part = match term.map.as_deref().filter(|_| sign.is_none()) {
                 None => emit.reshape(term.source, &form.shape)?,
-                Some(map) => match map.as_diagonal() {
+                Some(map) => match map
+                    .is_diagonal()
+                    .then(|| map.apply(&vec![1.0; map.nest.inputs()]))
+                    .flatten()
+                {
                     Some(diagonal) => {
                         let operands = [
                             emit.reshape(term.source, &form.shape)?,
@@ -295,10 +295,7 @@ impl Fusion<'_> {
                         ];
                         emit.op(Operation::Multiply, &operands)?
                     }
-                    None => {
-                        let weights = emit.tensor(&[map.len()], map.weights().to_vec())?;
-                        linear_map(&mut emit, term.source, map, weights, form.shape.clone())?
-                    }
+                    None => linear_nest(&mut emit, term.source, map, form.shape.clone())?,
                 },
             };
             sum = Some(match (sum, sign == Some(-1.0)) {
@@ -334,57 +331,91 @@ impl Fusion<'_> {
         }
         Ok(())
     }
-
-    /// Turns a product with weights that arrive at run time into a map that gathers them.
-    fn write_live_map(&mut self, id: Op) -> Result<()> {
-        let Some(operation @ (Operation::Matmul | Operation::Conv { .. })) = self.on_secrets(id)
-        else {
-            return Ok(());
-        };
-        let op = self.compilation.program.op(id);
-        let &[lhs, rhs] = op.operands() else { return Ok(()) };
-        let (Some(left), Some(right)) = (self.shapes.shape(lhs), self.shapes.shape(rhs)) else {
-            return Ok(());
-        };
-        if self.shapes.is_secret(lhs) && self.shapes.is_secret(rhs) {
-            return Ok(());
-        }
-        let (side, sizes) = (usize::from(self.shapes.is_secret(rhs)), [left, right]);
-        let mut map = Sparse::new(sizes[side].iter().product());
-        let mut indices = Vec::new();
-        for_each_sum(op, &operation, &sizes, |pairs| {
-            map.push_row(pairs.iter().map(|pair| (pair[side], 1.0)));
-            indices.extend(pairs.iter().map(|pair| Some(pair[1 - side])));
-        })?;
-        let shape = operation.result_shape(&sizes)?;
-        let mut emit = Emit::before(self.compilation, &mut self.shapes, id);
-        let weights = emit.gather([lhs, rhs][1 - side], &[map.len()], indices)?;
-        let product = linear_map(&mut emit, [lhs, rhs][side], &map, weights, shape)?;
-        emit.replace(product);
-        Ok(())
-    }
 }
 
-/// A constant of `shape`: one number if all `elements` are alike.
+/// A constant that broadcasts to these `elements` of `shape`: one number if all are alike.
 fn constant(emit: &mut Emit<'_>, shape: &[usize], elements: Vec<f64>) -> Result<Value> {
-    match elements.first() {
-        Some(&first) if elements.iter().all(|&element| element == first) => Ok(emit.number(first)),
-        _ => emit.tensor(shape, elements),
-    }
+    let tensor = Tensor::from_shape_vec(shape, elements);
+    let tensor = squeezed(
+        tensor
+            .map_err(|cause| ringfold_ir::Error::wrap(ringfold_ir::ErrorKind::Structure, cause))?,
+    );
+    Ok(match tensor.first().filter(|_| tensor.len() == 1) {
+        Some(&number) => emit.number(number),
+        None => emit.constant(tensor),
+    })
 }
 
-fn linear_map(
+/// The user's own material that holds the elements of `weights`, or else `weights`. A file then has them once.
+fn stored(emit: &mut Emit<'_>, weights: Value, known: Option<&Tensor>) -> Result<Value> {
+    let is_same = |held: &Tensor| {
+        known.is_some_and(|it| {
+            (it.as_ptr(), it.len()) == (held.as_ptr(), held.len()) && it.is_standard_layout()
+        }) && held.is_standard_layout()
+    };
+    let is_derived = emit
+        .compilation
+        .program
+        .producer(weights)
+        .is_some_and(|op| core::symbol(op).is_ok_and(|it| it.starts_with(DERIVED)));
+    let bound = emit
+        .compilation
+        .material_bindings
+        .iter()
+        .filter(|it| is_derived && !it.0.starts_with(DERIVED));
+    let mut tensors =
+        bound.filter_map(|(symbol, cell)| Some((symbol.clone(), cell.get().tensor().ok()?)));
+    Ok(tensors
+        .find(|it| is_same(&it.1))
+        .map_or(weights, |(symbol, tensor)| emit.material(&symbol, tensor)))
+}
+
+/// `nest` with plain loops over new weights in the place of a loop that lists a whole matrix, and those weights.
+fn with_matrix(nest: &Nest) -> Option<(Nest, Vec<f64>)> {
+    let count = |spans: &[ringfold_dialects::tiles::Span]| {
+        spans.iter().map(|span| span.extent).product::<usize>()
+    };
+    let at = nest.loops.iter().position(|own| {
+        let is_varied = own.terms.iter().any(|term| term.factor.abs() != own.terms[0].factor.abs());
+        own.terms.len() == count(&own.outs) * count(&own.ins)
+            && own.terms.len() >= LEAST_MATRIX
+            && is_varied
+    })?;
+    let mut nest = nest.clone();
+    let Loop { outs, ins, terms } = nest.loops.remove(at);
+    let (width, mut terms) = (count(&ins), terms.to_vec());
+    terms.sort_by_key(|term| (term.out, term.from));
+    let rows = terms
+        .iter()
+        .step_by(width)
+        .zip(0..)
+        .map(|(term, row)| Turn::new(term.out as usize, 0, row * width, 1.0));
+    let columns = terms[..width]
+        .iter()
+        .zip(0..)
+        .map(|(term, column)| Turn::new(0, term.from as usize, column, 1.0));
+    nest.loops.extend([Loop::new(outs, [], rows), Loop::new([], ins, columns)]);
+    Some((nest, terms.iter().map(|term| term.factor).collect()))
+}
+
+fn linear_nest(
     emit: &mut Emit<'_>,
     source: Value,
-    map: &Sparse,
-    weights: Value,
+    map: &Linear,
     shape: Vec<usize>,
 ) -> Result<Value> {
-    let offsets = emit
-        .tensor(&[map.height() + 1], map.offsets().iter().map(|&offset| offset as f64).collect())?;
-    let columns =
-        emit.tensor(&[map.len()], map.columns().iter().map(|&column| f64::from(column)).collect())?;
-    let product = emit.op(Operation::LinearMap { shape }, &[source, offsets, columns, weights])?;
+    let (nest, weights) =
+        match (&map.weights, map.weights.is_none().then(|| with_matrix(&map.nest)).flatten()) {
+            (Some((weights, known)), _) => {
+                (map.nest.clone(), stored(emit, *weights, known.as_ref())?)
+            }
+            (None, Some((nest, weights))) => (nest, emit.tensor(&[weights.len()], weights)?),
+            (None, None) => (map.nest.clone(), emit.number(1.0)),
+        };
+    let ((loops, tables), mut operands) = (nest.to_text(), vec![source, weights]);
+    operands.extend(tables.into_iter().map(|table| emit.constant(table)));
+    let product =
+        emit.op(Operation::LinearNest { loops, factor: nest.factor, shape }, &operands)?;
     let program = &mut emit.compilation.program;
     if let Some(op) = program.producer(product).map(|op| op.id()).filter(|_| map.is_pruned) {
         PRUNED.set(program.attributes_mut(op), true);

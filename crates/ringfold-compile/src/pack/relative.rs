@@ -1,5 +1,6 @@
 //! Costs in rotations, at a typical level, for choices that are made before there are parameters.
 
+use ringfold_ckks::Chebyshev;
 use ringfold_dialects::ckks::Split;
 use ringfold_dialects::tensor::Operation;
 
@@ -7,46 +8,106 @@ use ringfold_dialects::tensor::Operation;
 pub(crate) const KEY: f64 = 1.5;
 /// A rotation with a share of its key, before it is known which keys are held anyway.
 pub(crate) const KEYED_ROTATION: f64 = 1.0 + KEY / 3.0;
-/// The decomposition that baby steps share, and each of those steps.
-const HOISTING: f64 = 0.9;
-const BABY_STEP: f64 = 0.25;
-/// A product with a plaintext, which must also be kept.
+/// The decomposition that baby steps share and each of those steps: where one sum takes them, and where several do.
+const HOISTING: [f64; 2] = [0.9, 0.5];
+const BABY_STEP: [f64; 2] = [0.25, 0.6];
+/// A product with a plaintext, which must also be kept. One whose plaintext repeats often takes half as long.
 pub(crate) const PRODUCT: f64 = 0.06;
+/// Encoding a plaintext that fills the slots, for a map with more numbers in its diagonals than are likely to be kept.
+const ENCODING: f64 = 0.2;
+const KEPT_NUMBERS: usize = 1 << 25;
+/// A product of two ciphertexts that joins a sum before it is relinearized.
+pub(crate) const SECRET_PRODUCT: f64 = 0.12;
 pub(crate) const RESCALE: f64 = 0.3;
 /// One more level makes all earlier work slower.
-pub(crate) const LEVEL: f64 = 4.0;
+const LEVEL: f64 = 4.0;
+/// One level's share of a bootstrap.
+const BOOTSTRAPPED_LEVEL: f64 = 8.0;
 /// One more ciphertext to encrypt and send.
 pub(crate) const INPUT: f64 = 1.0;
 
 /// The best split of `steps`, and the cost of its rotations and of `key_cost` for each step that needs a key.
-pub(crate) fn split(steps: &[i64], key_cost: impl Fn(i64) -> f64) -> (Split, f64) {
+///
+/// `tiles` are those of the operand, which take the baby steps, and those of the result, which take the giant steps.
+pub(crate) fn split(
+    steps: &[i64],
+    tiles: [usize; 2],
+    key_cost: impl Fn(i64) -> f64,
+) -> (Split, f64) {
     let reach = steps.iter().map(|step| step.unsigned_abs()).max().unwrap_or(0).min(1 << 20);
+    let least_bit =
+        steps.iter().map(|step| step.trailing_zeros()).min().filter(|_| reach > 0).unwrap_or(0);
+    let kind = usize::from(tiles != [1, 1]);
     let cost = |bit: u32| {
         let split = Split { baby_count: 1 << bit, is_chained: true };
         let (mut keys, giants) = (split.babies(steps), split.giants(steps));
-        let hoisted = if keys.is_empty() { 0.0 } else { HOISTING + keys.len() as f64 * BABY_STEP };
+        let hoisted = if keys.is_empty() {
+            0.0
+        } else {
+            HOISTING[kind] + keys.len() as f64 * BABY_STEP[kind]
+        };
         keys.extend(giants.iter().map(|&(_, roll)| roll));
         keys.sort_unstable();
         keys.dedup();
-        (split, hoisted + giants.len() as f64 + keys.into_iter().map(&key_cost).sum::<f64>())
+        let rotations = tiles[0] as f64 * hoisted + (tiles[1] * giants.len()) as f64;
+        (split, rotations + keys.into_iter().map(&key_cost).sum::<f64>())
     };
-    let wider = (1..=(2 * reach + 1).next_power_of_two().ilog2()).map(cost);
+    let wider = (least_bit + 1..=(2 * reach + 1).next_power_of_two().ilog2()).map(cost);
     wider.fold(cost(0), |best, other| if other.1 < best.1 { other } else { best })
 }
 
-pub(crate) fn transform(steps: &[i64]) -> f64 {
-    split(steps, |_| KEYED_ROTATION - 1.0).1 + steps.len() as f64 * PRODUCT
+/// The rotations of a linear transform, with a share of their keys.
+pub(crate) fn rotations(steps: &[i64], tiles: [usize; 2]) -> f64 {
+    split(steps, tiles, |_| KEYED_ROTATION - 1.0).1
 }
 
-/// An element-wise operation on one ciphertext.
-pub(crate) fn elementwise(operation: &Operation, secrets: usize) -> f64 {
-    match operation {
-        Operation::Multiply if secrets == 2 => 1.0 + RESCALE,
-        Operation::Multiply => PRODUCT + RESCALE,
-        Operation::Polynomial { coefficients, .. } => {
-            2.0 * (coefficients.len() as f64).sqrt() * (1.0 + RESCALE)
+/// A linear transform of one ciphertext.
+pub(crate) fn transform(steps: &[i64]) -> f64 {
+    rotations(steps, [1, 1]) + steps.len() as f64 * PRODUCT
+}
+
+/// So many rolls of each of `tiles`, which share their keys.
+pub(crate) fn rolls(count: usize, tiles: usize) -> f64 {
+    count as f64 * (KEYED_ROTATION + (tiles - 1) as f64)
+}
+
+/// The costs that depend on the program.
+#[derive(Clone, Copy)]
+pub(crate) struct Prices {
+    /// Whether it is so deep that every ciphertext will be bootstrapped again and again.
+    pub(crate) is_deep: bool,
+}
+
+impl Prices {
+    fn bootstrapping(self, levels: usize) -> f64 {
+        f64::from(self.is_deep) * BOOTSTRAPPED_LEVEL * levels as f64
+    }
+
+    /// One more level, for a tensor of so many `tiles`.
+    pub(crate) fn level(self, tiles: usize) -> f64 {
+        LEVEL + tiles as f64 * (RESCALE + self.bootstrapping(1))
+    }
+
+    /// The products with `count` diagonals, which repeat after `width` of the `slots`.
+    pub(crate) fn diagonals(self, count: usize, width: usize, slots: usize) -> f64 {
+        let share = width as f64 / slots as f64;
+        let encoding =
+            if self.is_deep || count * width > KEPT_NUMBERS { ENCODING * share } else { 0.0 };
+        count as f64 * (encoding + PRODUCT * if count > width { 0.5 + 0.5 * share } else { 1.0 })
+    }
+
+    /// An element-wise operation on one ciphertext.
+    pub(crate) fn elementwise(self, operation: &Operation, secrets: usize) -> f64 {
+        match operation {
+            Operation::Multiply if secrets == 2 => 1.0 + RESCALE + self.bootstrapping(1),
+            Operation::Multiply => PRODUCT + RESCALE + self.bootstrapping(1),
+            Operation::Polynomial { coefficients, .. } => {
+                2.0 * (coefficients.len() as f64).sqrt() * (1.0 + RESCALE)
+                    + self
+                        .bootstrapping(Chebyshev::least_depth(coefficients.len().saturating_sub(1)))
+            }
+            Operation::Reshape { .. } => 0.0,
+            _ => PRODUCT,
         }
-        Operation::Reshape { .. } => 0.0,
-        _ => PRODUCT,
     }
 }

@@ -1,61 +1,55 @@
 //! Chooses a layout for every secret tensor of a program, for the least cost of the whole.
 //!
-//! Tensors that meet in element-wise operations share a layout, and form a class. Linear maps are the edges between
+//! Tensors that meet in element-wise operations share a layout, and form a class. The tasks of kernels are the edges between
 //! classes. A beam search takes the classes in order; each partial choice is extended by the layouts that follow from
-//! its own earlier ones, and the cheapest few go on.
+//! its own earlier ones and those that later kernels would take, and the cheapest few go on.
 
 use std::rc::Rc;
 
+use ringfold_dialects::tiles::Layout;
 use rustc_hash::FxHashMap;
 
-use super::client_copies::{self, ClientCopy};
-use super::relative;
-use super::{Kernel, Layout, Method, Side, Sparse, candidates};
+use super::kernels::{Library, Method, Request, Side, Task};
+use super::{layouts, relative};
 
-const BEAM_WIDTH: usize = 4;
+const BEAM_WIDTH: usize = 8;
+/// So many go on from a class that has completed no edge, since nothing tells their costs apart yet.
+const BLIND_WIDTH: usize = 48;
+/// So many of the layouts that a kernel would take are traced back through the map before it.
+const TRACED_BACK: usize = 6;
 /// With more classes than this the search is greedy, which keeps its time linear.
-const MOST_CLASSES_FOR_A_BEAM: usize = 256;
+const MOST_CLASSES_FOR_A_BEAM: usize = 1024;
 
 /// Tensors that share a layout.
 pub(crate) struct Class {
     pub(crate) shape: Vec<usize>,
     /// Whether something that the compiler cannot look into needs the elements in order, in one ciphertext.
     pub(crate) pinned: bool,
+    /// The layout that the program names for it.
+    pub(crate) given: Option<Layout>,
     /// Whether the padding must hold zeros. Otherwise only linear maps read the class, and they mask it.
     pub(crate) clean: bool,
     /// Whether an operation that the compiler cannot look into may put something else there.
     pub(crate) spoiled: bool,
-    /// The cost of its element-wise operations, for each ciphertext.
+    /// The cost of its element-wise operations and of sending it, for each ciphertext.
     pub(crate) cost: f64,
 }
 
-/// A linear map from one class to another, or to itself.
+/// A task from some classes to one.
 pub(crate) struct Edge {
-    pub(crate) from: usize,
+    pub(crate) task: usize,
+    pub(crate) from: Vec<usize>,
     pub(crate) to: usize,
-    pub(crate) map: Sparse,
-    /// The shape of the result.
-    pub(crate) shape: Vec<usize>,
-    /// Whether the weights are known only when the program runs. The map then holds their positions, from 1.
-    pub(crate) live: bool,
-    /// Whether the source is an input that the client may lay out specially.
+    /// Whether its one operand is an input that the client may lay out specially.
     pub(crate) from_client: bool,
     /// Whether nothing else reads that input.
     pub(crate) sole_reader: bool,
 }
 
-/// How an edge is computed.
-pub(crate) struct Route {
-    pub(crate) kernel: Kernel,
-    /// The copy of the input that the kernel reads, in place of the source class.
-    pub(crate) copy: Option<ClientCopy>,
-    pub(crate) cost: f64,
-}
-
-/// A layout for each class and a route for each edge.
+/// A layout for each class and a method for each edge.
 pub(crate) struct Choice {
     pub(crate) layouts: Vec<Rc<Layout>>,
-    pub(crate) routes: Vec<Rc<Route>>,
+    pub(crate) methods: Vec<Rc<Method>>,
 }
 
 #[derive(Clone)]
@@ -65,68 +59,107 @@ struct Partial {
     cost: f64,
 }
 
+/// A partial choice with a layout for one more class.
+#[derive(Clone, Copy)]
+struct Extension {
+    parent: usize,
+    layout: usize,
+    cost: f64,
+    /// With the least that the edges which it has begun can cost.
+    outlook: f64,
+}
+
 struct LayoutSearch<'a> {
     classes: &'a [Class],
     edges: &'a [Edge],
-    slots: usize,
+    library: &'a Library,
     layouts: Vec<Rc<Layout>>,
     indices: FxHashMap<Rc<Layout>, usize>,
-    /// By edge, source layout and target layout.
-    routes: FxHashMap<(usize, usize, usize), Rc<Route>>,
-    /// By edge and target layout.
-    client_routes: FxHashMap<(usize, usize), Option<Rc<Route>>>,
+    /// By task and the layouts of its operands, the layouts that kernels propose for its result.
+    following: FxHashMap<(usize, Vec<usize>), Vec<usize>>,
 }
 
-/// Searches with at most `slots` slots in a part. A pinned class must fit into that many.
-pub(crate) fn choose_layouts(classes: &[Class], edges: &[Edge], slots: usize) -> Choice {
-    let (indices, routes, client_routes) = Default::default();
-    let mut search =
-        LayoutSearch { classes, edges, slots, layouts: Vec::new(), indices, routes, client_routes };
-    // An edge is costed with the later of its ends. A class matters to the search until its last edge is.
-    let mut completed = vec![Vec::new(); classes.len()];
+impl Choice {
+    /// The methods between these `layouts` of the classes, or else an edge that has none.
+    pub(crate) fn new(
+        classes: &[Class],
+        edges: &[Edge],
+        library: &Library,
+        layouts: &[Layout],
+    ) -> Result<Self, usize> {
+        let mut search = LayoutSearch::new(classes, edges, library);
+        let chosen = search.numbers(layouts.into());
+        let methods =
+            (0..edges.len()).map(|edge| search.route(edge, &chosen).map(|it| it.0).ok_or(edge));
+        Ok(Self {
+            methods: methods.collect::<Result<_, _>>()?,
+            layouts: layouts.iter().cloned().map(Rc::new).collect(),
+        })
+    }
+}
+
+/// A layout for each class, or else an edge that no kernel can do. A pinned class must fit into the library's slots.
+pub(crate) fn choose_layouts(
+    classes: &[Class],
+    edges: &[Edge],
+    library: &Library,
+) -> Result<Vec<Layout>, usize> {
+    let mut search = LayoutSearch::new(classes, edges, library);
+    // An edge is costed with the last of its ends. A class matters to the search until its last edge is.
+    let (mut completed, mut read) =
+        (vec![Vec::new(); classes.len()], vec![Vec::new(); classes.len()]);
     let mut needed_until = vec![0; classes.len()];
+    let last_end = |edge: &Edge| edge.from.iter().copied().fold(edge.to, usize::max);
     for (index, edge) in edges.iter().enumerate() {
-        let later = edge.from.max(edge.to);
-        completed[later].push(index);
-        [edge.from, edge.to]
-            .into_iter()
-            .for_each(|end| needed_until[end] = later.max(needed_until[end]));
+        completed[last_end(edge)].push(index);
+        edge.from.iter().enumerate().for_each(|(at, &class)| read[class].push((index, at)));
+        for &end in edge.from.iter().chain([&edge.to]) {
+            needed_until[end] = last_end(edge).max(needed_until[end]);
+        }
     }
     let width = if classes.len() > MOST_CLASSES_FOR_A_BEAM { 1 } else { BEAM_WIDTH };
-    let mut beam = vec![Partial { layouts: Vec::new(), cost: 0.0 }];
+    let (mut beam, mut live) = (vec![Partial { layouts: Vec::new(), cost: 0.0 }], Vec::new());
+    // The edges of several operands that have some of their layouts.
+    let mut begun = Vec::new();
     for (class, completed) in completed.iter().enumerate() {
-        let mut options = Vec::new();
+        begun.extend(read[class].iter().map(|it| it.0).filter(|&edge| edges[edge].from.len() > 1));
+        begun.sort_unstable();
+        begun.dedup();
+        begun.retain(|&edge| last_end(&edges[edge]) > class);
+        let (own, mut options) = (search.own_candidates(class, &read), Vec::new());
         for (parent, partial) in beam.iter_mut().enumerate() {
-            for layout in search.candidates(class, completed, &partial.layouts) {
+            for layout in search.candidates(class, &own, completed, &partial.layouts) {
                 partial.layouts.push(layout);
-                let maps: f64 =
-                    completed.iter().map(|&edge| search.route(edge, &partial.layouts).cost).sum();
+                let route = |&edge: &usize| {
+                    search.route(edge, &partial.layouts).map_or(f64::INFINITY, |it| it.1)
+                };
+                let tiles = search.layouts[layout].tiles() as f64;
+                let cost = partial.cost
+                    + completed.iter().map(route).sum::<f64>()
+                    + classes[class].cost * tiles;
+                let ahead: f64 =
+                    begun.iter().map(|&edge| search.least_cost(edge, &partial.layouts)).sum();
                 partial.layouts.pop();
-                options.push((
-                    partial.cost
-                        + maps
-                        + classes[class].cost * search.layouts[layout].parts() as f64,
-                    parent,
-                    layout,
-                ));
+                options.push(Extension { parent, layout, cost, outlook: cost + ahead });
             }
         }
-        options.sort_by(|a, b| a.0.total_cmp(&b.0));
+        options.sort_by(|a, b| a.outlook.total_cmp(&b.outlook));
         // Of two choices that differ only in classes that no longer matter, the more costly can never win.
-        let mut kept: Vec<(f64, usize, usize)> = Vec::new();
+        live.retain(|&earlier| width > 1 && needed_until[earlier] > class);
+        let mut kept: Vec<Extension> = Vec::new();
+        let room = if width > 1 && completed.is_empty() { BLIND_WIDTH } else { width };
         for option in options {
-            let is_alike = |other: &(f64, usize, usize)| {
-                let agree = |earlier: usize| {
-                    needed_until[earlier] <= class
-                        || beam[other.1].layouts[earlier] == beam[option.1].layouts[earlier]
-                };
-                other.2 == option.2 && (0..class).all(agree)
+            let is_alike = |other: &Extension| {
+                let agree =
+                    |&it: &usize| beam[other.parent].layouts[it] == beam[option.parent].layouts[it];
+                other.layout == option.layout && live.iter().all(agree)
             };
-            if kept.len() < width && !kept.iter().any(is_alike) {
+            if kept.len() < room && !kept.iter().any(is_alike) {
                 kept.push(option);
             }
         }
-        let extend = |(cost, parent, layout): (f64, usize, usize)| {
+        live.push(class);
+        let extend = |Extension { parent, layout, cost, .. }| {
             let earlier: &mut Vec<usize> = &mut beam[parent].layouts;
             let mut layouts = if width == 1 { std::mem::take(earlier) } else { earlier.clone() };
             layouts.push(layout);
@@ -134,82 +167,128 @@ pub(crate) fn choose_layouts(classes: &[Class], edges: &[Edge], slots: usize) ->
         };
         beam = kept.into_iter().map(extend).collect();
     }
-    let best = &beam[0].layouts;
-    let routes = (0..edges.len()).map(|edge| search.route(edge, best)).collect();
-    Choice { layouts: best.iter().map(|&layout| search.layouts[layout].clone()).collect(), routes }
+    let best = &beam.first().ok_or(0_usize)?.layouts;
+    match (0..edges.len()).find(|&edge| search.route(edge, best).is_none()) {
+        Some(edge) => Err(edge),
+        None => Ok(best.iter().map(|&layout| (*search.layouts[layout]).clone()).collect()),
+    }
 }
 
-impl LayoutSearch<'_> {
-    fn candidates(&mut self, index: usize, completed: &[usize], earlier: &[usize]) -> Vec<usize> {
-        let class = &self.classes[index];
-        let mut layouts = candidates::fresh(&class.shape, self.slots);
-        if class.pinned {
-            layouts.truncate(1);
-        } else {
-            for edge in
-                completed.iter().map(|&edge| &self.edges[edge]).filter(|edge| edge.from < index)
-            {
-                layouts.extend(candidates::following(
-                    &edge.map,
-                    &edge.shape,
-                    &self.layouts[earlier[edge.from]],
-                    self.slots,
-                ));
-            }
-        }
-        let mut indices: Vec<usize> = Vec::new();
-        for layout in layouts {
-            let index = *self.indices.entry(Rc::new(layout)).or_insert_with_key(|layout| {
-                self.layouts.push(layout.clone());
-                self.layouts.len() - 1
-            });
-            if !indices.contains(&index) {
-                indices.push(index);
-            }
-        }
-        indices
+impl<'a> LayoutSearch<'a> {
+    fn new(classes: &'a [Class], edges: &'a [Edge], library: &'a Library) -> Self {
+        let (layouts, indices, following) = Default::default();
+        Self { classes, edges, library, layouts, indices, following }
     }
 
-    /// The cheapest way to compute an edge between the chosen layouts of its ends.
-    fn route(&mut self, index: usize, chosen: &[usize]) -> Rc<Route> {
-        ringfold_sync::checkpoint();
-        let edge = &self.edges[index];
-        let side = |class: usize, is_read: bool| {
-            let (layout, class) = (&*self.layouts[chosen[class]], &self.classes[class]);
-            let clean = class.clean && !(is_read && class.spoiled);
-            Side { layout, clean: clean || !layout.has_padding() }
+    fn numbers(&mut self, layouts: Vec<Layout>) -> Vec<usize> {
+        let number = |layout| {
+            *self.indices.entry(Rc::new(layout)).or_insert_with_key(|layout| {
+                self.layouts.push(layout.clone());
+                self.layouts.len() - 1
+            })
         };
-        let (source, target) = (side(edge.from, true), side(edge.to, false));
-        let direct =
-            self.routes.entry((index, chosen[edge.from], chosen[edge.to])).or_insert_with(|| {
-                let kernel = Kernel::new(&edge.map, edge.live, source, target);
-                let sending =
-                    if edge.from_client && edge.sole_reader { source.layout.parts() } else { 0 };
-                Rc::new(Route {
-                    cost: kernel.cost + sending as f64 * relative::INPUT,
-                    kernel,
-                    copy: None,
-                })
-            });
-        if !edge.from_client || matches!(direct.kernel.method, Method::Sums { mask: None, .. }) {
-            return direct.clone();
+        layouts.into_iter().map(number).collect()
+    }
+
+    /// The layouts for a class that depend on no other's. Each class is `read` by edges, as their operands at these positions.
+    fn own_candidates(&mut self, index: usize, read: &[Vec<(usize, usize)>]) -> Vec<usize> {
+        let (class, library, edges) = (&self.classes[index], self.library, self.edges);
+        let mut layouts = class
+            .given
+            .clone()
+            .map_or_else(|| layouts::fresh(&class.shape, library.slots), |it| vec![it]);
+        if class.pinned || class.given.is_some() {
+            layouts.truncate(1);
+            return self.numbers(layouts);
         }
-        let by_client = self.client_routes.entry((index, chosen[edge.to])).or_insert_with(|| {
-            let routes = client_copies::offers(&edge.map, target.layout, self.slots).map(|copy| {
-                let kernel = Kernel::new(
-                    &copy.map,
-                    edge.live,
-                    Side { layout: &copy.layout, clean: true },
-                    target,
-                );
-                Route {
-                    cost: kernel.cost + copy.layout.parts() as f64 * relative::INPUT,
-                    kernel,
-                    copy: Some(copy),
-                }
-            });
-            routes.min_by(|a, b| a.cost.total_cmp(&b.cost)).map(Rc::new)
-        });
-        by_client.as_ref().filter(|route| route.cost < direct.cost).unwrap_or(direct).clone()
+        let taken = |class: usize| {
+            let takes = |&(edge, at): &(usize, usize)| {
+                library.proposals(|kernel| kernel.takes(library, edges[edge].task, at))
+            };
+            Vec::from_iter(read[class].iter().flat_map(takes))
+        };
+        layouts.extend(taken(index));
+        // The client can give an argument whichever layout leads to one that a later kernel takes.
+        for edge in read[index].iter().map(|it| &edges[it.0]).filter(|edge| edge.from_client) {
+            let (task, wanted) = (library.task(edge.task), taken(edge.to));
+            let (Task::Linear { nest, .. }, false) = (&*task, wanted.is_empty()) else { continue };
+            let backwards = nest.transposed();
+            layouts.extend(
+                wanted
+                    .iter()
+                    .take(TRACED_BACK)
+                    .filter_map(|it| layouts::following(&backwards, it, library.slots).pop()),
+            );
+        }
+        self.numbers(layouts)
+    }
+
+    fn candidates(
+        &mut self,
+        index: usize,
+        own: &[usize],
+        completed: &[usize],
+        earlier: &[usize],
+    ) -> Vec<usize> {
+        let (class, library, edges) = (&self.classes[index], self.library, self.edges);
+        let is_open = !class.pinned && class.given.is_none();
+        let mut all = own.to_vec();
+        for edge in completed
+            .iter()
+            .map(|&edge| &edges[edge])
+            .filter(|edge| is_open && !edge.from.contains(&index))
+        {
+            let key = (edge.task, Vec::from_iter(edge.from.iter().map(|&class| earlier[class])));
+            if !self.following.contains_key(&key) {
+                let operands = Vec::from_iter(key.1.iter().map(|&layout| &*self.layouts[layout]));
+                let proposed =
+                    library.proposals(|kernel| kernel.gives(library, edge.task, &operands));
+                let numbers = self.numbers(proposed);
+                self.following.insert(key.clone(), numbers);
+            }
+            all.extend(&self.following[&key]);
+        }
+        let mut distinct = Vec::new();
+        all.into_iter()
+            .for_each(|layout| distinct.extend((!distinct.contains(&layout)).then_some(layout)));
+        distinct
+    }
+
+    fn side(&self, class: usize, chosen: &[usize], is_read: bool) -> Side {
+        let Class { clean, spoiled, .. } = self.classes[class];
+        Side::new(self.layouts[chosen[class]].clone(), clean && !(is_read && spoiled))
+    }
+
+    /// The least that an edge can cost with the layouts that its operands have so far.
+    fn least_cost(&self, index: usize, chosen: &[usize]) -> f64 {
+        let edge = &self.edges[index];
+        let known = edge.from.iter().enumerate().filter(|it| *it.1 < chosen.len());
+        known
+            .map(|(at, &class)| {
+                self.library.least_cost(edge.task, at, &self.side(class, chosen, true))
+            })
+            .sum()
+    }
+
+    /// The cheapest method for an edge between the chosen layouts of its ends, and what it adds to the cost.
+    fn route(&self, index: usize, chosen: &[usize]) -> Option<(Rc<Method>, f64)> {
+        let edge = &self.edges[index];
+        let operands =
+            Vec::from_iter(edge.from.iter().map(|&class| self.side(class, chosen, true)));
+        let unsent = if edge.sole_reader {
+            operands[0].layout.tiles() as f64 * relative::INPUT
+        } else {
+            0.0
+        };
+        let request =
+            Request { task: edge.task, operands, result: self.side(edge.to, chosen, false) };
+        let direct =
+            self.library.method(request.clone()).map(|method| (method.clone(), method.cost));
+        let may_copy = edge.from_client && self.classes[edge.from[0]].given.is_none();
+        let copied = may_copy
+            .then(|| self.library.method(Request { operands: Vec::new(), ..request }))
+            .flatten();
+        let copied = copied.map(|method| (method.clone(), method.cost - unsent));
+        direct.into_iter().chain(copied).min_by(|a, b| a.1.total_cmp(&b.1))
     }
 }

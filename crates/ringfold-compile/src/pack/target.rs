@@ -2,6 +2,8 @@
 
 use ringfold_ckks::Parameters;
 
+use super::memo::Memo;
+
 /// What tensors are packed for. `choose-ring` writes it; a user who writes it first decides instead.
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -11,6 +13,8 @@ pub struct Target {
     pub lanes: usize,
     /// Parameters much like the final ones, where bootstraps are to be placed.
     pub(crate) bootstrapping: Option<Parameters>,
+    /// What the search for it has worked out.
+    pub(crate) memo: Option<Memo>,
 }
 
 impl Target {
@@ -21,6 +25,7 @@ impl Target {
             log_n,
             lanes: lanes.clamp(1, 1 << (log_n - 1)).next_power_of_two(),
             bootstrapping: None,
+            memo: None,
         }
     }
 }

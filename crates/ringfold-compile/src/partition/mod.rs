@@ -20,6 +20,7 @@ use ringfold_ir::{Error, ErrorKind, OpRef, Program, Result, Value};
 use crate::analyses::CkksState;
 use crate::emit::straight_line;
 use crate::goal::parameters::chosen_parameters;
+use crate::schedule::split_tiles::tiles_of_values;
 
 /// The number of ranks to partition for: this `usize` in the workspace, or else this attribute of the module.
 pub const RANKS: Attribute<usize> = Attribute::new("ringfold.ranks");
@@ -68,6 +69,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         );
     };
 
+    tiles_of_values(compilation)?;
     let whole = tasks::Graph::of(compilation, block, &parameters)?;
     let alone = placement::place(&whole, 1);
     let mut cut = compilation.clone();

@@ -12,10 +12,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use ringfold_ckks::{KeyKind, Parameters};
 use ringfold_dialects::ckks::{self, Key, Split, attr};
 use ringfold_dialects::fusion::is_selected;
-use ringfold_dialects::tensor::{self, Operation};
+use ringfold_dialects::tiles::{self, Diagonals};
 use ringfold_dialects::{State, core};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Block, Builder, Op, OpRef, Result, Tensor, Value};
+use ringfold_ir::{Block, Builder, Op, OpRef, Result, Value};
 use ringfold_plan::Cost;
 use rustc_hash::FxHashMap;
 
@@ -33,16 +33,8 @@ struct Piece {
     seconds: f64,
 }
 
-/// Where the diagonals come from.
-struct Table {
-    /// The diagonals themselves or, if there are `weights`, positions in those.
-    rows: Tensor,
-    weights: Option<Value>,
-}
-
 struct Transform {
     op: Op,
-    table: Table,
     /// The time to move its operand or a piece's result.
     transfer: f64,
     /// The best cut into each number of pieces that has been asked for.
@@ -78,29 +70,13 @@ fn stages(compilation: &Compilation, block: Block, parameters: &Parameters) -> V
         let stage = op.operands().iter().filter_map(|x| before.get(x)).copied().max().unwrap_or(0);
         let is_large = [ckks::LINEAR_TRANSFORM, ckks::BOOTSTRAP].contains(&op.name());
         before.extend(op.results().iter().map(|&result| (result, stage + usize::from(is_large))));
-        if let Some(table) = table_of(compilation, op) {
+        if op.name() == ckks::LINEAR_TRANSFORM && !is_selected(op) {
             let transfer = transfer_seconds(program, op.results()[0], parameters);
-            let transform = Transform { op: op.id(), table, transfer, cuts: BTreeMap::new() };
+            let transform = Transform { op: op.id(), transfer, cuts: BTreeMap::new() };
             stages.entry(stage).or_default().push(transform);
         }
     }
     stages.into_values().collect()
-}
-
-fn table_of(compilation: &Compilation, op: OpRef<'_>) -> Option<Table> {
-    if op.name() != ckks::LINEAR_TRANSFORM || is_selected(op) {
-        return None;
-    }
-    let (mut source, mut weights) = (op.program().producer(*op.operands().get(1)?)?, None);
-    if source.dialect() == tensor::DIALECT && matches!(Operation::of(source), Ok(Operation::Gather))
-    {
-        weights = Some(source.operands()[0]);
-        source = op.program().producer(source.operands()[1])?;
-    }
-    let symbol = core::symbol(source).ok().filter(|_| source.name() == core::MATERIAL_REF)?;
-    let rows = compilation.material_bindings.get(symbol)?.get().tensor().ok()?;
-    let fits = rows.ndim() == 2 && rows.shape()[0] == attr::STEPS.require(op).ok()?.len();
-    fits.then_some(Table { rows, weights })
 }
 
 struct Cutter<'a> {
@@ -176,7 +152,7 @@ impl Cutter<'_> {
             if !split.rotations(&piece.steps).into_iter().all(has_key) {
                 piece.close_gaps(split, &giants);
             }
-            piece.seconds = Cost::of_steps(op, self.parameters, Some(&piece.steps))?.seconds;
+            piece.seconds = Cost::of_steps(op, self.parameters, Some(&piece.steps))?.seconds();
             Ok(piece)
         };
         pieces.into_values().map(finish).collect()
@@ -210,27 +186,40 @@ fn longest_load(mut times: Vec<f64>, ranks: usize) -> f64 {
     loads.into_iter().fold(0.0, f64::max)
 }
 
+/// The recipe that gives `table`, and the number of its weights, if all that it reads is bound.
+fn recipe(compilation: &Compilation, table: Value) -> Option<(Diagonals, usize)> {
+    let program = &compilation.program;
+    let op = program.producer(table).filter(|op| op.name() == tiles::DIAGONALS)?;
+    let bound = |&operand: &Value| {
+        let source = program.producer(operand).filter(|it| it.name() == core::MATERIAL_REF)?;
+        Some(compilation.material_bindings.get(core::symbol(source).ok()?)?.get())
+    };
+    let operands = op.operands().iter().map(bound).collect::<Option<Vec<_>>>()?;
+    Some((Diagonals::of(op, &operands).ok()?, operands.first()?.tensor_shape()?.iter().product()))
+}
+
 /// Puts the sum of `pieces`, added in pairs, in the place of `transform`.
 fn replace(compilation: &mut Compilation, transform: &Transform, pieces: &[Piece]) -> Result<()> {
-    let (op, Table { rows, weights }) = (compilation.program.op(transform.op), &transform.table);
-    let (split, input) = (Split::of(op)?, op.operands()[0]);
+    let op = compilation.program.op(transform.op);
+    let (split, input, whole) = (Split::of(op)?, op.operands()[0], op.operands()[1]);
     let type_of = |value| compilation.program.type_of(value).clone();
     let (table_type, result_type) = (type_of(op.operands()[1]), type_of(op.results()[0]));
-    let (period, mut terms) = (rows.shape()[1], Vec::new());
+    let (state, recipe, mut terms) =
+        (State::of(&table_type), recipe(compilation, whole), Vec::new());
     for piece in pieces {
-        // Among positions, -1 stands for a zero.
-        let zeros = if weights.is_some() { -1.0 } else { 0.0 };
-        let mut own = ndarray::ArrayD::from_elem(vec![piece.rows.len(), period], zeros);
-        for (mut target, row) in own.outer_iter_mut().zip(&piece.rows) {
-            row.iter().for_each(|&row| target.assign(&rows.index_axis(ndarray::Axis(0), row)));
-        }
-        let ty = State::shaped(own.shape()).merged_into(&table_type);
-        let symbol = bind(compilation, "piece", own.into_shared());
+        let shape =
+            state.shape.as_ref().and_then(|shape| Some(vec![piece.rows.len(), *shape.last()?]));
+        let size = shape.as_ref().map_or(usize::MAX, |shape| shape.iter().product());
+        let rows = Vec::from_iter(piece.rows.iter().map(|row| row.map_or(-1, |row| row as i64)));
+        // A rank gets its own diagonals, or all the weights where those are fewer numbers.
+        let table = match recipe.as_ref().filter(|(_, weights)| size < *weights) {
+            Some((diagonals, _)) => {
+                core::material_ref(&bind(compilation, "piece", diagonals.rows(&rows)?))
+            }
+            None => tiles::pick(whole, rows),
+        };
         let mut builder = Builder::before(&mut compilation.program, transform.op);
-        let mut table = builder.value(core::material_ref(&symbol), ty.clone());
-        if let Some(weights) = *weights {
-            table = builder.value(tensor::gather(weights, table), ty);
-        }
+        let table = builder.value(table, State { shape, ..state.clone() }.replacing(&table_type));
         let keys = split.rotations(&piece.steps).into_iter().map(Key::Rotation);
         let keys: Vec<_> = keys.map(|key| builder.value(key.reference(), key.ty())).collect();
         let part = ckks::linear_transform(input, table, &keys, &piece.steps, split);

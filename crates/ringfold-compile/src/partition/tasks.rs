@@ -76,7 +76,7 @@ impl Graph {
                 public.extend(op.results().iter().map(|&own| (own, needs.clone())));
                 continue;
             }
-            let seconds = Cost::of(op, parameters)?.seconds;
+            let seconds = Cost::of(op, parameters)?.seconds();
             let sources: BTreeSet<_> = needs.iter().map(|need| products[need].task).collect();
             let moving = needs.iter().filter_map(|need| products[need].transfer).sum::<f64>();
             let is_light = !is_pinned && (seconds < moving || op.name() == ckks::ADD);
@@ -111,7 +111,7 @@ fn runs_anywhere(compilation: &Compilation, op: OpRef<'_>, outer: OpRef<'_>) -> 
             let is_reserved =
                 symbol == rns::PARAMETERS_SYMBOL || Key::from_symbol(symbol).is_some();
             let bound = compilation.material_bindings.get(symbol);
-            bound.map_or(is_reserved, |cell| cell.get().tensor().is_ok())
+            bound.map_or(is_reserved, |cell| cell.get().tensor_shape().is_some())
         }),
         _ if op.dialect() == torch::DIALECT => torch::is_audited(op),
         _ if op.has(Trait::Terminator) => outer.name() == fusion::EXECUTE,

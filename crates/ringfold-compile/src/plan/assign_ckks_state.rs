@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::{Scales, transfer};
+use crate::analyses::tile_counts::TileCounts;
 use crate::emit::{finish, snapshot, straight_line};
 use crate::goal::parameters::chosen_parameters;
 
@@ -101,6 +102,7 @@ pub(crate) fn assign(
         Error::all(faults.map(|conflict| op.error(ErrorKind::Unsupported, conflict.message)))?;
     }
     states.retain(|_, state| state.depth.is_some());
+    let counts = TileCounts::of(program, block)?;
     for (&value, &CkksState { depth, scale, components, domain }) in &states {
         let ty = program.type_of(value);
         let (recorded, is_ciphertext) = (State::of(ty), is_secret(ty));
@@ -111,6 +113,7 @@ pub(crate) fn assign(
         let state = State {
             shape: recorded.shape,
             slots: recorded.slots,
+            batch_shape: Some(vec![counts.get(value)]).filter(|tiles| tiles[0] > 1),
             depth,
             scale,
             components,

@@ -44,7 +44,7 @@ impl RingSearch<'_> {
             if cost::seconds_in(log_n, LEAST_BOOTSTRAP) >= ADVANTAGE * limit {
                 break;
             }
-            let target = Target::new(log_n, lanes);
+            let target = Target { memo: Some(self.memo.clone()), ..Target::new(log_n, lanes) };
             let packed = lowered(self.source, packing_passes, target.clone())?;
             let block = packed.program.single_block(packed.entry())?;
             let Some(packing) = Packing::of(&packed) else { return Ok(None) };

@@ -12,6 +12,7 @@ use super::parameter_search::ParameterSearch;
 use crate::analyses::key_plan::key_plan;
 use crate::goal::{Batch, Goal};
 use crate::pack::Target;
+use crate::schedule::split_tiles::tiles_of_values;
 
 /// In transforms of one limb: making a limb of a key, and encrypting and decrypting a limb of a ciphertext.
 const KEY_LIMB_COST: f64 = 2.0;
@@ -96,13 +97,13 @@ impl Candidate {
         let assigned = search.assigned(parameters)?;
         let cost = Cost::of_block(&assigned.program, self.block, parameters)?;
         let client = assigned.program.arguments(self.block).len() * parameters.limbs(0);
-        let run = cost.seconds + cost::seconds(parameters, CLIENT_LIMB_COST * client as f64);
+        let run = cost.seconds() + cost::seconds(parameters, CLIENT_LIMB_COST * client as f64);
         let seconds = match batch {
             Batch::Size(size) => size.div_ceil(self.target.lanes) as f64 * run,
             Batch::Rows(rows) => {
                 let key_limbs = key_plan(&assigned, parameters)?.bytes() as f64
                     / (8 * parameters.degree()) as f64;
-                cost.encoding_seconds
+                cost.encoding_seconds()
                     + cost::seconds(parameters, KEY_LIMB_COST * key_limbs)
                     + rows.div_ceil(self.target.lanes) as f64 * run
             }
@@ -111,14 +112,16 @@ impl Candidate {
             target: self.target.clone(),
             widths: Some(widths),
             seconds,
-            run_seconds: cost.seconds,
+            run_seconds: cost.seconds(),
             fits: match Goal::of(&assigned).and_then(|goal| goal.memory_limit) {
                 None => true,
-                limit => {
-                    Memory::of(&assigned, &key_plan(&assigned, parameters)?)?.within(limit).is_ok()
+                Some(limit) => {
+                    let mut split = assigned.clone();
+                    tiles_of_values(&mut split)?;
+                    Memory::of(&split, &key_plan(&split, parameters)?)?.within(limit).is_ok()
                 }
             },
-            plaintext_bytes: cost.plaintext_bytes,
+            plaintext_bytes: cost.work.plaintext_bytes,
             is_full: self.is_full(),
         })
     }

@@ -20,6 +20,7 @@ use crate::analyses::depth::rough_depth;
 use crate::emit::straight_line;
 use crate::goal::{Batch, Calibration, Goal, MOST_PLAIN_DEPTH};
 use crate::pack::Target;
+use crate::pack::memo::Memo;
 
 /// The ring of the first candidate, which most small models end up in.
 const FIRST_RING: u32 = 13;
@@ -81,6 +82,7 @@ pub(super) struct RingSearch<'a> {
     /// The bit widths of the last plan with bootstraps.
     pub(super) bootstrapped_widths: Option<BitWidths>,
     tried: Vec<String>,
+    pub(super) memo: Memo,
 }
 
 fn run(compilation: &mut Compilation, passes: &[Arc<dyn Pass>]) -> Result<PassResult> {
@@ -101,6 +103,7 @@ fn run(compilation: &mut Compilation, passes: &[Arc<dyn Pass>]) -> Result<PassRe
         known: (FIRST_RING, vec![BitWidths::GUESS]),
         bootstrapped_widths: None,
         tried: Vec::new(),
+        memo: Memo::default(),
     };
     let lanes = match search.goal.batch {
         Batch::Size(size) => size,
@@ -125,7 +128,7 @@ fn run(compilation: &mut Compilation, passes: &[Arc<dyn Pass>]) -> Result<PassRe
 
 impl RingSearch<'_> {
     fn candidate(&self, target: Target) -> Result<Candidate> {
-        Candidate::new(self.source, self.passes, target)
+        Candidate::new(self.source, self.passes, Target { memo: Some(self.memo.clone()), ..target })
     }
 
     pub(super) fn parameter_search<'t>(
@@ -312,7 +315,7 @@ impl RingSearch<'_> {
                 .is_some_and(|(_, it)| it.digits(0) > MANY_DIGITS);
             if lacks_room && !is_real && log_n < largest {
                 let Candidate { compilation, block, target } = other.as_ref().unwrap_or(&first);
-                let target = Target::new(log_n + 1, target.lanes);
+                let target = Target { log_n: log_n + 1, ..target.clone() };
                 let roomy = self.price(&Candidate {
                     compilation: compilation.clone(),
                     block: *block,

@@ -22,6 +22,7 @@ use crate::goal::{Accuracy, Calibration, Goal};
 use crate::noise::{
     Estimate, Origin, Simulation, SlotBounds, Tails, estimate, noisiest, variances,
 };
+use crate::pack::memo::Memo;
 
 /// The largest scale that parameters may have. Only tiny values gain from one so far past the precision of `f64`.
 const MOST_SCALE_BITS: u32 = 120;
@@ -33,6 +34,8 @@ const SMALL_STEP: u32 = 3;
 /// The rounds of a search, and those in which widths that fall short may shrink in some part.
 const MOST_ROUNDS: usize = 12;
 const FREE_ROUNDS: usize = 3;
+/// The bits that a costly program may have beyond its needs.
+const COSTLY_SLACK: f64 = 2.5;
 /// Examples with fewer numbers than this say too little of what each depth's noise does.
 const FEW_NUMBERS: usize = 256;
 /// The bits of room that inner values have beyond those of the hardest probes.
@@ -178,11 +181,20 @@ impl<'a> ParameterSearch<'a> {
 
     /// The predicted time of a run under `parameters`.
     pub(super) fn seconds(&self, parameters: &Parameters) -> Result<f64> {
-        Ok(Cost::of_block(&self.assigned(parameters)?.program, self.block, parameters)?.seconds)
+        Ok(Cost::of_block(&self.assigned(parameters)?.program, self.block, parameters)?.seconds())
     }
 
     /// Simulates the program under `parameters`.
     pub(super) fn measure(&self, parameters: Parameters, widths: BitWidths) -> Result<Assessment> {
+        self.assess(parameters, widths, false)
+    }
+
+    fn assess(
+        &self,
+        parameters: Parameters,
+        widths: BitWidths,
+        may_be_rough: bool,
+    ) -> Result<Assessment> {
         let assigned = self.assigned(&parameters)?;
         let sized = |(flooding, bounds): &(Flooding, Arc<SlotBounds>)| -> Result<_> {
             Ok(flooding.sized(&bounds.errors(
@@ -192,7 +204,8 @@ impl<'a> ParameterSearch<'a> {
             )?))
         };
         let flooding = self.flooding.as_ref().map(sized).transpose()?;
-        let mut estimate = estimate(&Simulation::new(&assigned)?, &self.probes)?;
+        let simulated = || estimate(&Simulation::new(&assigned)?, &self.probes, may_be_rough);
+        let mut estimate = *Memo::get(&assigned, (self.probes.len(), may_be_rough), simulated)?;
         if let Some(bounds) = &self.proof {
             let errors = bounds.errors(&assigned, self.block, (&parameters, Tails::Cut))?;
             estimate.noise = errors.into_iter().fold(estimate.noise, f64::max);
@@ -345,11 +358,12 @@ impl<'a> ParameterSearch<'a> {
             }
         };
         let (mut widths, mut tried, mut best) = (bounded(start), Vec::new(), None::<Assessment>);
+        let mut may_be_rough = !is_known;
         while tried.len() < MOST_ROUNDS && !tried.contains(&widths) {
             tried.push(widths);
             let fit = match self
                 .parameters(log_n, widths)
-                .and_then(|parameters| self.measure(parameters, widths))
+                .and_then(|parameters| self.assess(parameters, widths, may_be_rough))
             {
                 Ok(fit) => fit,
                 // Noise may have carried a value out of a polynomial's interval.
@@ -362,6 +376,11 @@ impl<'a> ParameterSearch<'a> {
                 Err(fault) => return best.ok_or(fault),
             };
             let lacking = (fit.estimate.noise / self.noise_budget(&fit)).log2();
+            // Where each run is costly, a bit or two is not worth another estimate.
+            let is_costly = fit.estimate.is_costly && !fit.estimate.is_rough;
+            if self.is_met(&fit) && (is_known || is_costly && lacking > -COSTLY_SLACK) {
+                return Ok(fit);
+            }
             // An estimate that is off by a fraction of a bit does not lower widths that are known to work.
             let step = |lacking: f64| {
                 if lacking.is_nan() || lacking == f64::INFINITY {
@@ -393,7 +412,13 @@ impl<'a> ParameterSearch<'a> {
             let may_shrink = next.scale < widths.scale
                 || next.headroom < widths.headroom
                 || next.precision < widths.precision;
-            let is_final = self.is_met(&fit) && (is_known || tried.len() > 2 || !may_shrink);
+            if fit.estimate.is_rough {
+                // It is not counted as tried, since the same widths may come again.
+                (widths, may_be_rough) = (bounded(next.moved(1)), false);
+                tried.pop();
+                continue;
+            }
+            let is_final = self.is_met(&fit) && (tried.len() > 2 || !may_shrink);
             let rank = |fit: &Assessment| {
                 if self.is_met(fit) {
                     (0, fit.parameters.log_q(0) + f64::from(8 * fit.widths.precision))

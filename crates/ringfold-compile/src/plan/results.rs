@@ -8,7 +8,7 @@ use ringfold_ckks::Parameters;
 use ringfold_dialects::{ckks, is_secret};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Builder, Program};
-use ringfold_plan::{Layout, Packing, WRAP_BITS, coarse};
+use ringfold_plan::{Packing, Tile, WRAP_BITS, coarse};
 
 use crate::analyses::CkksState;
 use crate::goal::Calibration;
@@ -42,9 +42,12 @@ impl Room {
         let bound = proved_output.map_or(f64::INFINITY, |bound| bound.max(largest) + tolerance);
         let exact = bound.min(limit.max(largest) + tolerance);
         let limit = if is_proved { f64::INFINITY } else { coarse::up(exact) };
-        let layouts = packing.iter().flat_map(|it| &it.outputs).flat_map(|output| &output.layout);
+        let tiles = packing
+            .iter()
+            .flat_map(|it| &it.outputs)
+            .flat_map(|output| output.tiles.iter().flatten());
         // Each coefficient that wraps must land in range by a chance of its own.
-        let coefficients = layouts.map(Layout::least_period).min().unwrap_or(1);
+        let coefficients = tiles.map(Tile::least_period).min().unwrap_or(1);
         let spare = (WRAP_BITS / coefficients as f64).max(LEAST_SPARE_BITS);
         let has_guard = packing.is_some_and(|packing| packing.checks.guard.is_some());
         Self { limit, needed: bound.min(limit * spare.exp2()), has_guard }

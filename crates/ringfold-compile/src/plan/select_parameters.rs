@@ -16,6 +16,7 @@ use crate::emit::straight_line;
 use crate::goal::parameters::PARAMETERS;
 use crate::goal::{Calibration, Goal};
 use crate::pack::Target;
+use crate::schedule::split_tiles::tiles_of_values;
 
 /// Proved ranges may move a program to a larger ring only up to this one, where everything is quick.
 const CHEAP_RING: u32 = 13;
@@ -57,11 +58,16 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     };
     let parameters = fit.parameters;
     let assigned = search.assigned(&parameters)?;
+    let mut split = assigned.clone();
+    tiles_of_values(&mut split)?;
     let (keys, mut cost) =
-        (key_plan(&assigned, &parameters)?, Cost::of_block(&assigned.program, block, &parameters)?);
-    let memory = Memory::of(&assigned, &keys)?;
-    let residency = memory.within(Goal::of(compilation).and_then(|goal| goal.memory_limit))?;
-    cost.seconds += memory.extra_seconds(&residency, &cost);
+        (key_plan(&split, &parameters)?, Cost::of_block(&split.program, block, &parameters)?);
+    let memory = Memory::of(&split, &keys)?;
+    let goal = Goal::of(compilation).unwrap_or_default();
+    let residency = goal
+        .memory_limit
+        .map_or(Ok(memory.freely(goal.free_memory)), |limit| memory.within(limit))?;
+    cost.work = memory.work(&residency, &cost);
     let reason = format!(
         "the program takes {}, and the predicted error is {}, or {} on the hardest inputs, of the {} allowed",
         Counted(search.levels, "level"),

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use ringfold_dialects::{Interval, ProgramMetadata, Role, ckks};
+use ringfold_dialects::tensor::{self, Operation};
+use ringfold_dialects::{Interval, ProgramMetadata, Role, ckks, core};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::passes::{eliminate_dead_values, reuse_intermediates};
 use ringfold_ir::standard::{arith, builtin};
-use ringfold_ir::{Attr, Builder, NewOp, Position, Result, TypeKind};
+use ringfold_ir::{Attr, Builder, NewOp, Op, OpRef, Position, Program, Result, TypeKind};
 
 use crate::emit::{finish, snapshot, straight_line};
 use crate::goal::Goal;
@@ -80,6 +81,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             }
         }
     }
+    casts += snapshot(compilation, block)
+        .into_iter()
+        .filter(|&id| read_in_place(&mut compilation.program, id))
+        .count();
     finish(compilation);
     let mut result = PassResult::changed(casts);
     if !compilation.program.walk().any(|op| op.dialect() == ckks::DIALECT) {
@@ -88,4 +93,26 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         }
     }
     Ok(result)
+}
+
+/// Makes `x @ w.T` one operation if `w` is a material, so that no run and no file has a transposed copy of it.
+fn read_in_place(program: &mut Program, id: Op) -> bool {
+    let op = program.op(id);
+    let (tensor::MATMUL, &[value, transposed], &[result]) =
+        (op.name(), op.operands(), op.results())
+    else {
+        return false;
+    };
+    let swaps = |op: &OpRef<'_>| matches!(Operation::of(*op), Ok(Operation::Permute { axes }) if axes == [1, 0]);
+    let weights =
+        program.producer(transposed).filter(swaps).and_then(|op| op.operands().first().copied());
+    let Some(weights) = weights
+        .filter(|&it| program.producer(it).is_some_and(|op| op.name() == core::MATERIAL_REF))
+    else {
+        return false;
+    };
+    let ty = program.type_of(result).clone();
+    let product = Builder::before(program, id).value(Operation::Linear.to_op([value, weights]), ty);
+    program.replace_op(id, &[product]);
+    true
 }

@@ -45,12 +45,13 @@ impl KeySharing {
         relative::KEY / self.uses.get(steps).copied().unwrap_or(1) as f64
     }
 
-    /// The rotations whose sum is `step`: two with held keys, where that is cheaper than one with a new key.
-    pub(super) fn roll(&mut self, step: i64) -> Vec<i64> {
+    /// The rotations whose sum is `step`: two with held keys, where for so many `tiles` that is cheaper than a new key.
+    pub(super) fn roll(&mut self, step: i64, tiles: usize) -> Vec<i64> {
         if step == 0 {
             return Vec::new();
         }
-        if self.may_compose && !self.held.contains(&step) && self.key_price(&[step]) > 1.0 {
+        if self.may_compose && !self.held.contains(&step) && self.key_price(&[step]) > tiles as f64
+        {
             let pair = |&first: &i64| Some(vec![first, *self.held.get(&step.checked_sub(first)?)?]);
             if let Some(pair) = self.held.iter().find_map(pair) {
                 return pair;
@@ -60,10 +61,15 @@ impl KeySharing {
         vec![step]
     }
 
-    pub(super) fn transform(&mut self, steps: &[i64]) -> Split {
+    pub(super) fn transform(&mut self, steps: &[i64], tiles: [usize; 2]) -> Split {
         let price = self.key_price(steps);
         let split =
-            relative::split(steps, |step| if self.held.contains(&step) { 0.0 } else { price }).0;
+            relative::split(
+                steps,
+                tiles,
+                |step| if self.held.contains(&step) { 0.0 } else { price },
+            )
+            .0;
         self.held.extend(split.rotations(steps));
         split
     }

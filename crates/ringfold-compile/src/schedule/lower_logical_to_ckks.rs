@@ -7,12 +7,13 @@ use std::sync::Arc;
 pub(crate) use ringfold_dialects::ckks::UNPLACED;
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::logical::{self, Arithmetic, Sides, attr::INTERVAL};
-use ringfold_dialects::{Role, State, core};
+use ringfold_dialects::{Role, State, core, tiles};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Builder, NewOp, Program, Result, Value};
 use rustc_hash::FxHashMap;
 
 use super::key_sharing::{KeySharing, rotation_steps};
+use crate::analyses::tile_counts::TileCounts;
 use crate::approximate::watch::OperandMarks;
 use crate::emit::{finish, snapshot, straight_line, sweep};
 use crate::pack::PERIOD;
@@ -43,9 +44,20 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let Some(block) = straight_line(compilation) else { return Ok(PassResult::unchanged()) };
     let mut keys = KeyReferences::default();
     let mut sharing = KeySharing::new(compilation, block)?;
+    let counts = TileCounts::of(&compilation.program, block)?;
+    let ends = Vec::from_iter(compilation.program.ops(block).map(|op| counts.ends(op)));
     let mut changed = 0;
-    for id in snapshot(compilation, block) {
+    for (id, ends) in snapshot(compilation, block).into_iter().zip(ends) {
         let op = compilation.program.op(id);
+        if tiles::combines(op)
+            && op.result_types().all(|ty| ty.as_open().is_some_and(|it| it.0 == logical::ENCRYPTED))
+        {
+            let result = op.results()[0];
+            compilation.program.set_type(result, ckks::ciphertext_type(&State::default()));
+            UNPLACED.set(compilation.program.attributes_mut(id), true);
+            changed += 1;
+            continue;
+        }
         if ![logical::DIALECT, logical::EXTENSION].contains(&op.dialect()) || op.spec().is_none() {
             continue;
         }
@@ -60,23 +72,23 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
                 lowering.binary(arithmetic, sides, operands[0], operands[1])
             }
             (_, logical::ROLL) => {
-                sharing.roll(steps[0]).into_iter().fold(operands[0], |value, step| {
+                sharing.roll(steps[0], ends[0]).into_iter().fold(operands[0], |value, step| {
                     let key = keys.get(&mut lowering.builder, Key::Rotation(step));
                     lowering.push(ckks::rotate(value, key))
                 })
             }
             (_, logical::LINEAR_TRANSFORM) => {
-                let split = sharing.transform(&steps);
+                let split = sharing.transform(&steps, ends);
                 let keys: Vec<_> = (split.rotations(&steps).into_iter())
                     .map(|step| keys.get(&mut lowering.builder, Key::Rotation(step)))
                     .collect();
-                lowering.push(ckks::linear_transform(
-                    operands[0],
-                    operands[1],
-                    &keys,
-                    &steps,
-                    split,
-                ))
+                let transform =
+                    ckks::linear_transform(operands[0], operands[1], &keys, &steps, split);
+                lowering.push(if ends[1] > 1 {
+                    ckks::attr::TILES.on(transform, ends[1])
+                } else {
+                    transform
+                })
             }
             _ => lowering.push(ckks::negate(operands[0])),
         };

@@ -6,3 +6,5 @@ pub(crate) mod lower_logical_to_ckks;
 pub(crate) mod place_bootstraps;
 pub(crate) mod place_guard;
 pub(crate) mod place_rescales;
+pub(crate) mod split_tiles;
+mod tile_order;

@@ -9,13 +9,14 @@
 use std::sync::Arc;
 
 use ringfold_dialects::ckks::{self, attr};
-use ringfold_dialects::{Role, State, core, logical};
+use ringfold_dialects::{Role, State, core, logical, tiles};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{Builder, Counted, Location, NewOp, Op, OpRef, Result, Tensor, Value};
 use ringfold_plan::Packing;
 
 use super::lower_logical_to_ckks::UNPLACED;
 use super::place_rescales::{LANDING, earliest_depths};
+use crate::analyses::tile_counts::TileCounts;
 use crate::approximate::watch::{OPERAND_WATCH, RESULT_WATCH, Watch};
 use crate::emit::{bind, finish, snapshot, straight_line};
 use crate::goal::{Goal, probes};
@@ -36,6 +37,7 @@ pub fn place_guard() -> Arc<dyn Pass> {
 /// One watched value.
 struct Term {
     value: Value,
+    tiles: usize,
     watch: Watch,
     /// The operation that the term goes before.
     place: Op,
@@ -57,6 +59,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         return Ok(PassResult::unchanged());
     };
     let depths = earliest_depths(&compilation.program, block)?;
+    let counts = TileCounts::of(&compilation.program, block)?;
     let most = goal.parameters.as_ref().map_or(usize::MAX, |pinned| pinned.levels());
     let (mut result, mut terms) = (PassResult::unchanged(), Vec::new());
     for id in snapshot(compilation, block) {
@@ -67,6 +70,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             let lacks_room = depth + watch.levels(false) > most;
             Some(Term {
                 value,
+                tiles: counts.get(value),
                 watch,
                 place: op.next()?.id(),
                 location: op.location().clone(),
@@ -170,6 +174,9 @@ fn add_term(
         if constant != 0.0 {
             value = push(builder, ckks::add_scalar(value, -constant));
         }
+    }
+    if term.tiles > 1 {
+        value = push(builder, tiles::combine(&[value], &[(0..term.tiles).collect()]));
     }
     sum.map_or(value, |sum| push(builder, ckks::add(sum, value)))
 }

@@ -10,15 +10,17 @@ use std::sync::Arc;
 
 use ringfold_ckks::{Rescaling, Stage};
 use ringfold_dialects::ckks::{self, Key};
-use ringfold_dialects::{Attribute, Domain, State, is_secret};
+use ringfold_dialects::{Attribute, Domain, State, is_secret, tiles};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Block, Builder, NewOp, Op, OpRef, Position, Program, Result, Value};
 use rustc_hash::FxHashMap;
 
 use super::lower_logical_to_ckks::{KeyReferences, UNPLACED};
+use super::split_tiles::tiles_of_values;
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::{Scales, transfer};
 use crate::emit::{finish, snapshot, straight_line};
+use crate::goal::Goal;
 
 /// On an unplaced product with a public value: the depth that its result has, at the least.
 pub(super) const LANDING: Attribute<usize> = Attribute::new("ringfold.landing");
@@ -48,7 +50,7 @@ enum Demand {
 fn demand(op: OpRef<'_>) -> Option<Demand> {
     op.attr(UNPLACED.name())?;
     match op.name() {
-        ckks::MULTIPLY => Some(Demand::Product),
+        ckks::MULTIPLY | tiles::COMBINE_PRODUCTS => Some(Demand::Product),
         ckks::MULTIPLY_PLAINTEXT | ckks::MULTIPLY_SCALAR | ckks::LINEAR_TRANSFORM => {
             Some(Demand::PublicProduct)
         }
@@ -194,6 +196,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     }
     let added = placement.added;
     finish(compilation);
+    // Without a goal nothing is left to plan, and the caller may run the schedule as it is.
+    if Goal::of(compilation).is_none() {
+        tiles_of_values(compilation)?;
+    }
     Ok(PassResult::changed(added))
 }
 

@@ -3,6 +3,7 @@
 //! A product is neither relinearized nor rescaled unless an operation says so. Depth counts up from 0.
 
 mod bootstrap;
+mod diagonal_sums;
 mod error;
 mod keys;
 mod parameters;
@@ -14,6 +15,7 @@ use ringfold_ir::{Attr, NewOp, OpRef, Result, Type, Value};
 
 #[doc(hidden)]
 pub use bootstrap::{bootstrap_options, bootstrap_plan};
+pub use diagonal_sums::DiagonalSums;
 #[doc(hidden)]
 pub use error::ckks_error;
 #[doc(hidden)]
@@ -73,6 +75,7 @@ names! {
     PREPARE_MULTIPLY_PLAINTEXT = "fhelium_ckks.prepare.multiply.plaintext";
     PREPARE_MULTIPLY_STATIC = "fhelium_ckks.prepare.multiply.static";
     LINEAR_TRANSFORM = "ringfold_ckks.linear_transform";
+    DIAGONAL_SUMS = "ringfold_ckks.diagonal_sums";
     BOOTSTRAP = "ringfold_ckks.bootstrap";
 }
 
@@ -113,7 +116,7 @@ keywords! {
 /// The attributes.
 pub mod attr {
     use super::{Rounding, ScaleMode};
-    pub use crate::logical::attr::STEPS;
+    pub use crate::logical::attr::{STEPS, TILES};
     use crate::{Basis, Domain, Role};
 
     crate::attribute::attributes! {
@@ -141,7 +144,13 @@ pub mod attr {
         INPLACE: bool = "inplace";
         /// The rotations that a grouped sum weighs.
         BABY_STEPS: Vec<i64> = "baby_steps";
-        /// The number of terms in each sum.
+        /// The giant step of each sum.
+        GIANT_STEPS: Vec<i64> = "giant_steps";
+        /// The tile that the sums belong to.
+        TARGET_TILE: usize = "target_tile";
+        /// The tile that each ciphertext is a rotation of.
+        SOURCE_TILES: Vec<usize> = "source_tiles";
+        /// The number of terms in each sum, or in all sums of diagonals together.
         TERM_COUNT: usize = "term_count";
         /// The number of sums.
         GROUP_COUNT: usize = "group_count";

@@ -40,7 +40,17 @@ pub(crate) fn extension() -> Dialect {
         .allows(attr::IS_REAL)
         .components(&[2], 2)
         .validator(check_scale);
-    Dialect::new(EXTENSION).with_operations([transform.finish(), bootstrap.finish()])
+    let summary = "For each giant step of a transform over tiles, its diagonals times baby steps.";
+    let sums = define(DIAGONAL_SUMS, "linear", summary)
+        .takes(&[VALUE, one("diagonals", Public), many("others", Encrypted)])
+        .gives_many(Encrypted)
+        .needs(attr::TARGET_TILE)
+        .needs(attr::SOURCE_TILES)
+        .needs(attr::BABY_STEPS)
+        .needs(attr::GIANT_STEPS)
+        .needs(attr::TERM_COUNT)
+        .validator(|op| DiagonalSums::of(op).map(drop));
+    Dialect::new(EXTENSION).with_operations([transform, sums, bootstrap].map(Definition::finish))
 }
 
 fn codec() -> Vec<Definition> {

@@ -1,7 +1,5 @@
 //! How the steps of a linear transform become baby and giant steps, and the rotations that those need keys for.
 
-use std::collections::BTreeSet;
-
 use ringfold_ir::{ErrorKind, NewOp, OpRef, Result};
 
 use super::attr;
@@ -66,5 +64,8 @@ impl Split {
 }
 
 fn moves(steps: impl Iterator<Item = i64>) -> Vec<i64> {
-    steps.filter(|&step| step != 0).collect::<BTreeSet<_>>().into_iter().collect()
+    let mut moves = Vec::from_iter(steps.filter(|&step| step != 0));
+    moves.sort();
+    moves.dedup();
+    moves
 }

@@ -7,7 +7,7 @@ use ringfold_ir::Tensor;
 use crate::tensor::broadcast_shapes;
 
 /// The elements in row-major order.
-pub(super) fn flat(tensor: &Tensor) -> Cow<'_, [f64]> {
+pub(crate) fn flat(tensor: &Tensor) -> Cow<'_, [f64]> {
     tensor.as_slice().map_or_else(|| tensor.iter().copied().collect(), Cow::Borrowed)
 }
 

@@ -9,13 +9,16 @@ mod linear;
 mod reductions;
 mod slots;
 mod tensors;
+mod tiles;
 
 use ringfold_ir::interp::{Flow, Method, MethodTable, standard_tables};
 use ringfold_ir::{Bindings, Datum, Dialect, ErrorKind, Object, OpRef, Result, Tensor};
 
-pub(crate) use arrays::row_major;
+pub(crate) use arrays::{flat, row_major};
+pub(crate) use slots::tile;
 
 use crate::tensor::Operation;
+use crate::tiles::{COMBINE, COMBINE_PRODUCTS, Diagonals};
 use crate::{ckks, core, fusion, logical, memory, semantic, tensor, torch};
 
 /// The key of the tables that run slot-level operations in the clear.
@@ -49,6 +52,12 @@ impl Kernel {
                 let value = core::literal(op)?;
                 Ok(Self::single([], move |_| Ok(value.clone())))
             }
+            _ if crate::tiles::combines(op) => {
+                let (rows, multiplies) = (crate::tiles::rows(op)?, op.name() == COMBINE_PRODUCTS);
+                Ok(Self::single(0..operands, move |values| {
+                    tiles::combine(values, &rows, multiplies)
+                }))
+            }
             _ if op.name() == memory::TRANSFER => Ok(Self::identity()),
             _ => slots::kernel(op),
         }
@@ -75,6 +84,10 @@ impl Kernel {
 /// The clear meaning of `op`, which has no region. Operands that are keys or tables may be anything, or left off
 /// the end. Roles are not looked at: an audited Torch target also runs on what stands for a secret.
 pub fn apply(op: OpRef<'_>, operands: &[Tensor]) -> Result<Vec<Tensor>> {
+    if op.dialect() == crate::tiles::DIALECT && !crate::tiles::combines(op) {
+        let operands = Vec::from_iter(operands.iter().cloned().map(Datum::from));
+        return Ok(vec![tiles::public(op, &operands)?.tensor()?]);
+    }
     Kernel::of(op)?.call(op, |index| {
         operands.get(index).cloned().ok_or_else(|| {
             let message = format!("needs operand {index}, and was given {}", operands.len());
@@ -85,7 +98,11 @@ pub fn apply(op: OpRef<'_>, operands: &[Tensor]) -> Result<Vec<Tensor>> {
 
 fn link(op: OpRef<'_>) -> Result<Option<Method<Datum>>> {
     let kernel = Kernel::of(op)?;
-    Ok(Some(Method::new(move |call| {
+    let is_transform = [logical::LINEAR_TRANSFORM, ckks::LINEAR_TRANSFORM].contains(&op.name());
+    Ok(Some(Method::<Datum>::new(move |call| {
+        if is_transform && let Some(diagonals) = call.operand(1)?.downcast::<Diagonals>() {
+            return Ok(Flow::value(diagonals.transform(&call.operand(0)?.tensor()?)?));
+        }
         let results = kernel.call(call.op(), |index| Datum::tensor(call.operand(index)?))?;
         Ok(Flow::Values(results.into_iter().map(Datum::Tensor).collect()))
     })))
@@ -102,6 +119,7 @@ pub fn tables() -> Vec<MethodTable<Datum>> {
                 table.linked_if(name, |op| op.results().len() == 1, link)
             }
             name @ tensor::MAP => table.method(name, tensor::user_function::run),
+            name @ ckks::DIAGONAL_SUMS => table.linked(name, tiles::link_diagonal_sums),
             name => table.linked(name, link),
         })
     };
@@ -110,6 +128,15 @@ pub fn tables() -> Vec<MethodTable<Datum>> {
         MethodTable::new(core::DIALECT).linked(core::CONSTANT, link),
         whole(semantic::DIALECT),
         whole(tensor::DIALECT),
+        [crate::tiles::LAY_OUT, crate::tiles::DIAGONALS, crate::tiles::PICK]
+            .into_iter()
+            .fold(MethodTable::new(crate::tiles::DIALECT), |table, name| {
+                table.linked(name, tiles::link_public)
+            }),
+        MethodTable::new(crate::tiles::DIALECT)
+            .linked(COMBINE, link)
+            .linked(COMBINE_PRODUCTS, link)
+            .key(KEY),
         MethodTable::new(torch::DIALECT).linked_if(torch::CALL, torch::is_audited, link).linked_if(
             torch::TENSOR_CALL,
             torch::is_audited,

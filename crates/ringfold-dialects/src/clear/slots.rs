@@ -78,12 +78,12 @@ fn refusal(message: String) -> Error {
     Error::new(ErrorKind::Input, message)
 }
 
-fn slot_count(value: &Tensor) -> usize {
+pub(super) fn slot_count(value: &Tensor) -> usize {
     value.shape().last().copied().unwrap_or(1)
 }
 
 /// The period of two slot vectors together.
-fn joint_period(lhs: usize, rhs: usize) -> Result<usize> {
+pub(super) fn joint_period(lhs: usize, rhs: usize) -> Result<usize> {
     let (short, long) = (lhs.min(rhs), lhs.max(rhs));
     if short > 0 && long.is_multiple_of(short) {
         return Ok(long);
@@ -94,7 +94,7 @@ fn joint_period(lhs: usize, rhs: usize) -> Result<usize> {
 }
 
 /// `value` repeated to `period` slots.
-fn tile(value: &Tensor, period: usize) -> Result<Tensor> {
+pub(crate) fn tile(value: &Tensor, period: usize) -> Result<Tensor> {
     let (own, last) = (slot_count(value), value.ndim().saturating_sub(1));
     if own == period && value.ndim() > 0 {
         return Ok(value.clone());

@@ -3,10 +3,11 @@
 use ringfold_ckks::Chebyshev;
 use ringfold_ir::{Result, Tensor};
 
-use super::arrays::{broadcast, flat, map, remap, reshape, row_major, scalar, zip};
+use super::arrays::{broadcast, build, flat, map, remap, reshape, row_major, scalar, zip};
 use super::reductions::{Fold, add_bias, along_axis, mean, normalize, softmax, variance};
 use super::{layout, linear};
 use crate::tensor::{self, Operation, WindowAxis, larger, reduced_axes, slice_range, smaller};
+use crate::tiles::Nest;
 
 impl Operation {
     /// The result for clear `operands`, in row-major order.
@@ -102,6 +103,13 @@ impl Operation {
             Self::RoundLarge { digits } => map(value, |x| round_large(x, *digits as i32)),
             Self::LinearMap { .. } => linear::sparse(value, rest)
                 .ok_or_else(|| self.refusal(shapes, "an offset or a column is out of range"))?,
+            Self::LinearNest { loops, factor, .. } => {
+                let nest = Nest::parse(loops, &rest[1..], *factor)?;
+                if nest.outputs() != shape.iter().product::<usize>() {
+                    return Err(self.refusal(shapes, "its loops do not fill its shape"));
+                }
+                build(shape, nest.apply(&rest[0].clone().into(), &flat(value))?)
+            }
             Self::Polynomial { coefficients, .. } => {
                 let mut values: Vec<f64> = value.iter().copied().collect();
                 Chebyshev::new(coefficients.as_slice()).apply(&mut values);

@@ -23,7 +23,10 @@ pub use recipe::{Recipe, Step, StepKind};
 pub use scalar::{FunctionDomain, ScalarFunction};
 pub(crate) use scalar::{larger, smaller};
 pub(crate) use shape::slice_range;
-pub use shape::{MAX_ELEMENTS, MAX_RANK, axis, broadcast_shapes, element_count, reduced_axes};
+pub use shape::{
+    MAX_ELEMENTS, MAX_RANK, MAX_WEIGHTS, axis, broadcast_shapes, element_count, reduced_axes,
+    weight_count,
+};
 pub use user_function::{MAP, UserFunction, map};
 pub use window::{Window, WindowAxis};
 

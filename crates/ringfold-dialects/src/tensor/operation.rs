@@ -377,6 +377,15 @@ operations! {
         /// The shape of the result, which has an element for each row.
         shape: Vec<usize>,
     };
+    /// A linear map of the flattened value, as a nest of loops over its axes and those of the result.
+    LinearNest, LINEAR_NEST = "ringfold_tensor" "linear_nest", "linear", &[VALUE, one("weights", Public), many("tables", Public)] => {
+        /// The loops.
+        loops: String,
+        /// What every product is multiplied by.
+        factor: f64 = 1.0,
+        /// The shape of the result.
+        shape: Vec<usize>,
+    };
     /// The larger of two elements, with broadcasting.
     Maximum, MAXIMUM = "ringfold_tensor" "maximum", "function", PAIR, Commutative;
     /// The smaller of two elements, with broadcasting.

@@ -102,7 +102,7 @@ impl Recipe {
             Ok(sum.saturating_add(match source {
                 Source::Apply(operation, operands) => operation
                     .steps(&Vec::from_iter(operands.iter().map(|it| &steps[it.0].1[..])))?,
-                _ => element_count(shape)?,
+                _ => super::weight_count(shape)?,
             }))
         })
     }

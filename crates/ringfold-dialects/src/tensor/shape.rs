@@ -7,8 +7,10 @@ use ringfold_ir::{Error, ErrorKind, Result};
 use super::{Operation, PadMode};
 use crate::Count;
 
-/// The most elements that one tensor may have: 2 GiB of them.
+/// The most elements that an operation may compute: 2 GiB of them.
 pub const MAX_ELEMENTS: usize = 1 << 28;
+/// The most elements of a tensor that is given, such as weights, and of one that is no larger than an operand.
+pub const MAX_WEIGHTS: usize = u32::MAX as usize;
 /// The most axes that one tensor may have.
 pub const MAX_RANK: usize = 32;
 
@@ -22,12 +24,23 @@ pub(crate) fn require(holds: bool, why: impl FnOnce() -> String) -> Rule<()> {
 /// The number of elements of `shape`, if it is within the limits. Extents of 0 do not excuse the others.
 #[doc(hidden)]
 pub fn element_count(shape: &[usize]) -> Result<usize> {
+    count_within(shape, MAX_ELEMENTS)
+}
+
+/// The same for a tensor that is given.
+#[doc(hidden)]
+pub fn weight_count(shape: &[usize]) -> Result<usize> {
+    count_within(shape, MAX_WEIGHTS)
+}
+
+fn count_within(shape: &[usize], limit: usize) -> Result<usize> {
     let refuse = |message| Err(Error::new(ErrorKind::Limit, message));
     if shape.len() > MAX_RANK {
         return refuse(format!("a tensor of {} axes passes the limit of {MAX_RANK}", shape.len()));
     }
-    if shape.iter().fold(1_usize, |n, &extent| n.saturating_mul(extent.max(1))) > MAX_ELEMENTS {
-        return refuse(format!("the shape {shape:?} passes the limit of {MAX_ELEMENTS} elements"));
+    if shape.iter().fold(1_u64, |n, &extent| n.saturating_mul(extent.max(1) as u64)) > limit as u64
+    {
+        return refuse(format!("the shape {shape:?} passes the limit of {limit} elements"));
     }
     Ok(shape.iter().product())
 }
@@ -92,11 +105,13 @@ impl Operation {
         if let Self::Call(call) = self {
             call.check_operands(shapes.len()).map_err(|why| self.refusal(shapes, &why))?;
         }
-        let within_limits = |shape: &[usize]| {
+        let within = |shape: &[usize], limit: usize| {
             let named = |error: Error| format!("{}: {}", self.name(), error.message());
-            element_count(shape).map(drop).map_err(|error| Error::new(error.kind(), named(error)))
+            count_within(shape, limit).map_err(|error| Error::new(error.kind(), named(error)))
         };
-        shapes.iter().try_for_each(|shape| within_limits(shape))?;
+        let wider =
+            |most: usize, shape: &&[usize]| Ok::<_, Error>(most.max(within(shape, MAX_WEIGHTS)?));
+        let limit = shapes.iter().try_fold(MAX_ELEMENTS, wider)?;
         let shape = match self {
             Self::Call(call) => match (call.meaning(), &call.shape) {
                 (Ok(known), _) => {
@@ -110,7 +125,7 @@ impl Operation {
                 None => self.shape_rule(shapes).map_err(|why| self.refusal(shapes, &why))?,
             },
         };
-        within_limits(&shape)?;
+        within(&shape, limit)?;
         Ok(shape)
     }
 
@@ -245,6 +260,7 @@ impl Operation {
                 require((1..=53).contains(digits), || format!("no float has {digits} digits"))?;
                 unchanged()
             }
+            Self::LinearNest { shape, .. } => Ok(shape.clone()),
             Self::LinearMap { shape } => {
                 let rows = shape.iter().fold(1, |rows: usize, &extent| rows.saturating_mul(extent));
                 let fits =

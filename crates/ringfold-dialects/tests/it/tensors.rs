@@ -77,7 +77,7 @@ fn stored_answers_of_pytorch_are_met_for_every_operation() {
     let answered = cases(STORED).filter(|case| case.result.is_some());
     let mut tested: BTreeSet<_> = answered.map(|case| operation(case.op).name()).collect();
     // PyTorch has nothing like these, which have tests of their own.
-    tested.extend([tensor::GATHER, tensor::LINEAR_MAP, tensor::MAP]);
+    tested.extend([tensor::GATHER, tensor::LINEAR_MAP, tensor::LINEAR_NEST, tensor::MAP]);
     // The random operands would not do for these.
     tested.extend([tensor::TAKE, tensor::WHERE, tensor::ROUND_LARGE]);
     let registry = registry();

@@ -197,8 +197,14 @@ impl Member<'_> {
             (None, None) => Arc::new(Share::receive(self.job, self.backend)?),
         };
         self.model.iter().for_each(|model| model.shares.keep(&share));
-        let (mut workspace, residency) =
-            (share.workspace.clone(), share.memory.within(self.memory_limit)?);
+        // All ranks may be on one host.
+        let freely = || {
+            Ok(share.memory.freely(crate::free_memory().map(|free| free / self.job.size() as u64)))
+        };
+        let (mut workspace, residency) = (
+            share.workspace.clone(),
+            self.memory_limit.map_or_else(freely, |limit| share.memory.within(limit))?,
+        );
         // A handler may use any key, and handlers run on rank 0.
         let plan = match first {
             Some(model) if share.calls_handlers() => model.client_plan().keys(),

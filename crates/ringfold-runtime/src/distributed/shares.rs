@@ -7,9 +7,9 @@ use std::sync::Arc;
 use ringfold_ckks::{Backend, Engine, KeyPlan};
 use ringfold_dialects::ckks::{ckks_error, recorded_parameters};
 use ringfold_dialects::{registry, torch};
-use ringfold_files::{Hex, Kind, Reader, SavedBindings, Writer, add_compilation, read_compilation};
+use ringfold_files::{Hex, Kind, Reader, SavedBindings, Writer, add_compilation, map_compilation};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Error, ErrorKind, OpRef, Program, Result};
+use ringfold_ir::{Binding, Error, ErrorKind, OpRef, Program, Result};
 use ringfold_plan::Memory;
 use ringfold_sync::{Mutex, MutexGuard, lock};
 
@@ -65,9 +65,9 @@ impl Shares {
 }
 
 pub(super) fn weight_bytes(compilation: &Compilation) -> u64 {
-    let tensors =
-        compilation.material_bindings.values().filter_map(|cell| cell.get().tensor().ok());
-    tensors.map(|tensor| (tensor.len() * size_of::<f64>()) as u64).sum()
+    let count = |cell: &Binding| Some(cell.get().tensor_shape()?.iter().product::<usize>());
+    (compilation.material_bindings.values().filter_map(count).sum::<usize>() * size_of::<f64>())
+        as u64
 }
 
 impl Share {
@@ -106,7 +106,7 @@ impl Share {
     pub fn receive(job: &Job, backend: Backend) -> Result<Self> {
         let message = job.receive(0, SHARE)?;
         let reader = Reader::from_bytes(&message)?;
-        let share = read_compilation(&reader, "", &registry())?;
+        let share = map_compilation(&reader, "", &registry())?;
         Self::new(job, share, reader.description()?, (Workspace::new(), backend))
     }
 

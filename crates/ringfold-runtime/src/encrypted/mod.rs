@@ -6,6 +6,7 @@
 mod arithmetic;
 mod batch;
 mod codec;
+mod diagonal_sums;
 mod eager;
 mod fusion;
 mod limbwise;
@@ -122,7 +123,7 @@ fn unkept(program: &Program, workspace: &Workspace) -> Result<FxHashSet<Op>> {
         room = room.max(engine.device_memory().map_err(ringfold_dialects::ckks::ckks_error)? / 2);
     }
     for op in program.walk() {
-        match room.checked_sub(Cost::of(op, engine.parameters())?.plaintext_bytes as u64) {
+        match room.checked_sub(Cost::of(op, engine.parameters())?.work.plaintext_bytes as u64) {
             Some(left) => room = left,
             None => drop(unkept.insert(op.id())),
         }
@@ -175,6 +176,7 @@ fn method(context: &Context, op: OpRef<'_>) -> Result<Option<Method<Datum>>> {
         codec::kernel,
         arithmetic::kernel,
         switching::kernel,
+        diagonal_sums::kernel,
         residues::kernel,
         transfer::kernel,
     ];

@@ -122,10 +122,15 @@ impl ServerModel {
 
     pub(super) fn limited(mut self, limit: Option<u64>) -> Result<Self> {
         // The source's weights are held too, and a loaded schedule does not name them.
-        let mut held = self.scheduled().clone();
+        let is_tiled = ringfold_dialects::tiles::has_batches(&self.scheduled().program);
+        let mut held = if is_tiled { &self.lowered } else { self.scheduled() }.clone();
         let source = self.source.iter().flat_map(|source| source.material_bindings.clone());
         held.material_bindings.extend(source);
-        self.workspace.set_residency(Memory::of(&held, self.plan.keys())?.within(limit)?);
+        let memory = Memory::of(&held, self.plan.keys())?;
+        self.workspace.set_residency(
+            limit
+                .map_or_else(|| Ok(memory.freely(crate::free_memory())), |it| memory.within(it))?,
+        );
         Ok(self)
     }
 

@@ -9,12 +9,12 @@ use std::path::Path;
 use ringfold_ckks::{Identity, Parameters};
 use ringfold_client::ClientPlan;
 use ringfold_client::compiled::{CLIENT_PLAN, check_against, read_plan_insecure, with_results_of};
-use ringfold_dialects::{core, registry};
+use ringfold_dialects::{core, registry, tiles};
 use ringfold_files::{
-    Hex, Kind, Reader, SavedBindings, Stored, Writer, add_compilation, read_compilation,
+    Hex, Kind, Reader, SavedBindings, Stored, Writer, add_compilation, map_compilation,
 };
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Bindings, Datum, Error, ErrorKind, Result};
+use ringfold_ir::{Bindings, Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Report, ServerModel};
@@ -65,12 +65,16 @@ pub(super) fn content_hash(lowered: &Compilation, plan: &ClientPlan) -> Result<I
 fn check_self_contained(compilation: &Compilation) -> Result<()> {
     let used = used_bindings(compilation);
     Error::all(used.iter().filter_map(|(symbol, binding)| match binding.get() {
-        live @ Datum::Object(_) => Some(Error::new(
+        live if live.tensor_shape().is_none() => Some(Error::new(
             ErrorKind::Unsupported,
             format!("the material {symbol:?} is {live:?}, and no tensor"),
         )),
         _ => None,
     }))?;
+    // A schedule on batches of tiles is there to be simulated. What runs is its split form, which linking checks.
+    if tiles::has_batches(&compilation.program) {
+        return Ok(());
+    }
     let mut workspace = Workspace::new();
     workspace.add_materials(used);
     source_readiness(&compilation.program, &workspace, compilation.entry()).into_result().map(drop)
@@ -154,14 +158,18 @@ impl Stored for ServerModel {
     }
 
     fn read(reader: &Reader<'_>) -> Result<Self> {
-        let Description { report, has_schedule, has_source, model_hash } = reader.description()?;
+        let Description { mut report, has_schedule, has_source, model_hash } =
+            reader.description()?;
+        if report.work != Default::default() {
+            report.predicted_seconds = report.work.seconds();
+        }
         let placed = |fault: Error| fault.at(reader.place());
         let plan = read_plan_insecure(reader)?;
         if !report.describes(&plan) {
             return Err(reader.malformed("its report does not describe its plan"));
         }
         let read = |prefix, shared: &Bindings| {
-            let mut compilation = read_compilation(reader, prefix, &registry())?;
+            let mut compilation = map_compilation(reader, prefix, &registry())?;
             let own = std::mem::replace(&mut compilation.material_bindings, shared.clone());
             compilation.material_bindings.extend(own);
             check_self_contained(&compilation).map_err(|fault| {

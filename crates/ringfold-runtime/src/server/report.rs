@@ -4,7 +4,7 @@ use std::fmt;
 
 use ringfold_ckks::{KeyKind, Security};
 use ringfold_ir::{Counted, Figure};
-use ringfold_plan::{Bytes, Ranges};
+use ringfold_plan::{Bytes, Ranges, Work};
 use serde::{Deserialize, Serialize};
 
 use super::Compiled;
@@ -39,8 +39,11 @@ pub struct Report {
     pub tolerance: f64,
     /// The largest that is expected, with high probability, on data like the examples.
     pub predicted_error: f64,
-    /// The server's time for one run, on one thread.
+    /// The server's time for one run, on one thread of this processor.
     pub predicted_seconds: f64,
+    /// What that time is for. A file of format version 1 may lack it, and then keeps the time that it holds.
+    #[serde(default)]
+    pub work: Work,
     /// The server's peak memory for one run.
     #[serde(default)]
     pub memory_bytes: u64,
@@ -74,7 +77,8 @@ impl Report {
             ranges: compiled.ranges,
             tolerance: plan.tolerance(),
             predicted_error: compiled.predicted_error,
-            predicted_seconds: cost.seconds,
+            predicted_seconds: cost.work.seconds(),
+            work: cost.work,
             memory_bytes: compiled.workspace.residency().bytes,
             memory_limit: compiled.memory_limit,
             device: String::new(),

@@ -238,7 +238,17 @@ impl CompileFlags {
         if !examples.columns.is_empty() {
             options = options.with_convention(serde_json::json!({COLUMNS: examples.columns}));
         }
-        crate::compile(source, &examples.calls, &options)
+        let bar = super::progress_bar(100);
+        bar.set_style(
+            bar.style().template("{bar:40} {msg}, {elapsed}").unwrap_or_else(|_| bar.style()),
+        );
+        bar.enable_steady_tick(std::time::Duration::from_millis(500));
+        let show = move |progress: crate::Progress<'_>| {
+            bar.set_message(progress.pass.to_owned());
+            bar.set_position((100.0 * progress.share) as u64);
+            Ok(())
+        };
+        crate::compile(source, &examples.calls, &options.with_progress(show))
     }
 
     /// The parameters that are pinned, if any are.

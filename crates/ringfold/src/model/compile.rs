@@ -2,18 +2,27 @@
 
 use ringfold_client::Input;
 use ringfold_client::compiled::plan_of;
-use ringfold_compile::passes::{NARROW_MARGIN, assign_ckks_state, fold_masks, recognize_functions};
+use ringfold_compile::passes::{
+    NARROW_MARGIN, assign_ckks_state, fold_masks, recognize_functions, tiles_of_values,
+};
 use ringfold_compile::{Calibration, Goal, Plan, Simulation, default_pipeline, pass_table};
 use ringfold_ir::pass::{Compilation, PassReport, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
 use ringfold_plan::Packing;
 use ringfold_runtime::{Compiled, ServerModel};
 
-use super::{Model, Options, Reference, Source, reference};
+use super::{Model, Options, Progress, Reference, Source, reference};
 use crate::onnx::Integers;
 
 /// A user's pipeline is held to the source on this many examples.
 const CHECKED_EXAMPLES: usize = 8;
+/// About how many times as long as the others these passes take.
+const LONG_PASSES: [(&str, f64); 4] = [
+    ("calibrate", 10.0),
+    ("approximate-functions", 80.0),
+    ("choose-ring", 100.0),
+    ("select-parameters", 20.0),
+];
 
 /// Compiles `source` for calls like `examples`, each of which has a tensor for every argument.
 ///
@@ -162,6 +171,15 @@ struct Stages {
     lowered: Compilation,
 }
 
+/// Says that the first `done` of the passes `names` have run, unless those are all.
+fn tell_progress(options: &Options, names: &[&str], done: usize) -> Result<()> {
+    let (Some(tell), Some(pass)) = (&options.progress, names.get(done)) else { return Ok(()) };
+    let weight =
+        |name: &&str| LONG_PASSES.iter().find(|long| long.0 == *name).map_or(1.0, |long| long.1);
+    let time = |names: &[&str]| names.iter().map(weight).sum::<f64>();
+    tell(Progress { pass, share: time(&names[..done]) / time(names) })
+}
+
 fn lower(
     pipeline: &Pipeline,
     source: &Compilation,
@@ -171,7 +189,11 @@ fn lower(
     let mut source = source.clone();
     goal.store(&mut source);
     let (mut calibrated, mut scheduled, mut edited, table) = (None, None, None, pass_table());
+    let (names, mut done) = (Vec::from_iter(pipeline.names()), 0);
+    tell_progress(options, &names, done)?;
     let lowered = pipeline.run_observed(&source, |compilation, report| {
+        done += 1;
+        tell_progress(options, &names, done)?;
         if report.name == assign_ckks_state().name() {
             (scheduled, edited) = (Some(compilation.clone()), None);
         } else if scheduled.is_some() && table.get(&report.name).is_err() {
@@ -182,9 +204,11 @@ fn lower(
         }
         options.poll.as_ref().map_or(Ok(()), |poll| poll())
     });
-    let lowered = lowered.map_err(|fault| match fault.kind() {
+    let mut lowered = lowered.map_err(|fault| match fault.kind() {
         ErrorKind::Tolerance => reference::with_advice_on_passes(fault, pipeline.names()),
         _ => fault,
     })?;
+    // Only single tiles run, whether or not the pipeline names the pass that makes them.
+    tiles_of_values(&mut lowered)?;
     Ok(Stages { calibrated, scheduled, edited, lowered })
 }

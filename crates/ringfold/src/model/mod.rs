@@ -23,7 +23,7 @@ use ringfold_sync::{OnceLock, Turn};
 pub use self::compile::compile;
 use self::explain::Findings;
 pub use self::explain::{Explanation, KeySize, Layer};
-pub use self::options::Options;
+pub use self::options::{Options, Progress};
 #[cfg(feature = "cli")]
 pub(crate) use self::partition::shares;
 pub use self::reference::Reference;

@@ -22,6 +22,19 @@ pub struct Options {
     entry: Option<String>,
     pub(super) convention: Option<serde_json::Value>,
     pub(super) poll: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
+    pub(super) progress: Option<Arc<ShowProgress>>,
+}
+
+type ShowProgress = dyn Fn(Progress<'_>) -> Result<()> + Send + Sync;
+
+/// How far a compilation has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The pass that is about to run.
+    pub pass: &'a str,
+    /// About what share of the time has passed, from 0 to 1.
+    pub share: f64,
 }
 
 impl Options {
@@ -104,6 +117,14 @@ impl Options {
         Self { poll: Some(Arc::new(poll)), ..self }
     }
 
+    /// Tells `progress` of each pass before it runs. An error from it cancels the compilation.
+    pub fn with_progress(
+        self,
+        progress: impl Fn(Progress<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { progress: Some(Arc::new(progress)), ..self }
+    }
+
     /// The workspace of `compilation`: the user's, with the source's own materials where it has no other.
     pub(crate) fn workspace_for(&self, compilation: &Compilation) -> Workspace {
         let mut workspace = self.workspace.clone();
@@ -134,7 +155,7 @@ impl Options {
 
     pub(crate) fn goal(&self, examples: &[Vec<Tensor>]) -> Goal {
         let mut goal = self.goal.clone();
-        goal.examples = examples.to_vec();
+        (goal.examples, goal.free_memory) = (examples.to_vec(), ringfold_runtime::free_memory());
         goal
     }
 }

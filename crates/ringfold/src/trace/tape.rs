@@ -123,7 +123,7 @@ impl Traced {
         array: &ArrayBase<S, D>,
     ) -> Self {
         record(&[], |builder, _| {
-            ringfold_dialects::tensor::element_count(array.shape())?;
+            ringfold_dialects::tensor::weight_count(array.shape())?;
             match array.iter().find(|number| !number.is_finite()) {
                 Some(number) => {
                     Err(refusal(format!("a constant must be finite, but holds {number}")))

@@ -49,7 +49,8 @@ fn finish(child: Child) -> String {
 
 /// A Compilation that says all through which one it is.
 fn edition(number: u32) -> Compilation {
-    let mark = Binding::new(vector([f64::from(number); LENGTH]));
+    // No narrower type holds a tenth, so the file has its full size.
+    let mark = Binding::new(vector([f64::from(number) + 0.1; LENGTH]));
     affine().with_materials([("mark".into(), mark)].into())
 }
 

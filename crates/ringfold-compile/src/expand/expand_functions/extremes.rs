@@ -3,8 +3,7 @@
 //! The candidates of a reduction or a pool are laid along a new first axis. Each round of a tournament plays one half
 //! of that axis against the other, so a round is one ReLU however many pairs it has.
 
-use ndarray::Dimension;
-use ringfold_dialects::tensor::{Operation, element_count, reduced_axes};
+use ringfold_dialects::tensor::{Operation, reduced_axes};
 use ringfold_ir::{Error, ErrorKind, Result, Value};
 
 use super::Expansion;
@@ -39,46 +38,54 @@ impl Expansion<'_, '_> {
         self.tournament(extreme, candidates)
     }
 
+    /// The pool along one axis after another, which takes the fewest comparisons.
     pub(super) fn max_pool(&mut self, pool: &Operation) -> Result<Value> {
-        let (shape, result) = (self.emit.shape(self.operands[0])?, self.emit.shape(self.result)?);
+        let (mut value, shape) = (self.operands[0], self.emit.shape(self.operands[0])?);
         let axes = pool.window(&[&shape])?.axes;
-        let outer = shape.len() - axes.len();
-        let most_taps =
-            axes.iter().map(|axis| (0..axis.output).map(|index| axis.taps(index).len()).max());
-        let kernel: Vec<usize> = most_taps.map(Option::unwrap_or_default).collect();
-        let candidates = [&[element_count(&kernel)?], &result[..]].concat();
-        let mut indices = Vec::with_capacity(element_count(&candidates)?);
-        for tap in ndarray::indices(kernel) {
-            for place in ndarray::indices(&result[..]) {
-                // A window with fewer taps, at an edge, repeats its last.
-                let along = |axis: usize| match axis.checked_sub(outer) {
-                    Some(inner) => {
-                        axes[inner].taps(place[axis]).take(tap[inner] + 1).last().map(|tap| tap.1)
-                    }
-                    None => Some(place[axis]),
+        for (own, axis) in axes.iter().zip(shape.len() - axes.len()..) {
+            let count = (0..own.output).map(|index| own.taps(index).len()).max().unwrap_or(1);
+            // A window with fewer taps, at an edge, repeats its nearest.
+            let tap = |(tap, index): (usize, usize)| {
+                let nearest = own.taps(index).min_by_key(|it| it.0.abs_diff(tap));
+                let chosen = if own.kernel == Some(count) {
+                    nearest
+                } else {
+                    own.taps(index).take(tap + 1).last()
                 };
-                let index = (0..place.ndim())
-                    .try_fold(0, |index, axis| Some(index * shape[axis] + along(axis)?));
                 let empty =
                     || Error::new(ErrorKind::Input, "a window of this pool holds only padding");
-                indices.push(Some(index.ok_or_else(empty)?));
-            }
+                Ok(chosen.ok_or_else(empty)?.1 as f64)
+            };
+            let taps =
+                (0..count).flat_map(|tap| (0..own.output).map(move |index| (tap, index))).map(tap);
+            let taps = self.emit.tensor(&[count, own.output], taps.collect::<Result<_>>()?)?;
+            let taken = self.emit.op(Operation::Take { axis: axis as i64 }, &[value, taps])?;
+            let order = [axis].into_iter().chain((0..=shape.len()).filter(|&other| other != axis));
+            let candidates = self
+                .emit
+                .op(Operation::Permute { axes: order.map(|it| it as i64).collect() }, &[taken])?;
+            value = self.tournament(Extreme::Max, candidates)?;
         }
-        let candidates = self.emit.gather(self.operands[0], &candidates, indices)?;
-        self.tournament(Extreme::Max, candidates)
+        Ok(value)
     }
 
-    /// The extreme along the first axis. Of an odd number of candidates, the middle one plays twice.
+    /// The extreme along the first axis. Of an odd number of candidates past three, the middle one plays twice.
     fn tournament(&mut self, extreme: Extreme, mut candidates: Value) -> Result<Value> {
         let shape = self.emit.shape(candidates)?;
         let mut count = shape[0];
         while count > 1 {
-            let pairs = count.div_ceil(2);
-            let [a, b] = [0, count - pairs].map(|first| {
+            let (pairs, rivals) =
+                if count == 3 { (1, vec![1, 2]) } else { (count.div_ceil(2), vec![count / 2]) };
+            let all = candidates;
+            let part = |this: &mut Self, first: usize| {
                 let (start, stop) = (Some(first as i64), Some((first + pairs) as i64));
-                self.emit.op(Operation::Slice { axis: 0, start, stop, step: 1 }, &[candidates])
-            });
-            (candidates, count) = (self.play(extreme, a?, b?)?, pairs);
+                this.emit.op(Operation::Slice { axis: 0, start, stop, step: 1 }, &[all])
+            };
+            (candidates, count) = (part(self, 0)?, pairs);
+            for first in rivals {
+                let rival = part(self, first)?;
+                candidates = self.play(extreme, candidates, rival)?;
+            }
         }
         self.emit.reshape(candidates, &shape[1..])
     }

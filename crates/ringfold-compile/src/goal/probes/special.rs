@@ -27,11 +27,12 @@ pub(crate) fn corner_ends(calibration: &Calibration) -> Vec<[Tensor; 2]> {
     calibration.ends().into_iter().map(inside).collect()
 }
 
-/// Such calls, the likeliest first, each within the bounds. `anchor` is an example, and `constants` are the model's.
+/// Up to `count` such calls, the likeliest first, each within the bounds. `anchor` is an example, and `constants` are the model's.
 pub(crate) fn special_calls(
     calibration: &Calibration,
     anchor: &[Tensor],
     constants: &[Tensor],
+    count: usize,
 ) -> Vec<Vec<Tensor>> {
     let (ends, examples) = (corner_ends(calibration), &calibration.examples);
     let each =
@@ -54,6 +55,10 @@ pub(crate) fn special_calls(
         each(&mut |index| filled(index, seen(index).high)),
         mean.clone(),
     ];
+    if count <= calls.len() {
+        calls.truncate(count);
+        return within_bounds(calls, calibration);
+    }
     for (index, own) in anchor.iter().enumerate() {
         let others = anchor.iter().enumerate().filter(|other| other.0 != index).map(|it| it.1);
         let alike = others.chain(constants).flat_map(|constant| shaped_like(own, constant));
@@ -83,6 +88,11 @@ pub(crate) fn special_calls(
     for _ in 0..RANDOM_CORNERS {
         calls.push(each(&mut |index| corner(index, &mut |_| uniform(&mut generator) < 0.5)));
     }
+    calls.truncate(count);
+    within_bounds(calls, calibration)
+}
+
+fn within_bounds(mut calls: Vec<Vec<Tensor>>, calibration: &Calibration) -> Vec<Vec<Tensor>> {
     let ends = calibration.ends();
     for (tensor, [low, high]) in calls.iter_mut().flat_map(|call| call.iter_mut().zip(&ends)) {
         Zip::from(tensor).and(low).and(high).for_each(|x, &low, &high| *x = x.max(low).min(high));

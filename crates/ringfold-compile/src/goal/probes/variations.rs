@@ -10,6 +10,9 @@ use crate::goal::Calibration;
 
 /// Fewer examples than this are filled up with variations.
 const LEAST_CALLS: usize = 48;
+/// They have at most so many elements in all, unless that leaves fewer calls than these.
+const MOST_ELEMENTS: usize = 1 << 23;
+const FEWEST_CALLS: usize = 2;
 /// The calls with faint pixels, the share of the dark ones that each lights, and their share of the brightest.
 const LIT_CALLS: usize = 16;
 const LIT_SHARE: f64 = 0.25;
@@ -26,14 +29,16 @@ pub(crate) fn fixed_arguments(compilation: &Compilation) -> Result<Vec<bool>> {
 /// Calls that are like the examples: each scaled as a whole and element by element, and kept within the bounds.
 ///
 /// One example may sit where a function is flat or a unit is dead, and then hides what its errors do elsewhere.
-pub(crate) fn variations(
+pub(crate) fn variations<'a>(
     compilation: &Compilation,
-    calibration: &Calibration,
-) -> Result<Vec<Vec<Tensor>>> {
+    calibration: &'a Calibration,
+) -> Result<impl Iterator<Item = Vec<Tensor>> + use<'a>> {
     let fixed = fixed_arguments(compilation)?;
     let (ends, mut generator) = (calibration.ends(), generator(3));
-    let lacking = LEAST_CALLS.saturating_sub(calibration.examples.len());
-    let vary = |(number, example): (usize, &Vec<Tensor>)| {
+    let elements: usize = calibration.examples[0].iter().map(Tensor::len).sum();
+    let most = (MOST_ELEMENTS / elements.max(1)).max(FEWEST_CALLS);
+    let lacking = LEAST_CALLS.saturating_sub(calibration.examples.len()).min(most);
+    let vary = move |(number, example): (usize, &Vec<Tensor>)| {
         let size = 0.25 + uniform(&mut generator);
         let tensor = |((tensor, [low, high]), &is_fixed): ((&Tensor, &[Tensor; 2]), &bool)| {
             // Where the examples have both signs, every other variation draws new ones.
@@ -50,7 +55,7 @@ pub(crate) fn variations(
         };
         example.iter().zip(&ends).zip(&fixed).map(tensor).collect()
     };
-    Ok(calibration.examples.iter().cycle().take(lacking).enumerate().map(vary).collect())
+    Ok(calibration.examples.iter().cycle().take(lacking).enumerate().map(vary))
 }
 
 /// Examples in which some elements that are always at their argument's least value lie a little above it.

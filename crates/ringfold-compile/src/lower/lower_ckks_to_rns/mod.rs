@@ -58,7 +58,10 @@ pub fn lower_ckks_to_rns() -> Arc<dyn Pass> {
     pass::from_fn(
         "lower-ckks-to-rns",
         "Lower CKKS operations, key switching included, to RNS and NTT",
-        |compilation| lower_operations(compilation, |_| true),
+        |compilation| {
+            crate::schedule::split_tiles::tiles_of_values(compilation)?;
+            lower_operations(compilation, |_| true)
+        },
     )
 }
 

@@ -1,14 +1,17 @@
 //! Reads a function as the classes and edges that the layout search works on.
 
 use ringfold_dialects::tensor::Operation;
-use ringfold_dialects::{ckks, logical};
+use ringfold_dialects::tiles::Layout;
+use ringfold_dialects::{State, ckks, logical};
 use ringfold_ir::{Block, Error, ErrorKind, Op, OpRef, Program, Result, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analyses::handler_keys;
+use crate::analyses::linear_forms::{Linear, linear_form};
 use crate::analyses::shapes::Shapes;
-use crate::pack::fuse_linear_maps::PRUNED;
-use crate::pack::{Class, Edge, Sparse, relative};
+use crate::pack::kernels::{Library, Task};
+use crate::pack::relative;
+use crate::pack::search::{Class, Edge};
 
 /// What an operation is to the packer.
 pub(super) enum Kind {
@@ -16,7 +19,8 @@ pub(super) enum Kind {
     Public,
     /// It works on each element in its place.
     Elementwise(Operation),
-    LinearMap,
+    /// A linear map of one secret, or a product of two batches of secret matrices.
+    Task(Operation),
     /// A slot-level operation or a user's: it is kept, and gets its secrets in order, in one ciphertext each.
     Opaque,
     Return,
@@ -35,15 +39,29 @@ pub(super) fn kind(op: OpRef<'_>, shapes: &Shapes) -> Result<Kind> {
         Ok(
             operation @ (Add | Subtract | Multiply | Negate | Reshape { .. } | Polynomial { .. }),
         ) => Ok(Kind::Elementwise(operation)),
-        Ok(LinearMap { .. })
+        Ok(operation @ (LinearMap { .. } | LinearNest { .. }))
             if !op.operands()[1..].iter().any(|&operand| shapes.is_secret(operand)) =>
         {
-            Ok(Kind::LinearMap)
+            Ok(Kind::Task(operation))
         }
+        Ok(Matmul) if product_sizes(op, shapes).is_some() => Ok(Kind::Task(Matmul)),
         Ok(_) => {
             Err(op
                 .error(ErrorKind::Unsupported, "cannot be computed on secrets with these operands"))
         }
+    }
+}
+
+/// The sizes of the matrix product `op`, if it is one of two batches of as many secrets.
+fn product_sizes(op: OpRef<'_>, shapes: &Shapes) -> Option<[usize; 4]> {
+    let shape = |at: usize| {
+        op.operands().get(at).filter(|&&it| shapes.is_secret(it)).and_then(|&it| shapes.shape(it))
+    };
+    match (shape(0)?, shape(1)?) {
+        (&[batch, rows, inner], &[other, _, columns]) if batch == other => {
+            Some([batch, rows, inner, columns])
+        }
+        _ => None,
     }
 }
 
@@ -60,6 +78,8 @@ pub(super) fn secrets<'a>(op: OpRef<'a>, shapes: &'a Shapes) -> impl Iterator<It
 pub(super) struct Graph {
     pub(super) classes: Vec<Class>,
     pub(super) edges: Vec<Edge>,
+    /// For each edge, its linear map if it is one.
+    pub(super) maps: Vec<Option<Linear>>,
     pub(super) class_of: FxHashMap<Value, usize>,
     pub(super) edge_of: FxHashMap<Op, usize>,
 }
@@ -95,6 +115,7 @@ impl Graph {
         block: Block,
         shapes: &Shapes,
         has_client: bool,
+        library: &Library,
     ) -> Result<Self> {
         let mut sets = Sets::default();
         for op in program.ops(block) {
@@ -115,20 +136,20 @@ impl Graph {
         let mut graph = Self {
             classes: Vec::new(),
             edges: Vec::new(),
+            maps: Vec::new(),
             class_of: FxHashMap::default(),
             edge_of: FxHashMap::default(),
         };
         let arguments = program.arguments(block);
-        for &value in arguments
-            .iter()
-            .chain(program.ops(block).flat_map(OpRef::results))
-            .filter(|&&value| shapes.is_secret(value))
-        {
+        // An argument's class comes just before its first use, where the search can weigh its layouts.
+        let values = program.ops(block).flat_map(|op| op.operands().iter().chain(op.results()));
+        for &value in values.chain(arguments).filter(|&&value| shapes.is_secret(value)) {
             let class = *graph.class_of.entry(sets.root(value)).or_insert_with(|| {
                 let shape = shapes.shape(value).unwrap_or_default().to_vec();
                 graph.classes.push(Class {
                     shape,
                     pinned: false,
+                    given: None,
                     clean: false,
                     spoiled: false,
                     cost: 0.0,
@@ -136,15 +157,21 @@ impl Graph {
                 graph.classes.len() - 1
             });
             graph.class_of.insert(value, class);
+            if let Some(text) = State::of(program.type_of(value)).layout {
+                graph.classes[class]
+                    .give(&text, library.slots)
+                    .map_err(|it| it.at(program.value_location(value)))?;
+            }
         }
         for argument in arguments.iter().filter(|&&value| shapes.is_secret(value)) {
             let class = &mut graph.classes[graph.class_of[argument]];
             (class.clean, class.pinned) = (true, !has_client);
+            class.cost += relative::INPUT;
         }
         for op in program.ops(block) {
             let kind = kind(op, shapes)?;
-            if let Kind::LinearMap = kind {
-                graph.add_edge(op, shapes, has_client)?;
+            if let Kind::Task(operation) = &kind {
+                graph.add_edge((op, operation), shapes, has_client, library)?;
                 continue;
             }
             for secret in secrets(op, shapes) {
@@ -161,50 +188,68 @@ impl Graph {
                 let secret_operands =
                     op.operands().iter().filter(|&&operand| shapes.is_secret(operand)).count();
                 graph.classes[graph.class_of[&op.results()[0]]].cost +=
-                    relative::elementwise(operation, secret_operands);
+                    library.prices.elementwise(operation, secret_operands);
             }
         }
         Ok(graph)
     }
 
-    fn add_edge(&mut self, op: OpRef<'_>, shapes: &Shapes, has_client: bool) -> Result<()> {
-        let (program, source, result) = (op.program(), op.operands()[0], op.results()[0]);
-        let (from, to) = (self.class_of[&source], self.class_of[&result]);
-        let constant = |index: usize| {
-            shapes
-                .constant(op.operands()[index])
-                .map(|tensor| tensor.iter().copied().collect::<Vec<_>>())
-        };
-        let (Some(offsets), Some(columns)) = (constant(1), constant(2)) else {
-            return Err(
-                op.error(ErrorKind::Unsupported, "needs its offsets and columns at compile time")
-            );
-        };
-        let live = shapes.constant(op.operands()[3]).is_none();
-        let weights = constant(3)
-            .unwrap_or_else(|| (1..=columns.len()).map(|position| position as f64).collect());
-        let width = self.classes[from].shape.iter().product();
-        let mut map =
-            Sparse::from_compressed(width, &offsets, &columns, &weights).ok_or_else(|| {
-                op.error(ErrorKind::Structure, "its rows must name distinct columns of its operand")
-            })?;
-        map.is_pruned |= PRUNED.get(op)?.unwrap_or(false);
+    fn add_edge(
+        &mut self,
+        (op, operation): (OpRef<'_>, &Operation),
+        shapes: &Shapes,
+        has_client: bool,
+        library: &Library,
+    ) -> Result<()> {
+        let (program, source) = (op.program(), op.operands()[0]);
+        let secrets = op.operands().iter().filter(|&&operand| shapes.is_secret(operand));
+        let from = Vec::from_iter(secrets.map(|operand| self.class_of[operand]));
+        let map = linear_form(op, operation, shapes)?.and_then(|mut form| form.terms.pop()?.1);
+        let task = map.as_ref().map(Task::of).or(product_sizes(op, shapes).map(Task::Product));
+        let task = task.ok_or_else(|| {
+            op.error(ErrorKind::Unsupported, "the shape of an operand is not known")
+        })?;
         // A map that only copies takes no level, as long as the padding that it drags along holds zeros.
-        self.classes[from].clean |=
-            map.longest_row() == 1 && map.height() > width && map.uniform_weight().is_some();
-        let (shape, sole_reader) =
-            (shapes.shape(result).unwrap_or_default().to_vec(), program.uses(source).len() == 1);
+        let only_copies = |map: &Linear| {
+            map.only_picks()
+                && map.nest.outputs() > map.nest.inputs()
+                && map.common_factor().is_some()
+        };
+        from.iter()
+            .for_each(|&class| self.classes[class].clean |= map.as_ref().is_none_or(only_copies));
         self.edge_of.insert(op.id(), self.edges.len());
         self.edges.push(Edge {
+            task: library.number(task),
             from,
-            to,
-            map,
-            shape,
-            live,
-            from_client: has_client && program.producer(source).is_none(),
-            sole_reader,
+            to: self.class_of[&op.results()[0]],
+            from_client: has_client && map.is_some() && program.producer(source).is_none(),
+            sole_reader: program.uses(source).len() == 1,
         });
+        self.maps.push(map);
         Ok(())
+    }
+}
+
+impl Class {
+    /// Takes the layout in `text`, whose tiles may have up to `slots`.
+    fn give(&mut self, text: &str, slots: usize) -> Result<()> {
+        let (layout, elements) = (text.parse::<Layout>()?, self.shape.iter().product::<usize>());
+        let (kind, fault) = match &self.given {
+            _ if layout.elements() != elements => {
+                (ErrorKind::Input, format!("is not one of {elements} elements"))
+            }
+            _ if layout.period() > slots => {
+                (ErrorKind::Limit, format!("does not fit the {slots} slots of a sample"))
+            }
+            Some(other) if *other != layout => {
+                (ErrorKind::Input, format!("meets the layout {other} in an element-wise operation"))
+            }
+            _ => {
+                self.given = Some(layout);
+                return Ok(());
+            }
+        };
+        Err(Error::new(kind, format!("the layout {layout} {fault}")))
     }
 }
 

@@ -1,25 +1,33 @@
-//! `pack-tensors`: chooses layouts, and turns operations on secret tensors into operations on slot vectors.
+//! `pack-tensors`: chooses layouts, and turns operations on secret tensors into operations on their tiles.
 //!
-//! Wherever a slot vector is used element by element, its padding holds zeros. The function gets one argument and one
-//! result for each ciphertext, and a [`Packing`] in the workspace says how they stand for the source's.
+//! Wherever a tile is used element by element, its padding holds zeros. The function gets one argument and one result for
+//! each ciphertext, and a [`Packing`] in the workspace says how they stand for the source's.
 
+mod elementwise;
 mod graph;
-mod slots;
 
 use std::sync::Arc;
 
+use ringfold_dialects::tiles::Layout;
 use ringfold_dialects::{Role, State, logical};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Block, Counted, Error, ErrorKind, Op, Position, Result, Value};
-use ringfold_plan::{Checks, Feed, Output, Packing};
+use ringfold_ir::{Block, Error, ErrorKind, Op, Position, Result, Value};
+use ringfold_plan::{Checks, Feed, Output, Packing, Tile};
 use rustc_hash::FxHashMap;
 
+use self::elementwise::Elementwise;
 use self::graph::{Graph, Kind, kind, secrets};
-use self::slots::{Public, Slots};
-use super::{Choice, Layout, Layouts, Method, Target, choose_layouts};
+use super::kernels::Library;
+use super::memo::Memo;
+use super::relative::Prices;
+use super::search::{Choice, Class, choose_layouts};
+use super::slots::{Batch, Slots};
+use super::{Layouts, Target};
+use crate::analyses::depth::rough_depth;
 use crate::analyses::shapes::Shapes;
+use crate::approximate::watch::{OperandMarks, WATCHED_OPERAND};
 use crate::emit::{finish, snapshot, straight_line, sweep};
-use crate::goal::Calibration;
+use crate::goal::{Calibration, MOST_PLAIN_DEPTH};
 
 /// The slots of the largest ring.
 const MOST_SLOTS: usize = 1 << 16;
@@ -49,7 +57,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             Ok(_) if secrets(op, &shapes).any(|secret| shapes.shape(secret).is_none()) => {
                 faults.push(op.error(ErrorKind::Unsupported, "the shape of a secret is not known"));
             }
-            Ok(kind) => has_work |= matches!(kind, Kind::Elementwise(_) | Kind::LinearMap),
+            Ok(kind) => has_work |= matches!(kind, Kind::Elementwise(_) | Kind::Task(_)),
         }
     }
     // Without a goal the caller is building the program up, and readiness will say what is left.
@@ -59,30 +67,63 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     }
     Error::all(faults)?;
 
-    let graph = Graph::read(program, block, &shapes, has_client)?;
     let target = Target::of(compilation);
     let slots = target.as_ref().map_or(MOST_SLOTS, |target| 1 << (target.log_n - 1));
-    let can_batch = !graph.classes.iter().any(|class| class.pinned)
+    let can_batch = has_client
+        && !program.ops(block).any(|op| matches!(kind(op, &shapes), Ok(Kind::Opaque)))
         && program.arguments(block).iter().all(|&argument| shapes.is_secret(argument));
     let lanes = target.filter(|_| can_batch).map_or(1, |target| target.lanes.min(slots));
-    if let Some(class) = graph
-        .classes
-        .iter()
-        .find(|class| class.pinned && class.shape.iter().product::<usize>() > slots)
-    {
-        let message = format!(
-            "a secret of shape {:?} must stay in one ciphertext, which has {slots} slots",
-            class.shape
-        );
-        return Err(Error::new(ErrorKind::Limit, message).at(program.module().location()));
-    }
-    let choice = choose_layouts(&graph.classes, &graph.edges, slots / lanes);
+    let prices = Prices { is_deep: rough_depth(program, block, |_| None) > MOST_PLAIN_DEPTH };
+    let library = Library::new(slots / lanes, prices);
+    let graph = Graph::read(program, block, &shapes, has_client, &library)?;
+    let pinned = graph.classes.iter().filter(|class| class.pinned);
+    pinned
+        .into_iter()
+        .try_for_each(|class| check_pinned(class, slots))
+        .map_err(|it| it.at(program.module().location()))?;
+    let stuck = |edge| {
+        let op = graph
+            .edge_of
+            .iter()
+            .find(|it| *it.1 == edge)
+            .map_or(program.module(), |it| program.op(*it.0));
+        op.error(ErrorKind::Limit, "no kernel can do this between any layouts that were found: it is too large and too irregular")
+    };
+    let layouts = Memo::get(compilation, (slots, lanes), || {
+        let search = || choose_layouts(&graph.classes, &graph.edges, &library);
+        search().or_else(|_| library.try_harder(search)).map_err(stuck)
+    })?;
+    let with_methods = || Choice::new(&graph.classes, &graph.edges, &library, &layouts);
+    let choice = with_methods().or_else(|_| library.try_harder(with_methods)).map_err(stuck)?;
     let mut packer = Packer::new(compilation, &shapes, &graph, &choice, block, lanes);
     for id in snapshot(packer.compilation, packer.block) {
         result.decisions.extend(packer.pack(id)?);
     }
     result.merge(PassResult::changed(packer.finish(block)));
     Ok(result)
+}
+
+/// Refuses a pinned class that cannot lie in order in one ciphertext of so many `slots`.
+fn check_pinned(class: &Class, slots: usize) -> Result<()> {
+    let shape = &class.shape;
+    match &class.given {
+        _ if shape.iter().product::<usize>() > slots => {
+            let message = format!(
+                "a secret of shape {shape:?} must stay in one ciphertext, which has {slots} slots"
+            );
+            Err(Error::new(ErrorKind::Limit, message))
+        }
+        Some(layout)
+            if !layout.is_row_major()
+                || layout.period() != layout.elements().next_power_of_two() =>
+        {
+            let message = format!(
+                "a secret of shape {shape:?} must lie in order, and cannot have the layout {layout}"
+            );
+            Err(Error::new(ErrorKind::Input, message))
+        }
+        _ => Ok(()),
+    }
 }
 
 struct Packer<'a> {
@@ -94,10 +135,10 @@ struct Packer<'a> {
     block: Block,
     /// The arguments of the source.
     arguments: Vec<Value>,
-    /// The slot vectors of each secret.
-    parts: FxHashMap<Value, Vec<Value>>,
+    /// The tiles of each secret.
+    parts: FxHashMap<Value, Batch>,
     /// The client's copies that edges read.
-    copies: FxHashMap<usize, Vec<Value>>,
+    copies: FxHashMap<usize, Batch>,
     replaced: Vec<Op>,
     /// Each public argument of the source, and its place in the new block.
     publics: Vec<(Value, Value)>,
@@ -121,15 +162,12 @@ impl<'a> Packer<'a> {
         for &op in &ops {
             compilation.program.move_op(op, Position::End(block));
         }
-        let periods = choice
-            .layouts
-            .iter()
-            .map(|layout| layout.period())
-            .chain(choice.routes.iter().map(|route| route.kernel.width()));
+        let inner = choice.methods.iter().map(|method| method.period);
+        let periods = choice.layouts.iter().map(|layout| layout.period()).chain(inner);
         let packing = Packing {
             lanes,
             slots: lanes * periods.max().unwrap_or(1),
-            is_split: choice.layouts.iter().any(|layout| layout.parts() > 1),
+            is_split: choice.layouts.iter().any(|layout| layout.tiles() > 1),
             feeds: Vec::new(),
             outputs: Vec::new(),
             checks: Checks::default(),
@@ -153,7 +191,7 @@ impl<'a> Packer<'a> {
         for (op, &edge) in ops
             .iter()
             .filter_map(|op| Some((op, graph.edge_of.get(op)?)))
-            .filter(|(_, edge)| choice.routes[**edge].copy.is_some())
+            .filter(|(_, edge)| !choice.methods[**edge].copy.is_empty())
         {
             let program = &packer.compilation.program;
             readers.entry(program.op(*op).operands()[0]).or_default().push(edge);
@@ -173,15 +211,13 @@ impl<'a> Packer<'a> {
                 || !program.uses(argument).iter().all(|user| is_copied_user(&user.op))
             {
                 let layout = packer.layout(argument);
-                let parts = packer.add_ciphertexts(index, &layout.table(), layout.period());
-                packer.parts.insert(argument, parts);
+                let batch = packer.add_ciphertexts(index, Tile::all(layout), ops[0]);
+                packer.record(argument, batch);
             }
-            for (edge, copy) in readers
-                .into_iter()
-                .filter_map(|edge| Some((edge, choice.routes[edge].copy.as_ref()?)))
-            {
-                let parts = packer.add_ciphertexts(index, &copy.table, copy.layout.period());
-                packer.copies.insert(edge, parts);
+            for edge in readers {
+                let batch =
+                    packer.add_ciphertexts(index, choice.methods[edge].copy.clone(), ops[0]);
+                packer.copies.insert(edge, batch);
             }
         }
         packer
@@ -191,115 +227,130 @@ impl<'a> Packer<'a> {
         &self.choice.layouts[self.graph.class_of[&value]]
     }
 
-    fn add_feed(
-        &mut self,
-        argument: usize,
-        table: Option<Vec<u32>>,
-        ty: ringfold_ir::Type,
-    ) -> Value {
+    fn add_feed(&mut self, argument: usize, tile: Option<Tile>, ty: ringfold_ir::Type) -> Value {
         let (program, source) = (&mut self.compilation.program, self.arguments[argument]);
         let value = program.add_argument(self.block, ty, program.value_location(source).clone());
         if let Some(name) = program.value_name(source).map(str::to_owned) {
             program.set_value_name(value, name);
         }
-        self.packing.feeds.push(Feed { argument, table });
+        self.packing.feeds.push(Feed { argument, tile });
         value
     }
 
-    fn add_ciphertexts(&mut self, argument: usize, table: &[u32], period: usize) -> Vec<Value> {
-        let source = self.arguments[argument];
+    /// Adds an argument for each of `tiles`, and makes them one batch before the operation `first`.
+    fn add_ciphertexts(&mut self, argument: usize, tiles: Vec<Tile>, first: Op) -> Batch {
+        let (source, lanes) = (self.arguments[argument], self.packing.lanes);
         let ty = if self.graph.classes[self.graph.class_of[&source]].pinned {
             // A user's schedule may depend on the state that it declares.
             self.compilation.program.type_of(source).clone()
         } else {
             // A caller who has no Packing can pass the tensor itself only where it lies in order.
             let shape = self.shapes.shape(source).unwrap_or_default();
-            let is_plain = self.packing.lanes == 1
-                && table == Layout::row_major(shape.iter().product(), period).table()
-                && table.len() == period;
-            let shape = if is_plain { shape.to_vec() } else { vec![period * self.packing.lanes] };
+            let is_plain =
+                lanes == 1 && matches!(&tiles[..], [Tile::Of(layout, _)] if layout.is_row_major());
+            let shape = if is_plain { shape.to_vec() } else { vec![tiles[0].period() * lanes] };
             logical::value_type(Role::Encrypted, &State::shaped(shape))
         };
-        table
-            .chunks(period)
-            .map(|part| self.add_feed(argument, Some(part.to_vec()), ty.clone()))
-            .collect()
+        let feed =
+            |tile| Batch { value: self.add_feed(argument, Some(tile), ty.clone()), tiles: 1 };
+        let feeds = Vec::from_iter(tiles.into_iter().map(feed));
+        let rows = Vec::from_iter((0..feeds.len()).map(|tile| vec![tile]));
+        Slots::before(self.compilation, first, lanes).combine(&feeds, &rows)
     }
 
-    /// Rewrites one operation, and says how if it is a linear map.
+    /// Notes that `batch` holds `value`, and writes the layout on its type unless it has one, or is a user's to type.
+    fn record(&mut self, value: Value, batch: Batch) {
+        let ty = self.compilation.program.type_of(batch.value);
+        if !self.graph.classes[self.graph.class_of[&value]].pinned && State::of(ty).layout.is_none()
+        {
+            let ty = State { layout: Some(self.layout(value).to_string()), ..State::default() }
+                .merged_into(ty);
+            self.compilation.program.set_type(batch.value, ty);
+        }
+        self.parts.insert(value, batch);
+    }
+
+    /// Rewrites one operation, and says how if a kernel does it.
     fn pack(&mut self, id: Op) -> Result<Option<DecisionRecord>> {
         let op = self.compilation.program.op(id);
         let (operands, results, location) =
             (op.operands().to_vec(), op.results().to_vec(), op.location().clone());
-        let (shapes, lanes) = (self.shapes, self.packing.lanes);
-        let mut decision = None;
-        let parts = match kind(op, shapes)? {
+        let shapes = self.shapes;
+        let (batch, decision) = match kind(op, shapes)? {
             Kind::Public if op.name() == ringfold_dialects::ckks::ENCODE => {
                 return self.pad_message(id).map(|()| None);
             }
             Kind::Public => return Ok(None),
-            Kind::Opaque => return self.keep(id).map(|()| None),
-            Kind::Return => return self.pack_return(id, &operands).map(|()| None),
+            Kind::Opaque => {
+                self.keep(id);
+                return Ok(None);
+            }
+            Kind::Return => {
+                self.pack_return(id, &operands);
+                return Ok(None);
+            }
             Kind::Elementwise(operation) => {
                 let (layout, shape) =
                     (self.layout(results[0]), shapes.shape(results[0]).unwrap_or_default());
-                let operands: Vec<_> = operands
-                    .iter()
-                    .map(|&operand| match self.parts.get(&operand) {
-                        Some(parts) => slots::Operand::Secret(parts),
-                        None => slots::Operand::Public(Public::new(operand, shapes, shape)),
-                    })
-                    .collect();
-                Slots::before(self.compilation, id, layout, lanes)
-                    .elementwise(&operation, &operands)?
+                let operands =
+                    Vec::from_iter(operands.iter().map(|it| (*it, self.parts.get(it).copied())));
+                let slots = &mut Slots::before(self.compilation, id, self.packing.lanes);
+                (Elementwise { shapes, shape, layout }.emit(slots, &operation, &operands)?, None)
             }
-            Kind::LinearMap => {
-                let index = self.graph.edge_of[&id];
-                let (edge, route, target) =
-                    (&self.graph.edges[index], &self.choice.routes[index], self.layout(results[0]));
-                let (map, source, inputs) = match &route.copy {
-                    Some(copy) => (&copy.map, &copy.layout, &self.copies[&index]),
-                    None => (&edge.map, self.layout(operands[0]), &self.parts[&operands[0]]),
-                };
-                let how = match &route.kernel.method {
-                    Method::Diagonals => {
-                        Counted(route.kernel.diagonal_count(), "diagonal").to_string()
-                    }
-                    Method::Sums { mask: Some(_), .. } => "rotations and a mask".to_owned(),
-                    Method::Sums { mask: None, .. } => "rotations alone".to_owned(),
-                };
-                let from = if route.copy.is_some() {
-                    format!("a copy by the client, {source}")
-                } else {
-                    source.to_string()
-                };
-                let choice = format!(
-                    "{how} and {}, from {from} to {target}",
-                    Counted(route.kernel.folds.len(), "fold")
-                );
-                let reason = format!(
-                    "it costs about {:.1} rotations, in the cheapest set of layouts found",
-                    route.cost
-                );
-                decision = Some(DecisionRecord::new("linear map", choice, reason).at(&location));
-                let live = edge.live.then_some(operands[3]);
-                Slots::before(self.compilation, id, target, lanes).linear_map(
-                    &route.kernel,
-                    map,
-                    live,
-                    source,
-                    inputs,
-                )?
+            Kind::Task(_) => {
+                let (batch, decision) = self.pack_task(id, &operands, results[0])?;
+                (batch, Some(decision.at(&location)))
             }
         };
-        self.parts.insert(results[0], parts);
+        self.record(results[0], batch);
         self.replaced.push(id);
-        self.described.0.insert(location, self.layout(results[0]).to_string());
+        self.described.0.insert(location, self.layout(results[0]).summary());
         Ok(decision)
     }
 
-    /// Keeps an operation as it is. Its secrets are one part each, and a public vector beside them gets their padding.
-    fn keep(&mut self, id: Op) -> Result<()> {
+    fn pack_task(
+        &mut self,
+        id: Op,
+        operands: &[Value],
+        result: Value,
+    ) -> Result<(Batch, DecisionRecord)> {
+        let index = self.graph.edge_of[&id];
+        let (method, map) = (&self.choice.methods[index], self.graph.maps[index].as_ref());
+        let secrets =
+            Vec::from_iter(operands.iter().filter(|&&operand| self.shapes.is_secret(operand)));
+        let (mut batches, from) = match self.copies.get(&index) {
+            Some(&copy) => (vec![copy], vec!["a copy by the client".to_owned()]),
+            None => secrets.iter().map(|it| (self.parts[it], self.layout(**it).summary())).unzip(),
+        };
+        let choice = format!(
+            "{} ({}), from {} to {}",
+            method.name,
+            method.counts,
+            from.join(" and "),
+            self.layout(result).summary()
+        );
+        let reason = format!(
+            "it costs about {:.1} rotations, in the cheapest set of layouts found",
+            method.cost
+        );
+        let slots = &mut Slots::before(self.compilation, id, self.packing.lanes);
+        let marks = OperandMarks::of(slots.op())?;
+        if let Some(watched) = WATCHED_OPERAND.get(slots.op())?.and_then(|at| batches.get_mut(at)) {
+            let one = slots.number(1.0);
+            let same = logical::binary(
+                logical::Arithmetic::Multiply,
+                logical::Sides::EncryptedPublic,
+                watched.value,
+                one,
+            );
+            *watched = slots.secret(marks.on(same), watched.tiles);
+        }
+        let subject = if map.is_some() { "linear map" } else { "product of secrets" };
+        Ok(((method.emit)(slots, &batches, map)?, DecisionRecord::new(subject, choice, reason)))
+    }
+
+    /// Keeps an operation as it is. Its secrets are one tile each, and a public vector beside them gets their padding.
+    fn keep(&mut self, id: Op) {
         let op = self.compilation.program.op(id);
         let (operands, results) = (op.operands().to_vec(), op.results().to_vec());
         let is_slot_level =
@@ -318,17 +369,17 @@ impl<'a> Packer<'a> {
             };
             let (layout, shape) =
                 (self.layout(secret), self.shapes.shape(secret).unwrap_or_default());
-            let public = Public::live(operand, self.shapes, shape);
-            let packed = Slots::before(self.compilation, id, layout, 1).public(&public, false)?;
-            self.compilation.program.set_operand(id, index, packed[0]);
+            let slots = &mut Slots::before(self.compilation, id, 1);
+            let packed =
+                Elementwise { shapes: self.shapes, shape, layout }.live(slots, operand, false);
+            self.compilation.program.set_operand(id, index, packed);
         }
         self.parts.extend(
             results
                 .into_iter()
                 .filter(|&result| self.shapes.is_secret(result))
-                .map(|result| (result, vec![result])),
+                .map(|value| (value, Batch { value, tiles: 1 })),
         );
-        Ok(())
     }
 
     /// Gives the message that `id` encodes the padding that a secret of its shape has.
@@ -339,39 +390,39 @@ impl<'a> Packer<'a> {
         else {
             return Ok(());
         };
-        let (layout, public) = (
-            Layout::row_major(shape.iter().product(), usize::MAX),
-            Public::live(message, self.shapes, shape),
-        );
-        let padded = Slots::before(self.compilation, id, &layout, 1).public(&public, false)?;
-        self.compilation.program.set_operand(id, 0, padded[0]);
+        let layout = &Layout::row_major(shape.iter().product(), MOST_SLOTS)?;
+        let slots = &mut Slots::before(self.compilation, id, 1);
+        let padded = Elementwise { shapes: self.shapes, shape, layout }.live(slots, message, false);
+        self.compilation.program.set_operand(id, 0, padded);
         Ok(())
     }
 
-    fn pack_return(&mut self, id: Op, operands: &[Value]) -> Result<()> {
+    fn pack_return(&mut self, id: Op, operands: &[Value]) {
         let mut results = Vec::new();
         for &operand in operands {
             let shape = self.shapes.shape(operand).unwrap_or_default().to_vec();
-            let layout = self.shapes.is_secret(operand).then(|| self.layout(operand).clone());
-            let mut parts = self.parts.get(&operand).cloned().unwrap_or_else(|| vec![operand]);
-            let is_plain =
-                self.packing.lanes == 1 && layout.as_ref().is_some_and(Layout::is_row_major);
-            if let (true, [part]) = (is_plain, &mut parts[..]) {
+            let Some(&(mut batch)) = self.parts.get(&operand) else {
+                results.push(operand);
+                self.packing.outputs.push(Output { shape, tiles: None });
+                continue;
+            };
+            let (layout, lanes) = (self.layout(operand), self.packing.lanes);
+            if lanes == 1 && batch.tiles == 1 && layout.is_row_major() {
                 // A caller who has no Packing reads the shape from the type.
-                let held = State::of(self.compilation.program.type_of(*part)).shape;
+                let held = State::of(self.compilation.program.type_of(batch.value)).shape;
                 if held.is_some_and(|held| held != shape) {
-                    let layout = self.layout(operand);
-                    *part = Slots::before(self.compilation, id, layout, 1).copy(*part);
+                    batch = Slots::before(self.compilation, id, 1).times(batch, 1.0);
                 }
                 let ty = State::shaped(shape.clone())
-                    .merged_into(self.compilation.program.type_of(*part));
-                self.compilation.program.set_type(*part, ty);
+                    .merged_into(self.compilation.program.type_of(batch.value));
+                self.compilation.program.set_type(batch.value, ty);
             }
-            results.extend(parts);
-            self.packing.outputs.push(Output { shape, layout });
+            let slots = &mut Slots::before(self.compilation, id, lanes);
+            results
+                .extend((0..batch.tiles).map(|tile| slots.combine(&[batch], &[vec![tile]]).value));
+            self.packing.outputs.push(Output { shape, tiles: Some(Tile::all(layout)) });
         }
         self.compilation.program.set_operands(id, &results);
-        Ok(())
     }
 
     /// Puts the new block in the place of `old`, and returns the number of operations that were rewritten.
@@ -385,27 +436,19 @@ impl<'a> Packer<'a> {
             .copied()
             .chain(self.replaced.iter().flat_map(|&op| program.op(op).results().to_vec()));
         for value in defined.collect::<Vec<_>>() {
-            let Some(parts) = self.parts.get(&value) else { continue };
-            if let Some(name) = program.value_name(value).map(str::to_owned) {
-                parts
-                    .iter()
-                    .filter(|&&part| program.value_name(part).is_none())
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .for_each(|&part| program.set_value_name(part, name.as_str()));
+            let Some(batch) = self.parts.get(&value) else { continue };
+            let name =
+                program.value_name(value).filter(|_| program.value_name(batch.value).is_none());
+            if let Some(name) = name.map(str::to_owned) {
+                program.set_value_name(batch.value, name);
             }
-            program.replace_all_uses(value, parts[0]);
+            program.replace_all_uses(value, batch.value);
         }
         if let Some(region) = program.block_parent(old) {
             program.erase_block(old);
             program.append_block(region, self.block);
             let is_same = self.packing.feeds.len() == self.arguments.len()
-                && self
-                    .packing
-                    .outputs
-                    .iter()
-                    .flat_map(|output| &output.layout)
-                    .all(|layout| layout.parts() == 1);
+                && self.packing.outputs.iter().all(|output| output.parts() == 1);
             if let Some(function) =
                 program.region_parent(region).map(|function| function.id()).filter(|_| !is_same)
             {

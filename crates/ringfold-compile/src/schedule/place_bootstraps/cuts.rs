@@ -131,10 +131,9 @@ impl CutSearch<'_> {
     fn crossings(&self, high: usize, low: usize) -> impl Iterator<Item = (usize, usize, usize)> {
         self.members(high, low).flat_map(move |user| {
             let needed = self.heights[user] - low + self.nodes[user].depth;
-            // The client encrypts an argument at whatever level it is needed.
             let lacks = move |&&input: &&usize| {
                 let height = self.heights[input];
-                height >= high && self.nodes[input].op.is_some() && self.left(height, high) < needed
+                height >= high && !self.nodes[input].is_fresh && self.left(height, high) < needed
             };
             self.nodes[user].inputs.iter().filter(lacks).map(move |&input| (user, input, needed))
         })
@@ -165,7 +164,8 @@ impl CutSearch<'_> {
                     .bootstrap_plan(options)
                     .map_or(f64::INFINITY, |plan| plan.transforms())
             });
-            cost += price * if node.is_normalised { 1.0 } else { MEASURED_RANGE };
+            cost +=
+                price * node.tiles as f64 * if node.is_normalised { 1.0 } else { MEASURED_RANGE };
         }
         cost.is_finite().then_some(cost)
     }

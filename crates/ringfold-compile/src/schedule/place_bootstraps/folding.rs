@@ -2,9 +2,9 @@
 
 use ringfold_dialects::logical::{self, Arithmetic, Sides};
 use ringfold_dialects::tensor::Operation;
-use ringfold_dialects::{Role, State, core, is_secret};
+use ringfold_dialects::{Role, State, core, is_secret, tiles};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Builder, Op, Program, Value};
+use ringfold_ir::{Builder, Op, OpRef, Program, Value};
 use rustc_hash::FxHashSet;
 
 use crate::analyses::shapes::Shapes;
@@ -16,6 +16,8 @@ use crate::schedule::lower_logical_to_ckks::whole_factor;
 pub(super) struct Fold {
     /// Operations, each with its constant operand.
     constants: Vec<(Op, usize)>,
+    /// The operations that lay out public operands, which have a factor of their own.
+    recipes: Vec<Op>,
     polynomials: Vec<Op>,
 }
 
@@ -28,7 +30,7 @@ impl Fold {
         value: Value,
         raised: &FxHashSet<Value>,
     ) -> Option<Self> {
-        let mut fold = Self { constants: Vec::new(), polynomials: Vec::new() };
+        let mut fold = Self { constants: Vec::new(), recipes: Vec::new(), polynomials: Vec::new() };
         let (mut open, mut scaled, mut passing) =
             (vec![value], FxHashSet::default(), FxHashSet::default());
         while let Some(next) = open.pop() {
@@ -47,7 +49,9 @@ impl Fold {
                 (Some((Arithmetic::Multiply, _)), _) | (_, logical::LINEAR_TRANSFORM) => {
                     (false, publics)
                 }
-                (Some(_), _) | (_, logical::ROLL | logical::NEGATE) => (true, publics),
+                (Some(_), _) | (_, logical::ROLL | logical::NEGATE | tiles::COMBINE) => {
+                    (true, publics)
+                }
                 _ => {
                     // Whole coefficients take no level, and would once they are scaled.
                     let Ok(Operation::Polynomial { coefficients, .. }) = Operation::of(op) else {
@@ -59,7 +63,14 @@ impl Fold {
                 }
             };
             for index in constants {
-                shapes.constant(op.operands()[index])?;
+                let operand = op.operands()[index];
+                let is_recipe =
+                    |it: &OpRef<'_>| [tiles::LAY_OUT, tiles::DIAGONALS].contains(&it.name());
+                if let Some(recipe) = program.producer(operand).filter(is_recipe) {
+                    fold.recipes.push((program.uses(operand).len() == 1).then_some(recipe.id())?);
+                    continue;
+                }
+                shapes.constant(operand)?;
                 fold.constants.push((op.id(), index));
             }
             if passes_on {
@@ -75,6 +86,11 @@ impl Fold {
 
     /// Multiplies the value by `factor`.
     pub(super) fn apply(&self, compilation: &mut Compilation, shapes: &Shapes, factor: f64) {
+        for &recipe in &self.recipes {
+            let held = tiles::attr::FACTOR.get(compilation.program.op(recipe)).ok().flatten();
+            tiles::attr::FACTOR
+                .set(compilation.program.attributes_mut(recipe), held.unwrap_or(1.0) * factor);
+        }
         for &(op, index) in &self.constants {
             let operand = compilation.program.op(op).operands()[index];
             let Some(scaled) =

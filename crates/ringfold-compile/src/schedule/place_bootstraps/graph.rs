@@ -3,13 +3,14 @@
 use ringfold_ckks::Chebyshev;
 use ringfold_dialects::logical::{self, Arithmetic, Sides};
 use ringfold_dialects::tensor::{self, Operation};
-use ringfold_dialects::{ckks, is_secret};
+use ringfold_dialects::{State, ckks, is_secret, tiles};
 use ringfold_ir::{Block, Op, OpRef, Program, Result, Value};
 use ringfold_plan::Packing;
 use rustc_hash::FxHashMap;
 
 use crate::analyses::ckks_state::LEVELS;
 use crate::analyses::shapes::Shapes;
+use crate::analyses::tile_counts::TileCounts;
 use crate::approximate::watch::{OPERAND_WATCH, Watch};
 use crate::pack::{PERIOD, relative};
 use crate::schedule::lower_logical_to_ckks::whole_factor;
@@ -17,11 +18,14 @@ use crate::schedule::lower_logical_to_ckks::whole_factor;
 /// So many unlike slots do not all land in range when they wrap.
 const VARIED_SLOTS: usize = 8;
 
-/// One ciphertext.
+/// One ciphertext, or a batch of them.
 pub(crate) struct Node {
     pub(super) value: Value,
     /// The operation that gives it; none for an argument.
     pub(super) op: Option<Op>,
+    pub(super) tiles: usize,
+    /// Whether it holds only arguments, which the client encrypts at whatever level they are needed.
+    pub(super) is_fresh: bool,
     /// The nodes that this takes, all earlier.
     pub(super) inputs: Vec<usize>,
     /// The levels that it takes from them.
@@ -50,8 +54,11 @@ pub(crate) fn read(
     if program.ops(block).any(|op| [ckks::DIALECT, ckks::EXTENSION].contains(&op.dialect())) {
         return Ok(None);
     }
-    let node = |value, op, inputs, (depth, work), period| Node {
+    let counts = TileCounts::of(program, block)?;
+    let node = |value, op: Option<Op>, inputs, (depth, work), period| Node {
         value,
+        tiles: counts.get(value),
+        is_fresh: op.is_none(),
         op,
         inputs,
         depth,
@@ -63,7 +70,7 @@ pub(crate) fn read(
         watch: None,
     };
     let fed = program.arguments(block).iter().zip(&packing.feeds).filter_map(|(&value, feed)| {
-        Some(node(value, None, Vec::new(), (0, 0.0), feed.table.as_ref()?.len() * packing.lanes))
+        Some(node(value, None, Vec::new(), (0, 0.0), feed.tile.as_ref()?.period() * packing.lanes))
     });
     let mut nodes: Vec<Node> = fed.collect();
     let mut indices: FxHashMap<Value, usize> =
@@ -76,7 +83,8 @@ pub(crate) fn read(
             (None, Some(shape)) => shape.last().map_or(1, |slots| slots.next_power_of_two()),
             (None, None) => packing.slots,
         };
-        let is_known = [logical::DIALECT, logical::EXTENSION].contains(&op.dialect())
+        let is_known = [logical::DIALECT, logical::EXTENSION, tiles::DIALECT]
+            .contains(&op.dialect())
             || op.name() == tensor::POLYNOMIAL;
         let widest = op.operands().iter().map(period_of).max().filter(|_| is_known);
         let period = PERIOD.get(op)?.or(widest).unwrap_or(packing.slots).min(packing.slots);
@@ -87,22 +95,70 @@ pub(crate) fn read(
             nodes[input].is_normalised |= !interval.is_empty();
             nodes[input].reach = nodes[input].reach.max(watch.map_or(1.0, |watch| watch.reach));
         }
-        let is_weights =
-            |value: &Value| shapes.constant(*value).is_some() && shapes.uniform(*value).is_none();
+        let is_weights = |&value: &Value| varies(program, value, shapes, packing.lanes);
+        let layout =
+            op.result_types().find_map(|ty| State::of(ty).layout?.parse::<tiles::Layout>().ok());
         let is_varied = period >= VARIED_SLOTS * packing.lanes
+            && layout.is_none_or(|it| {
+                it.spec().copies == 0 || it.elements() >= VARIED_SLOTS * it.tiles()
+            })
             && (inputs.iter().any(|&input| nodes[input].is_varied)
                 || op.operands().iter().any(is_weights));
+        let is_fresh =
+            op.name() == tiles::COMBINE && inputs.iter().all(|&input| nodes[input].is_fresh);
         for &result in op.results().iter().filter(|&&result| is_secret(program.type_of(result))) {
             indices.insert(result, nodes.len());
-            let plain = node(result, Some(op.id()), inputs.clone(), demand(op)?, period);
-            nodes.push(Node { is_varied, watch, ..plain });
+            let plain =
+                node(result, Some(op.id()), inputs.clone(), demand(op, counts.ends(op))?, period);
+            nodes.push(Node { is_varied, is_fresh, watch, ..plain });
         }
     }
     Ok(Some(nodes))
 }
 
-/// The levels that `op` takes, and its work in rotations.
-fn demand(op: OpRef<'_>) -> Result<(usize, f64)> {
+/// Whether the public `value` is sure to hold unlike slots in each tile.
+fn varies(program: &Program, value: Value, shapes: &Shapes, lanes: usize) -> bool {
+    let is_uneven = |value| shapes.constant(value).is_some() && shapes.uniform(value).is_none();
+    let Some(recipe) = program.producer(value).filter(|op| op.dialect() == tiles::DIALECT) else {
+        return is_uneven(value);
+    };
+    match shapes.shape(value) {
+        Some([_]) => is_uneven(recipe.operands()[0]),
+        Some(&[_, width]) if recipe.name() == tiles::DIAGONALS => {
+            width >= VARIED_SLOTS * lanes && shapes.constant(recipe.operands()[0]).is_some()
+        }
+        _ => false,
+    }
+}
+
+/// The levels that `op` takes, and its work in rotations, for so many `tiles` of its first operand and of its result.
+fn demand(op: OpRef<'_>, tiles: [usize; 2]) -> Result<(usize, f64)> {
+    let terms = || Ok::<_, ringfold_ir::Error>(tiles::attr::TERMS.require(op)?.len() as f64);
+    Ok(match op.name() {
+        logical::LINEAR_TRANSFORM => {
+            let steps = logical::attr::STEPS.require(op)?;
+            let count = State::of(op.program().type_of(op.operands()[1]))
+                .shape
+                .and_then(|it| it.first().copied());
+            (
+                1,
+                relative::rotations(&steps, tiles)
+                    + count.unwrap_or(steps.len()) as f64 * relative::PRODUCT,
+            )
+        }
+        tiles::COMBINE => (0, (terms()? - tiles[1] as f64) * relative::PRODUCT),
+        tiles::COMBINE_PRODUCTS => (
+            1,
+            terms()? / 2.0 * relative::SECRET_PRODUCT + tiles[1] as f64 * (1.0 + relative::RESCALE),
+        ),
+        _ => {
+            let (depth, work) = demand_of_a_tile(op)?;
+            (depth, work * tiles[1] as f64)
+        }
+    })
+}
+
+fn demand_of_a_tile(op: OpRef<'_>) -> Result<(usize, f64)> {
     let product = 1.0 + relative::RESCALE;
     if let Ok(Operation::Polynomial { coefficients, .. }) = Operation::of(op) {
         let cost = Chebyshev::new(coefficients).cost();
@@ -117,9 +173,6 @@ fn demand(op: OpRef<'_>) -> Result<(usize, f64)> {
             (depth, relative::PRODUCT + depth as f64 * relative::RESCALE)
         }
         (_, logical::ROLL) => (0, 1.0),
-        (_, logical::LINEAR_TRANSFORM) => {
-            (1, relative::transform(&logical::attr::STEPS.require(op)?))
-        }
         _ => (LEVELS.get(op)?.unwrap_or(0), relative::PRODUCT),
     })
 }

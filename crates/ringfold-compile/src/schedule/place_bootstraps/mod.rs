@@ -33,6 +33,7 @@ use crate::approximate::watch::{OPERAND_WATCH, RESULT_WATCH, Watch};
 use crate::emit::{finish, straight_line, sweep};
 use crate::goal::{Accuracy, Calibration, Goal};
 use crate::pack::Target;
+use crate::pack::memo::Memo;
 
 /// The least and the largest bound of a value, whose inverse and itself must be whole factors.
 const BOUNDS: std::ops::RangeInclusive<f64> = 1.0 / 256.0..=(1u64 << 40) as f64;
@@ -176,7 +177,7 @@ struct Measure<'a> {
     compilation: &'a Compilation,
     packing: &'a Packing,
     calibration: &'a Calibration,
-    seen: Option<ValueRanges>,
+    seen: Option<Arc<ValueRanges>>,
 }
 
 impl Measure<'_> {
@@ -193,11 +194,13 @@ impl Measure<'_> {
         }
         let seen = match &mut self.seen {
             Some(seen) => seen,
-            unseen => {
+            unseen => unseen.insert(Memo::get(self.compilation, (), || {
                 let batches = self.calibration.examples.chunks(self.packing.lanes);
-                let runs: Vec<_> = batches.map(|batch| self.packing.pack(batch)).collect();
-                unseen.insert(measure_ranges(self.compilation, &runs)?)
-            }
+                measure_ranges(
+                    self.compilation,
+                    &Vec::from_iter(batches.map(|it| self.packing.pack(it))),
+                )
+            })?),
         };
         let program = &self.compilation.program;
         let size = seen.get(&node.value).map_or(f64::INFINITY, |range| range.magnitude());
@@ -265,7 +268,8 @@ fn insert(
         let fresh = after.push(ckks::attr::IS_REAL.on(bootstrap, true));
         raised.insert(index, (unscaled, after.times(fresh, factor)));
         users.iter().for_each(|user| program.set_operand(user.op, user.index as usize, unscaled));
-        let choice = format!("{} slots, to level {level}", node.period);
+        let tiles = if node.tiles > 1 { format!("{} x ", node.tiles) } else { String::new() };
+        let choice = format!("{tiles}{} slots, to level {level}", node.period);
         let reason = format!("it is on the quickest way; values up to {} {why}", Figure(*bound));
         decisions.push(
             DecisionRecord::new("bootstrap", choice, reason).at(program.value_location(node.value)),

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ringfold_ckks::KeyKind;
 use ringfold_compile::analyses::CkksState;
+use ringfold_compile::passes::tiles_of_values;
 use ringfold_compile::{Calibration, Layouts};
 use ringfold_dialects::Interval;
 use ringfold_ir::interp::tracer;
@@ -91,9 +92,11 @@ struct DebugRun {
     simulated: HashMap<Value, Tensor>,
 }
 
-/// The difference in each slot of two vectors, which repeat cyclically.
+/// The difference in each slot of two batches of tiles, which repeat cyclically.
 fn differences(a: &Tensor, b: &Tensor) -> impl Iterator<Item = f64> {
-    a.iter().cycle().zip(b.iter().cycle()).take(a.len().max(b.len())).map(|(a, b)| a - b)
+    a.rows().into_iter().zip(b.rows()).flat_map(|(a, b)| {
+        (0..a.len().max(b.len())).map(move |slot| a[slot % a.len()] - b[slot % b.len()])
+    })
 }
 
 /// The largest of the [`differences`].
@@ -117,7 +120,11 @@ impl Model {
     pub fn debug(&self, arguments: &[Tensor]) -> Result<Explanation> {
         let (groups, session) = (self.groups()?, self.session()?);
         let input = session.0.encrypt(arguments)?;
-        let watched = groups.iter().flat_map(|group| &group.outputs).map(|&value| (value, None));
+        let mut schedule = self.served.scheduled().clone();
+        let split = tiles_of_values(&mut schedule)?;
+        let tiles = |value: &Value| split.get(value).cloned().unwrap_or_else(|| vec![*value]);
+        let outputs = || groups.iter().flat_map(|group| &group.outputs);
+        let watched = outputs().flat_map(tiles).map(|value| (value, None));
         let seen: Arc<Mutex<HashMap<Value, Option<Tensor>>>> =
             Arc::new(Mutex::new(watched.collect()));
         let (shared, holder) = (seen.clone(), session.clone());
@@ -134,15 +141,17 @@ impl Model {
         // The watched values are the schedule's, and a program that was lowered further has others.
         workspace.add_materials(self.served.scheduled().material_bindings.clone());
         self.served
-            .server_in(
-                self.served.scheduled().program.clone().into(),
-                workspace,
-                session.0.evaluation_keys()?,
-            )?
+            .server_in(schedule.program.into(), workspace, session.0.evaluation_keys()?)?
             .run(&input)?;
         let seen = std::mem::take(&mut *seen.lock().unwrap_or_else(PoisonError::into_inner));
-        let decrypted: HashMap<_, _> =
-            seen.into_iter().filter_map(|(value, slots)| Some((value, slots?))).collect();
+        let batch = |value: &Value| {
+            let each = tiles(value)
+                .iter()
+                .map(|tile| Some(seen[tile].as_ref()?.view()))
+                .collect::<Option<Vec<_>>>()?;
+            Some((*value, ndarray::stack(ndarray::Axis(0), &each).ok()?.into_shared()))
+        };
+        let decrypted: HashMap<_, _> = outputs().filter_map(batch).collect();
         let simulated =
             self.simulated_slots(arguments, &Vec::from_iter(decrypted.keys().copied()))?;
         self.explanation(&groups, &[arguments.to_vec()], Some(&DebugRun { decrypted, simulated }))
@@ -226,7 +235,7 @@ impl Model {
                 measured_rms_error: decrypted.root_mean(),
                 simulated_rms_error: simulated.root_mean(),
                 measured_values: decrypted.values,
-                seconds: cost.seconds,
+                seconds: cost.work.seconds(),
                 rotations: cost.rotations,
                 sources: group.sources.iter().copied().collect(),
             })

@@ -10,4 +10,4 @@ func.func @main(%x: !s4) -> !s {
 // expected:
 // %1 = semantic.multiply(%0, %0) : [4]
 // func.return(%1)
-// plan: rotations 0, products 2, plaintext products 0, rescales 2, levels 1, bootstraps 0, rotation keys 0, N 2^12, proved
+// plan: rotations 0, products 1, plaintext products 0, rescales 1, levels 1, bootstraps 0, rotation keys 0, N 2^12, proved

@@ -7,10 +7,9 @@ func.func @main(%x: !s4x4, %y: !s4x4) -> !s {
   return %z : !s
 }
 // expected:
-// %1 = tensor.gather(%0, @constant) : [4, 16]
-// %3 = tensor.gather(%2, @constant) : [4, 16]
-// %4 = semantic.multiply(%1, %3) : [4, 16]
-// %5 = tensor.sum(%4) axes=[0] : [16]
-// %6 = tensor.reshape(%5) shape=[4, 4] : [4, 4]
-// func.return(%6)
+// %1 = tensor.reshape(%0) shape=[1, 4, 4] : [1, 4, 4]
+// %3 = tensor.reshape(%2) shape=[1, 4, 4] : [1, 4, 4]
+// %4 = tensor.matmul(%1, %3) : [1, 4, 4]
+// %5 = tensor.reshape(%4) shape=[4, 4] : [4, 4]
+// func.return(%5)
 // plan: rotations 3, products 1, plaintext products 0, rescales 1, levels 1, bootstraps 0, rotation keys 1, N 2^12, proved

@@ -14,4 +14,4 @@ func.func @main(%x: !s4) -> !s {
 // %5 = tensor.reciprocal(%4) ringfold.argument_range=<2 items> ringfold.is_implied=true : [1]
 // %6 = semantic.multiply(%3, %5) : [4]
 // func.return(%6)
-// plan: rotations 6, products 16, plaintext products 1, rescales 25, levels 10, bootstraps 0, rotation keys 2, N 2^14, measured
+// plan: rotations 6, products 16, plaintext products 2, rescales 25, levels 10, bootstraps 0, rotation keys 2, N 2^14, measured

@@ -16,9 +16,10 @@ func.func @main(%x: !s, %y: !s, %z: !s) -> !s {
 // %3 = ckks.add(%2, %1) : depth 0
 // %5 = ckks.subtract(%3, %4) : depth 0
 // %6 = ckks.multiply(%5, %5) : depth 0
-// %7 = ckks.relinearize(%6, @relinearization-key) : depth 0
-// %8 = ckks.rescale(%7) : depth 1
-// %9 = ckks.linear_transform(%8, @diagonals, @rotation-key:1, @rotation-key:2, @rotation-key:3, @rotation-key:4, @rotation-key:5, @rotation-key:6, @rotation-key:7, @rotation-key:8) steps=<64 items> baby_count=8 chained=true : depth 1
-// %10 = ckks.rescale(%9) : depth 2
-// func.return(%10)
+// %7 = tiles.diagonals(@w) loops=<1 items> source=64=64:1 period=64 target=64=64:1 period=64 : [64, 64]
+// %8 = ckks.relinearize(%6, @relinearization-key) : depth 0
+// %9 = ckks.rescale(%8) : depth 1
+// %10 = ckks.linear_transform(%9, %7, @rotation-key:1, @rotation-key:2, @rotation-key:3, @rotation-key:4, @rotation-key:5, @rotation-key:6, @rotation-key:7, @rotation-key:8) steps=<64 items> baby_count=8 chained=true : depth 1
+// %11 = ckks.rescale(%10) : depth 2
+// func.return(%11)
 // plan: rotations 14, products 1, plaintext products 64, rescales 2, levels 2, bootstraps 0, rotation keys 8, N 2^13, proved

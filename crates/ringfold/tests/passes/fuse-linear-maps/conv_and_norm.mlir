@@ -13,7 +13,7 @@ func.func @main(%x: !s1x1x8x8) -> !s {
   return %b : !s
 }
 // expected:
-// %1 = tensor.linear_map(%0, @constant, @constant, @constant) shape=[1, 2, 6, 6] : [1, 2, 6, 6]
+// %1 = tensor.linear_nest(%0, @w, @constant, @constant, @constant) loops=<1 items> shape=[1, 2, 6, 6] : [1, 2, 6, 6]
 // %2 = semantic.add(%1, @constant) : [1, 2, 6, 6]
 // func.return(%2)
 // plan: rotations 6, products 0, plaintext products 1, rescales 1, levels 1, bootstraps 0, rotation keys 2, N 2^12, proved

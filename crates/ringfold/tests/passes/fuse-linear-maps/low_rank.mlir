@@ -12,7 +12,7 @@ func.func @main(%x: !s64) -> !s {
   return %b : !s
 }
 // expected:
-// %1 = tensor.linear_map(%0, @constant, @constant, @constant) shape=[2] : [2]
-// %2 = tensor.linear_map(%1, @constant, @constant, @constant) shape=[64] : [64]
+// %1 = tensor.linear_nest(%0, @w) loops=<1 items> shape=[2] : [2]
+// %2 = tensor.linear_nest(%1, @v) loops=<1 items> shape=[64] : [64]
 // func.return(%2)
 // plan: rotations 10, products 0, plaintext products 3, rescales 2, levels 2, bootstraps 0, rotation keys 4, N 2^13, proved

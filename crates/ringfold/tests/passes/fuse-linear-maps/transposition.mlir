@@ -10,6 +10,6 @@ func.func @main(%x: !s4x8) -> !s {
   return %b : !s
 }
 // expected:
-// %1 = tensor.linear_map(%0, @constant, @constant, @constant) shape=[8, 2] : [8, 2]
+// %1 = tensor.linear_nest(%0, @w) loops=<1 items> shape=[8, 2] : [8, 2]
 // func.return(%1)
 // plan: rotations 3, products 0, plaintext products 1, rescales 1, levels 1, bootstraps 0, rotation keys 1, N 2^12, proved

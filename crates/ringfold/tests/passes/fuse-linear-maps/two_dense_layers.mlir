@@ -12,6 +12,6 @@ func.func @main(%x: !s16) -> !s {
   return %b : !s
 }
 // expected:
-// %1 = tensor.linear_map(%0, @constant, @constant, @constant) shape=[4] : [4]
+// %1 = tensor.linear_nest(%0, @constant) loops=<1 items> shape=[4] : [4]
 // func.return(%1)
 // plan: rotations 6, products 0, plaintext products 1, rescales 1, levels 1, bootstraps 0, rotation keys 2, N 2^12, proved

@@ -13,6 +13,7 @@ func.func @main(%x: !s1x8x8) -> !s {
 // %3 = logical.add.encrypted_encrypted(%1, %2)
 // %4 = logical.roll.encrypted(%3) shift=-8
 // %5 = logical.add.encrypted_encrypted(%3, %4)
-// %6 = logical.multiply.encrypted_public(%5, @slots)
-// func.return(%6)
+// %6 = tiles.lay_out(2.500e-1) shape=[16] target=4=4:16 4=4:2 period=64 : [64]
+// %7 = logical.multiply.encrypted_public(%5, %6)
+// func.return(%7)
 // plan: rotations 2, products 1, plaintext products 1, rescales 2, levels 2, bootstraps 0, rotation keys 2, N 2^12, proved

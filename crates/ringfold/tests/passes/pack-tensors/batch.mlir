@@ -12,6 +12,7 @@ func.func @main(%x: !s16) -> !s {
 }
 // expected:
 // %1 = logical.multiply.encrypted_encrypted(%0, %0)
-// %2 = logical.linear_transform(%1, @diagonals) steps=<16 items>
-// func.return(%2)
+// %2 = tiles.diagonals(@w) loops=<1 items> source=16=16:1 period=16 target=16=16:1 period=16 lanes=32 : [16, 512]
+// %3 = logical.linear_transform(%1, %2) steps=<16 items>
+// func.return(%3)
 // plan: rotations 6, products 1, plaintext products 16, rescales 2, levels 2, bootstraps 0, rotation keys 4, N 2^12, proved

@@ -11,6 +11,7 @@ func.func @main(%x: !s1x2x8x8) -> !s {
 }
 // expected:
 // %1 = logical.multiply.encrypted_encrypted(%0, %0)
-// %2 = logical.linear_transform(%1, @diagonals) steps=<18 items> : [1, 2, 8, 8]
-// func.return(%2)
+// %2 = tiles.diagonals(@w, @terms, @terms) loops=<1 items> source=128=128:1 period=128 target=128=128:1 period=128 : [18, 128]
+// %3 = logical.linear_transform(%1, %2) steps=<18 items> : [1, 2, 8, 8]
+// func.return(%3)
 // plan: rotations 8, products 1, plaintext products 18, rescales 2, levels 2, bootstraps 0, rotation keys 8, N 2^12, proved

@@ -9,6 +9,7 @@ func.func @main(%x: !s16) -> !s {
 }
 // expected:
 // %1 = logical.multiply.encrypted_encrypted(%0, %0)
-// %2 = logical.multiply.encrypted_public(%1, @slots)
-// func.return(%2)
+// %2 = tiles.diagonals(1.0) loops=<1 items> source=16=16:1 period=16 target=8=8:1 period=16 offset=4 : [1, 16]
+// %3 = logical.linear_transform(%1, %2) steps=[0]
+// func.return(%3)
 // plan: rotations 0, products 1, plaintext products 1, rescales 2, levels 2, bootstraps 0, rotation keys 0, N 2^12, proved

@@ -11,6 +11,7 @@ func.func @main(%x: !s64) -> !s {
 }
 // expected:
 // %1 = logical.multiply.encrypted_encrypted(%0, %0)
-// %2 = logical.linear_transform(%1, @diagonals) steps=<64 items> : [64]
-// func.return(%2)
+// %2 = tiles.diagonals(@w) loops=<1 items> source=64=64:1 period=64 target=64=64:1 period=64 : [64, 64]
+// %3 = logical.linear_transform(%1, %2) steps=<64 items> : [64]
+// func.return(%3)
 // plan: rotations 14, products 1, plaintext products 64, rescales 2, levels 2, bootstraps 0, rotation keys 8, N 2^13, proved

@@ -11,6 +11,7 @@ func.func @main(%x: !s1x1x8x8) -> !s {
 }
 // expected:
 // %1 = logical.multiply.encrypted_encrypted(%0, %0)
-// %2 = logical.linear_transform(%1, @diagonals) steps=[-9, -8, -1, 0]
-// func.return(%2)
+// %2 = tiles.diagonals(@w, @terms, @terms) loops=<1 items> source=64=64:1 period=64 target=4=4:64 4=4:16 4=4:2 period=256 : [4, 256]
+// %3 = logical.linear_transform(%1, %2) steps=[-9, -8, -1, 0]
+// func.return(%3)
 // plan: rotations 3, products 1, plaintext products 4, rescales 2, levels 2, bootstraps 0, rotation keys 2, N 2^12, proved

@@ -10,9 +10,7 @@ func.func @main(%x: !s8, %w: !p8x8) -> !s {
 }
 // expected:
 // %1 = logical.multiply.encrypted_encrypted(%0, %0)
-// %3 = tensor.permute(%2) axes=[1, 0] : [8, 8]
-// %4 = tensor.gather(%3, @constant) : [64]
-// %5 = tensor.gather(%4, @indices) : [8, 8]
-// %6 = logical.linear_transform(%1, %5) steps=[0, 1, 2, 3, 4, 5, 6, 7] : [8]
-// func.return(%6)
+// %3 = tiles.diagonals(%2) loops=<1 items> source=8=8:1 period=8 target=8=8:1 period=8 : [8, 8]
+// %4 = logical.linear_transform(%1, %3) steps=[0, 1, 2, 3, 4, 5, 6, 7] : [8]
+// func.return(%4)
 // plan: rotations 4, products 1, plaintext products 8, rescales 2, levels 2, bootstraps 0, rotation keys 2, N 2^13, proved

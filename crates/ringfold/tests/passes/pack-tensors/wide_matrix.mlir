@@ -11,4 +11,5 @@ func.func @main(%x: !s256) -> !s {
 }
 // expected:
 // func.return 1, logical.add.encrypted_encrypted 6, logical.linear_transform 1, logical.multiply.encrypted_encrypted 1, logical.roll.encrypted 6
+// tiles.diagonals 1
 // plan: rotations 12, products 1, plaintext products 4, rescales 2, levels 2, bootstraps 0, rotation keys 4, N 2^13, proved

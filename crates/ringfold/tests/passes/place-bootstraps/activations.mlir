@@ -16,6 +16,6 @@ func.func @main(%x: !s8) -> !s8 {
   return %end : !s8
 }
 // expected:
-// ckks.bootstrap 2, func.return 1, logical.add.encrypted_encrypted 3, logical.linear_transform 3, logical.multiply.encrypted_public 1
-// logical.roll.encrypted 3, tensor.polynomial 4
+// ckks.bootstrap 2, func.return 1, logical.add.encrypted_encrypted 3, logical.linear_transform 4, logical.roll.encrypted 3
+// tensor.polynomial 4, tiles.diagonals 4
 // plan: rotations 16, products 33, plaintext products 25, rescales 44, levels 8, bootstraps 2, rotation keys 6, N 2^9, measured

@@ -20,5 +20,5 @@ func.func @main(%x: !s8) -> !s8 {
 }
 // expected:
 // ckks.bootstrap 1, func.return 1, logical.add.encrypted_encrypted 4, logical.linear_transform 8, logical.multiply.encrypted_encrypted 4
-// logical.multiply.encrypted_public 2
+// logical.multiply.encrypted_public 2, tiles.diagonals 8
 // plan: rotations 32, products 8, plaintext products 64, rescales 18, levels 7, bootstraps 1, rotation keys 4, N 2^9, measured

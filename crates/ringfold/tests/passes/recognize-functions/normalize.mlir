@@ -13,4 +13,4 @@ func.func @main(%x: !s4) -> !s {
 // %4 = tensor.rsqrt(%3) : [1]
 // %5 = semantic.multiply(%0, %4) : [4]
 // func.return(%5)
-// plan: rotations 3, products 12, plaintext products 0, rescales 16, levels 7, bootstraps 0, rotation keys 1, N 2^14, measured
+// plan: rotations 3, products 12, plaintext products 1, rescales 16, levels 7, bootstraps 0, rotation keys 1, N 2^14, measured

@@ -8,4 +8,4 @@ func.func @main(%x: !s8) -> !s {
   return %y : !s
 }
 // expected:
-// error: a tolerance of 1e-30 cannot be met: the most noise comes from this operation's fhelium_ckks.rescale. The best that can be is 1.853e-14
+// error: a tolerance of 1e-30 cannot be met: the most noise comes from the encryption of the input. The best that can be is 1.719e-14
