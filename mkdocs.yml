@@ -29,6 +29,7 @@ nav:
       - docs/explanations/concepts.md
       - docs/explanations/architecture.md
       - docs/explanations/compiler.md
+      - docs/explanations/packing.md
       - docs/explanations/guard.md
       - docs/explanations/runtime.md
       - docs/explanations/ckks.md
