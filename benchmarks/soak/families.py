@@ -125,6 +125,13 @@ def _convolution(random: Random) -> Case:
     return _case(random, torch_layers.convolution(random, data), data, (0.02, 0.05), (1, 16, 64))
 
 
+def _attention(random: Random) -> Case:
+    """A wide batch leaves a sample so few slots that each tensor takes several ciphertexts."""
+    tokens, width = pick(random, (4, 5, 8)), pick(random, (3, 4, 6))
+    data = draw_table(random, tokens * width)
+    return _case(random, formulas.attention(random, data, tokens), data, (0.01, 0.03), (1, 256, 512, 1024))
+
+
 def _logistic(random: Random) -> Case:
     data, targets = trained.split(random, ("breast-cancer", "breast-cancer", "wine", "digits"))
     return _case(random, trained.logistic(random, data, targets), data, (None, 0.01, 0.03))
@@ -183,6 +190,7 @@ FAMILIES = {
     "two-layers": Family(_two_layers, LIGHT),
     "torch": Family(_torch, LIGHT),
     "convolution": Family(_convolution, LIGHT),
+    "attention": Family(_attention, MINIMAL),
     "logistic": Family(_logistic, LIGHT),
     "perceptron": Family(_perceptron, LIGHT),
     "classifier": Family(_classifier, MINIMAL),

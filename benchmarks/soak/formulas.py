@@ -111,6 +111,23 @@ def layer(random: Random, data: Data, steps: dict[str, Function], units: Sequenc
     return Formula(", ".join(parts) + ", two results" * has_two_results, function, first)
 
 
+def attention(random: Random, data: Data, tokens: int) -> Formula:
+    """Products of secret matrices, with the columns of a row as `tokens` of equal width."""
+    mean, deviation = data.standardizer()
+    width, units = len(mean) // tokens, pick(random, (3, 8, 10))
+    query, key, value = (dense(random, width, units) for _ in range(3))
+    name = pick(random, ("scores", "products", "squares", "tanh"))
+    step = (POWERS | SMOOTH).get(name.removesuffix("s"), lambda scores: scores)
+
+    def function(x: Any) -> Any:
+        z = ((x - mean) / deviation).reshape(-1, tokens, width)
+        scores = (z @ query) @ (z @ key).transpose(0, 2, 1) / units
+        y = scores if name == "scores" else step(scores) @ (z @ value) / tokens
+        return y.reshape(len(x), -1)
+
+    return Formula(f"{tokens} tokens, dense {units}, {name}", function, np.tile(query, (tokens, 1)))
+
+
 def unscaled(random: Random, data: Data, steps: dict[str, Function]) -> Formula:
     """One of `steps` on the columns as they come, whatever their units."""
     name = pick(random, list(steps))

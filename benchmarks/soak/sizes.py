@@ -37,6 +37,7 @@ FULL = {
     "two-layers": 30,
     "torch": 32,
     "convolution": 30,
+    "attention": 36,
     "logistic": 36,
     "perceptron": 36,
     "classifier": 8,

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::compiled::CLIENT_PLAN;
 use crate::replaced::write_text;
-use crate::tile_records::{FeedRecord, MAX_RESULT_TILES, OutputRecord};
+use crate::tile_records::{FeedRecord, MAX_LISTED_SLOTS, MAX_RESULT_TILES, OutputRecord};
 use crate::{ClientPlan, Input};
 
 const FORMAT: &str = "ringfold";
@@ -326,10 +326,11 @@ impl Record {
         require(is_all_secret || names.len() == inputs.len(), "two arguments have one name")?;
         require(bytes <= MAX_MADE_BYTES, "the arguments of one run pass the limit of 64 GiB")?;
 
-        let (mut elements, mut tiles) = (0, 0);
+        let (mut elements, mut tiles, mut room) = (0, 0, MAX_LISTED_SLOTS);
         let output = |record: OutputRecord| {
             elements = count(&[elements + count(&record.shape)?])?;
-            let output = record.checked(fits).ok_or("the layout of a result is not valid")?;
+            let output =
+                record.checked(fits, &mut room).ok_or("the layout of a result is not valid")?;
             tiles += output.parts();
             require(tiles <= MAX_RESULT_TILES, "its results take too many ciphertexts")?;
             Ok(output)

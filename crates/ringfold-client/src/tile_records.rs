@@ -11,6 +11,8 @@ use crate::Input;
 /// The most slots in the ciphertexts of one result, and the most ciphertexts of all.
 const MAX_RESULT_SLOTS: usize = 1 << 28;
 pub(crate) const MAX_RESULT_TILES: usize = 1 << 20;
+/// The most slots of all results that list their elements, whose tables a client holds.
+pub(crate) const MAX_LISTED_SLOTS: usize = 1 << 26;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -91,8 +93,8 @@ impl OutputRecord {
         }
     }
 
-    /// The result, if its elements have a slot each in tiles whose period `fits`.
-    pub(crate) fn checked(self, fits: impl Fn(usize) -> bool) -> Option<Output> {
+    /// The result, if its elements have a slot each in tiles whose period `fits`. A list takes its slots from `room`.
+    pub(crate) fn checked(self, fits: impl Fn(usize) -> bool, room: &mut usize) -> Option<Output> {
         let elements: usize = self.shape.iter().product();
         let is_sized = |tiles: usize, period: usize| {
             fits(period) && tiles <= MAX_RESULT_TILES && tiles <= MAX_RESULT_SLOTS / period
@@ -109,6 +111,7 @@ impl OutputRecord {
                 let is_valid =
                     period.is_power_of_two() && positions.len() == elements && tiles <= elements;
                 (is_valid && is_sized(tiles, period)).then_some(())?;
+                *room = room.checked_sub(tiles * period)?;
                 let mut table = vec![PADDING; tiles * period];
                 for (&position, element) in positions.iter().zip(0..) {
                     (std::mem::replace(&mut table[position as usize], element) == PADDING)

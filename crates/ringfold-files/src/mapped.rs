@@ -1,78 +1,53 @@
-//! Weights that are read where they lie in their file.
+//! Large weights that are mapped in their own type, so that the system can page them out.
 //!
-//! Ringfold replaces a file by giving its name to a new one, which leaves a mapping as it was. Another program may write
-//! over it in place, so its size and its time are looked at before and after every reading.
+//! What is mapped is a copy in a temporary file that has no name. A mapping of the user's file would change the weights,
+//! or end the process, whenever another program wrote over that file.
 
-use std::fs::File;
-use std::time::SystemTime;
+use std::io::Write;
 
-use memmap2::{Mmap, MmapOptions};
+use half::{bf16, f16};
+use memmap2::Mmap;
 use ringfold_dialects::tiles::{Elements, Storage, StoredTensor};
-use ringfold_ir::{Datum, Error, ErrorKind, Location, Result};
+use ringfold_ir::{Datum, Result};
 use safetensors::Dtype;
 
-use crate::Reader;
+use crate::{Element, Reader};
 
-/// A tensor of up to so many bytes is copied. No vector of slots is longer.
-const MOST_COPIED: u64 = 1 << 20;
+/// A tensor of up to so many bytes is read into memory. No vector of slots is longer.
+const MOST_READ: usize = 1 << 20;
 
-struct Mapped {
-    map: Mmap,
-    dtype: Dtype,
-    file: File,
-    stamp: Option<(u64, SystemTime)>,
-    place: Location,
-}
-
-fn stamp(file: &File) -> Option<(u64, SystemTime)> {
-    let metadata = file.metadata().ok()?;
-    Some((metadata.len(), metadata.modified().ok()?))
-}
+struct Mapped(Mmap, fn(&[u8]) -> Elements<'_>);
 
 impl Storage for Mapped {
     fn elements(&self) -> Elements<'_> {
-        match self.dtype {
-            Dtype::F32 => Elements::F32(bytemuck::cast_slice(&self.map)),
-            Dtype::F16 => Elements::F16(bytemuck::cast_slice(&self.map)),
-            Dtype::BF16 => Elements::Bf16(bytemuck::cast_slice(&self.map)),
-            _ => Elements::F64(bytemuck::cast_slice(&self.map)),
-        }
-    }
-
-    fn check(&self) -> Result<()> {
-        if stamp(&self.file) == self.stamp {
-            return Ok(());
-        }
-        Err(Error::new(
-            ErrorKind::Io,
-            "the model's file was written over while its weights were in use",
-        )
-        .at(&self.place)
-        .note("Load it again. To replace a file that is in use, write a new one and rename that."))
+        self.1(&self.0)
     }
 }
 
-/// The tensor `name`, if it is large, of floats, and in a file that the system will map.
+/// The tensor `name`, if it is large and of floats, and the temporary folder has room for it.
 pub(crate) fn tensor(reader: &Reader<'_>, name: &str) -> Result<Option<Datum>> {
-    let is_float =
-        |dtype: &Dtype| [Dtype::F64, Dtype::F32, Dtype::F16, Dtype::BF16].contains(dtype);
-    let (Some(dtype), Some((file, range, shape))) =
-        (reader.dtype(name).filter(is_float), reader.extent(name))
-    else {
-        return Ok(None);
-    };
-    let (bytes, stamp) = (range.end - range.start, stamp(file));
-    let is_fit = bytes > MOST_COPIED
-        && range.start.is_multiple_of(dtype.bitsize() as u64 / 8)
-        && stamp.is_some();
-    let (true, Ok(file), Ok(length)) = (is_fit, file.try_clone(), usize::try_from(bytes)) else {
-        return Ok(None);
-    };
-    reader.verify_tensor(name)?;
-    // SAFETY: the mapping is only read, and as floats, for which all bits are valid. If another program changes the file,
-    // `check` refuses what was read. Only cutting it short in the middle of a reading can still end the process.
+    use bytemuck::cast_slice;
+    match reader.dtype(name) {
+        Some(Dtype::F64) => map::<f64>(reader, name, |bytes| Elements::F64(cast_slice(bytes))),
+        Some(Dtype::F32) => map::<f32>(reader, name, |bytes| Elements::F32(cast_slice(bytes))),
+        Some(Dtype::F16) => map::<f16>(reader, name, |bytes| Elements::F16(cast_slice(bytes))),
+        Some(Dtype::BF16) => map::<bf16>(reader, name, |bytes| Elements::Bf16(cast_slice(bytes))),
+        _ => Ok(None),
+    }
+}
+
+fn map<T: Element>(
+    reader: &Reader<'_>,
+    name: &str,
+    view: fn(&[u8]) -> Elements<'_>,
+) -> Result<Option<Datum>> {
+    let shape = reader.shape::<T>(name)?;
+    let bytes = shape.iter().fold(size_of::<T>(), |bytes, &length| bytes.saturating_mul(length));
+    let Some(Ok(mut copy)) = (bytes > MOST_READ).then(tempfile::tempfile) else { return Ok(None) };
+    let mut is_whole = true;
+    reader.read_pieces::<T>(name, |piece| is_whole = is_whole && copy.write_all(piece).is_ok())?;
+    // SAFETY: the file has no name and is not written again, so nothing changes it while it is mapped.
     #[expect(unsafe_code, reason = "no file can be mapped without it")]
-    let map = unsafe { MmapOptions::new().offset(range.start).len(length).map(&file) };
-    let mapped = |map| Mapped { map, dtype, file, stamp, place: reader.place().clone() };
-    Ok(map.ok().map(|map| Datum::object(StoredTensor::new(shape.into(), mapped(map)))))
+    let map = is_whole.then(|| unsafe { Mmap::map(&copy) }.ok()).flatten();
+    Ok(map.map(|map| Datum::object(StoredTensor::new(shape.into(), Mapped(map, view)))))
 }

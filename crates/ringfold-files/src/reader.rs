@@ -318,19 +318,6 @@ impl<'a> Reader<'a> {
         self.find(name).map(|entry| entry.dtype)
     }
 
-    /// The file, the bytes in it and the shape of the tensor `name`, if this reads a file.
-    #[cfg(feature = "mmap")]
-    pub(crate) fn extent(&self, name: &str) -> Option<(&File, std::ops::Range<u64>, &[usize])> {
-        let (Source::File(file), entry) = (&self.source, self.find(name)?) else { return None };
-        Some((file, entry.start..entry.start + entry.bytes, &entry.shape))
-    }
-
-    /// Checks the tensor `name` against its checksum.
-    #[cfg(feature = "mmap")]
-    pub(crate) fn verify_tensor(&self, name: &str) -> Result<()> {
-        self.find(name).map_or(Ok(()), |entry| self.stream(entry, |_| {}))
-    }
-
     /// The whole file, after a check of every tensor.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         self.verify()?;

@@ -72,7 +72,7 @@ impl Reader<'_> {
             .map_err(|_| self.malformed(format!("the shape of {name:?} is too large")))
     }
 
-    /// The same as a binding, which stays in the file if it is large and the file can be mapped.
+    /// The same as a binding, which is mapped if it is large.
     pub fn weights(&self, name: &str) -> Result<Datum> {
         #[cfg(feature = "mmap")]
         if let Some(mapped) = crate::mapped::tensor(self, name)? {

@@ -7,9 +7,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ringfold_dialects::core;
 use ringfold_dialects::tensor::Operation;
 use ringfold_dialects::tiles::{Loop, Nest, Term as Turn};
+use ringfold_dialects::{State, core};
 use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Location, Op, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
@@ -213,6 +213,12 @@ impl Fusion<'_> {
             sum.origin.0 = location;
         }
         self.forms.insert(result, (id, sum));
+        // A value whose type names a layout is really computed, in that layout.
+        if let layout @ Some(_) = State::of(self.compilation.program.type_of(result)).layout {
+            let (written, program) = (self.value_of(result)?, &mut self.compilation.program);
+            let ty = State { layout, ..State::default() }.merged_into(program.type_of(written));
+            program.set_type(written, ty);
+        }
         Ok(true)
     }
 

@@ -250,7 +250,8 @@ fn carried(own: &Loop, out: Span, source: &Layout) -> Option<Vec<Piece>> {
     )
 }
 
-/// How far the sources of `own` move when the index along `out` grows by one, if they all move alike.
+/// How far the sources of `own` move when the index along `out` grows by one, if they all move alike, or those at one end
+/// move by a row, as under a triangular mask.
 fn step_in_the_middle(own: &Loop, out: Span) -> Option<isize> {
     let middle: usize = own.outs.iter().map(|span| (span.extent - 1) / 2 * span.stride).sum();
     let ends = |row: usize| {
@@ -260,5 +261,7 @@ fn step_in_the_middle(own: &Loop, out: Span) -> Option<isize> {
         sources.clone().min().zip(sources.max())
     };
     let (here, next) = (ends(middle)?, ends(middle + out.stride)?);
-    (next.0 - here.0 == next.1 - here.1).then_some(next.0 - here.0)
+    let steps = [next.0 - here.0, next.1 - here.1];
+    let is_a_row = |&step: &isize| own.ins.iter().any(|span| span.stride as isize == step);
+    steps.into_iter().find(|step| steps[0] == steps[1] || own.ins.len() > 1 && is_a_row(step))
 }

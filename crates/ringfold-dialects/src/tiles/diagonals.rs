@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ringfold_ir::{Datum, Error, ErrorKind, Object, OpRef, Result, Tensor};
 
 use super::evaluate::{Coefficients, Weights, evaluate};
+use super::layout::MOST_PERIOD;
 use super::placement::Fill;
 use super::{Layout, Nest, Placement, Term, attr};
 use crate::clear::{flat, tile};
@@ -52,6 +53,11 @@ impl Diagonals {
         let ((placement, nest), weights) = (Placement::of(op, &tables)?, Weights::of(weights)?);
         nest.check_weights(&weights)?;
         let lanes = super::lanes(op)?;
+        if placement.source().period().max(placement.target().period()) > MOST_PERIOD / lanes {
+            return Err(refusal(format!(
+                "these layouts in {lanes} lanes pass the {MOST_PERIOD} slots of the largest ring"
+            )));
+        }
         let shape = [placement.count(), placement.width() * lanes];
         Ok(Self { placement: placement.into(), weights, lanes, shape })
     }
@@ -126,7 +132,8 @@ impl Diagonals {
 
     /// The linear transform of the tiles in `slots`, as a matrix product on their elements.
     ///
-    /// Partial sums that wait for their folds each hold an equal share of the whole.
+    /// Partial sums that wait for their folds each hold an equal share of the whole, so no bootstrap or watch may come
+    /// between a transform and its folds.
     pub fn transform(&self, slots: &Tensor) -> Result<Tensor> {
         let (source, target, lanes) =
             (self.placement.source(), self.placement.target(), self.lanes);
@@ -171,7 +178,10 @@ impl Object for Diagonals {
     }
 
     fn tensor(&self) -> Option<Result<Tensor>> {
-        Some(self.rows(&Vec::from_iter(0..self.shape[0] as i64)))
+        Some(
+            element_count(&self.shape)
+                .and_then(|_| self.rows(&Vec::from_iter(0..self.shape[0] as i64))),
+        )
     }
 }
 

@@ -87,12 +87,13 @@ impl Weights {
             work.run(self.datum.tensor()?.as_slice().unwrap_or_default());
             return Ok(());
         };
-        stored.read(|elements| match elements {
+        match stored.elements() {
             Elements::F64(all) => work.run::<f64>(all),
             Elements::F32(all) => work.run::<f32>(all),
             Elements::F16(all) => work.run::<f16>(all),
             Elements::Bf16(all) => work.run::<bf16>(all),
-        })
+        }
+        Ok(())
     }
 }
 

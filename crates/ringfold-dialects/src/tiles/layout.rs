@@ -17,7 +17,7 @@ use crate::tensor::element_count;
 /// In a list of elements by slot, a slot that holds none.
 pub const PADDING: u32 = u32::MAX;
 /// The longest period, and the most slots in all tiles together.
-const MOST_PERIOD: usize = 1 << 17;
+pub(super) const MOST_PERIOD: usize = 1 << 17;
 const MOST_SLOTS: usize = 1 << 30;
 
 /// One digit of an index.

@@ -13,8 +13,10 @@ use super::evaluate::{Weights, evaluate};
 
 /// The most terms that joining loops may give.
 pub const MOST_JOINED: usize = 1 << 22;
-/// The most terms of one loop.
+/// The most loops of a nest in text, the most terms of all its runs, and the most multiply-adds.
+const MOST_LOOPS: usize = 128;
 const MOST_TERMS: usize = 1 << 26;
+const MOST_PRODUCTS: f64 = (1_u64 << 40) as f64;
 
 /// One axis of a row-major tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -184,7 +186,7 @@ impl Loop {
                         });
                         Some(Term { out: out?, from: from?, weight: weight?, factor: 1.0 })
                     };
-                    (0..=MOST_TERMS as i64).contains(&count).then_some(())?;
+                    (count >= 0).then_some(())?;
                     terms = Some((0..count).map(term).collect::<Option<Vec<_>>>()?);
                 }
                 ("table", "") => {
@@ -310,6 +312,12 @@ impl Nest {
 
     /// The nest that [`Nest::to_text`] describes, times `factor`.
     pub fn parse(text: &str, tables: &[Tensor], factor: f64) -> Result<Self> {
+        let run = |word: &str| word.strip_prefix("run=")?.split(':').next()?.parse::<f64>().ok();
+        let terms: f64 =
+            text.split(';').flat_map(str::split_whitespace).filter_map(run).map(f64::abs).sum();
+        if text.split_terminator(';').count() > MOST_LOOPS || terms > MOST_TERMS as f64 {
+            return Err(too_large());
+        }
         let mut tables = tables.iter();
         let parse = |(index, text): (usize, &str)| {
             Loop::parse(text, &mut tables)
@@ -333,8 +341,15 @@ impl Nest {
         if !(covers(|own| &own.outs, |term| term.out) && covers(|own| &own.ins, |term| term.from)) {
             return Err(refusal("its loops must own each axis once, and stay on their own".into()));
         }
-        Ok(Self { loops, factor })
+        Some(Self { loops, factor })
+            .filter(|nest| nest.products() <= MOST_PRODUCTS)
+            .ok_or_else(too_large)
     }
+}
+
+fn too_large() -> Error {
+    let message = "a linear map may have 128 loops, 2^26 indices along all of its axes together, and 2^40 multiply-adds";
+    Error::new(ErrorKind::Limit, message)
 }
 
 fn refusal(message: String) -> Error {

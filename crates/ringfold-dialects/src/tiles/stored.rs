@@ -20,9 +20,6 @@ pub enum Elements<'a> {
 pub trait Storage: Send + Sync + 'static {
     /// The elements.
     fn elements(&self) -> Elements<'_>;
-
-    /// Fails if they may no longer be what they were.
-    fn check(&self) -> Result<()>;
 }
 
 /// A binding that stands for a tensor, and is copied only by operations that need it in `f64`.
@@ -37,11 +34,8 @@ impl StoredTensor {
         Self { shape, storage: Box::new(storage) }
     }
 
-    /// What `read` makes of the elements, if they are unchanged before and after it.
-    pub fn read<T>(&self, read: impl FnOnce(Elements<'_>) -> T) -> Result<T> {
-        self.storage.check()?;
-        let result = read(self.storage.elements());
-        self.storage.check().map(|()| result)
+    pub(super) fn elements(&self) -> Elements<'_> {
+        self.storage.elements()
     }
 
     /// The bytes that its elements take.
@@ -74,14 +68,14 @@ impl Object for StoredTensor {
     }
 
     fn tensor(&self) -> Option<Result<Tensor>> {
-        let elements = self.read(|elements| match elements {
+        let elements = match self.elements() {
             Elements::F64(all) => widened(all),
             Elements::F32(all) => widened(all),
             Elements::F16(all) => widened(all),
             Elements::Bf16(all) => widened(all),
-        });
+        };
         Some(elements.and_then(|elements| {
-            Tensor::from_shape_vec(self.shape.clone(), elements?)
+            Tensor::from_shape_vec(self.shape.clone(), elements)
                 .map_err(|cause| Error::wrap(ErrorKind::Structure, cause))
         }))
     }

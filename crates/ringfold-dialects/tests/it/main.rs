@@ -9,4 +9,5 @@ mod slots;
 mod specs;
 mod tensors;
 mod text;
+mod tiles;
 mod torch_calls;

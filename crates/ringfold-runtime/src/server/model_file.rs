@@ -185,6 +185,9 @@ impl Stored for ServerModel {
             Ok::<_, Error>(compilation)
         };
         let lowered = compiled(LOWERED, &Bindings::new())?;
+        if tiles::has_batches(&lowered.program) {
+            return Err(reader.malformed("its program has tensors whose tiles were not split"));
+        }
         let shared = &lowered.material_bindings;
         let scheduled = has_schedule.then(|| compiled(SCHEDULED, shared)).transpose()?;
         let source = has_source.then(|| read(SOURCE, shared)).transpose()?;

@@ -130,6 +130,12 @@ impl Linear {
     }
 }
 
+/// `nest`, in which no two terms of a loop go between the same elements with the same weight.
+pub(super) fn without_repeats(mut nest: Nest) -> Nest {
+    nest.loops.iter_mut().for_each(|own| own.terms = summed(own.terms.to_vec()).into());
+    nest
+}
+
 /// `terms` in order, with those that differ only in their factors added up.
 fn summed(mut terms: Vec<Term>) -> Vec<Term> {
     let key = |term: &Term| (term.out, term.from, term.weight);

@@ -116,11 +116,14 @@ pub(crate) fn linear_form(
                 return Err(op.error(ErrorKind::Structure, "its loops do not fit its shapes"));
             }
             let is_plain = sizes[1].is_empty() && shapes.uniform(operands[1]) == Some(1.0);
-            let map = if is_plain { nest.into() } else { weighted(nest, 1) };
+            let map =
+                if is_plain { algebra::without_repeats(nest).into() } else { weighted(nest, 1) };
             self::Linear { is_pruned: PRUNED.get(op)?.unwrap_or(false), ..map }
         }
         (LinearMap { .. }, [0]) => {
-            weighted(sparse(op, &constants, sizes[0], shape)?, 3).simplified()
+            // Its columns say which weights are not zero.
+            let map = weighted(sparse(op, &constants, sizes[0], shape)?, 3);
+            self::Linear { is_pruned: true, ..map }.simplified()
         }
         _ if !is_known => return Ok(None),
         (Reshape { .. }, _) => {

@@ -10,7 +10,7 @@ use ringfold_dialects::tiles::{
 };
 use ringfold_plan::Tile;
 
-use super::{Kernel, Library, Method, Request, Task, diagonals};
+use super::{Kernel, Library, Method, Request, Side, Task, diagonals};
 use crate::analyses::linear_forms::Linear;
 use crate::pack::relative;
 use crate::pack::slots::{Batch, Slots};
@@ -20,18 +20,22 @@ const MOST_EXPANSION: usize = 8;
 /// The model and the client's file list every term of a map that is unrolled.
 const MOST_UNROLLED: usize = 1 << 19;
 
+/// With its ciphertext, a copy that leaves the server nothing to do costs more than one rotation. So no input is sent twice
+/// to save one.
+const LEAST_COST: f64 = 0.6;
+
 pub(super) struct ClientCopies;
 
 impl Kernel for ClientCopies {
     fn plan(&self, library: &Library, request: &Request, _: f64) -> Option<Method> {
-        let (Task::Linear { nest, is_pruned, .. }, []) =
+        let (Task::Linear { nest, is_pruned, has_weights }, []) =
             (&*library.task(request.task), &request.operands[..])
         else {
             return None;
         };
         let target = &request.result.layout;
         let methods = [
-            (!is_pruned).then(|| unrolled(library, nest, target)).flatten(),
+            (!is_pruned).then(|| unrolled(library, nest, *has_weights, &request.result)).flatten(),
             banded(library, nest, target),
         ];
         let sent = |method: Method| Method {
@@ -55,8 +59,9 @@ fn by_taps(nest: &Nest, taps: usize) -> Option<(Nest, Vec<u32>)> {
     Some((Nest { factor: nest.factor, ..Nest::new([all]) }, elements))
 }
 
-/// Every term's source is put in the slot where its product is needed, as im2col does: one diagonal for each ciphertext.
-fn unrolled(library: &Library, nest: &Nest, target: &Layout) -> Option<Method> {
+/// Every term's source is put in the slot where its product is needed, as im2col does: at most one diagonal for each ciphertext.
+fn unrolled(library: &Library, nest: &Nest, has_weights: bool, result: &Side) -> Option<Method> {
+    let target = &*result.layout;
     let longest = |own: &Loop| own.rows().map(<[Term]>::len).max().unwrap_or(1);
     let (period, taps) = (target.period(), nest.loops.iter().map(longest).product::<usize>());
     let copies = taps.next_power_of_two().min(library.slots / period);
@@ -75,12 +80,23 @@ fn unrolled(library: &Library, nest: &Nest, target: &Layout) -> Option<Method> {
     let element = |at: u32| elements.get(at as usize).copied().unwrap_or(PADDING);
     let tile = |index| Tile::Listed(source.table(index).into_iter().map(element).collect());
     let copy = (0..source.tiles()).map(tile).collect();
-    let Method { cost, counts, period, emit, .. } =
-        diagonals::method(library, &Placement::new(&unrolled, &source, target)?, f64::INFINITY)?;
+    let method = if has_weights {
+        diagonals::method(library, &Placement::new(&unrolled, &source, target)?, f64::INFINITY)?
+            .into()
+    } else {
+        let task = library.number(Task::of(&unrolled.into()));
+        library.method(Request {
+            task,
+            operands: vec![Side::new(source.into(), true)],
+            result: result.clone(),
+        })?
+    };
+    let Method { cost, counts, period, .. } = *method;
+    let cost = cost.max(LEAST_COST);
     let emit = move |slots: &mut Slots<'_>, operands: &[Batch], map: Option<&Linear>| {
         let map =
             map.and_then(|map| Some(Linear { nest: by_taps(&map.nest, taps)?.0, ..map.clone() }));
-        emit(slots, operands, map.as_ref())
+        (method.emit)(slots, operands, map.as_ref())
     };
     Some(Method { name: "im2col by the client", cost, counts, period, copy, emit: Box::new(emit) })
 }

@@ -21,4 +21,4 @@ func.func @main(%q: !s4x3x2, %k: !s2x3x2, %v: !s2x3x2) -> !s {
 // %12 = tensor.matmul(%10, %11) : [2, 6, 2]
 // %13 = tensor.reshape(%12) shape=[4, 3, 2] : [4, 3, 2]
 // func.return(%13)
-// plan: rotations 15, products 16, plaintext products 26, rescales 31, levels 16, bootstraps 0, rotation keys 8, N 2^15, measured
+// plan: rotations 14, products 16, plaintext products 13, rescales 29, levels 15, bootstraps 0, rotation keys 4, N 2^15, measured

@@ -15,4 +15,4 @@ func.func @main(%x: !s2x16) -> !s {
 // %6 = tensor.rsqrt(%5) ringfold.argument_range=<2 items> : [2, 1]
 // %7 = semantic.multiply(%2, %6) : [2, 16]
 // func.return(%7)
-// plan: rotations 16, products 19, plaintext products 4, rescales 28, levels 10, bootstraps 0, rotation keys 6, N 2^14, measured
+// plan: rotations 16, products 19, plaintext products 3, rescales 27, levels 9, bootstraps 0, rotation keys 6, N 2^14, measured

@@ -23,4 +23,4 @@ func.func @main(%x: !s4x4) -> !s {
 // %10 = semantic.multiply(%6, @constant) : [4, 4]
 // %11 = semantic.multiply(%10, %9) : [4, 4]
 // func.return(%11)
-// plan: rotations 11, products 16, plaintext products 16, rescales 27, levels 12, bootstraps 0, rotation keys 4, N 2^14, measured
+// plan: rotations 6, products 16, plaintext products 6, rescales 26, levels 11, bootstraps 0, rotation keys 2, N 2^14, measured

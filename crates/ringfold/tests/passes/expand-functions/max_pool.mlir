@@ -10,4 +10,4 @@ func.func @main(%x: !s1x4x4) -> !s {
 // expected:
 // func.return 1, semantic.add 2, semantic.subtract 2, tensor.permute 2, tensor.relu 2
 // tensor.reshape 2, tensor.slice 4, tensor.take 2
-// plan: rotations 2, products 24, plaintext products 4, rescales 36, levels 14, bootstraps 0, rotation keys 2, N 2^14, measured
+// plan: rotations 2, products 25, plaintext products 3, rescales 37, levels 14, bootstraps 0, rotation keys 2, N 2^15, measured

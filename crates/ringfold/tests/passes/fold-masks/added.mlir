@@ -20,4 +20,4 @@ func.func @main(%x: !s4x4) -> !s {
 // %1 = tensor.reshape(%0) shape=[2, 2, 4] : [2, 2, 4]
 // %2 = tensor.softmax(%1, @constant) : [2, 2, 4]
 // func.return(%2)
-// plan: rotations 11, products 16, plaintext products 14, rescales 27, levels 12, bootstraps 0, rotation keys 4, N 2^14, measured
+// plan: rotations 9, products 16, plaintext products 9, rescales 26, levels 11, bootstraps 0, rotation keys 2, N 2^14, measured

@@ -17,4 +17,4 @@ func.func @main(%x: !s4x4) -> !s {
 // %2 = semantic.multiply(%1, 9.000e-1) : [4, 4]
 // %3 = tensor.softmax(%2, @constant) : [4, 4]
 // func.return(%3)
-// plan: rotations 11, products 16, plaintext products 17, rescales 27, levels 12, bootstraps 0, rotation keys 4, N 2^14, measured
+// plan: rotations 6, products 16, plaintext products 7, rescales 26, levels 11, bootstraps 0, rotation keys 2, N 2^14, measured

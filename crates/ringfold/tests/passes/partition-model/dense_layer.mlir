@@ -14,5 +14,4 @@ builtin.module attributes {ringfold.ranks = 2} {
 // expected:
 // ckks.add 1, ckks.linear_transform 2, ckks.multiply 1, ckks.relinearize 1, ckks.rescale 2
 // dist.receive 2, dist.send 2, fhelium.resource.ref 2, func.func 1, func.return 2
-// tiles.diagonals 2, tiles.pick 2
 // plan: rotations 46, products 1, plaintext products 512, rescales 2, levels 2, bootstraps 0, rotation keys 16, N 2^12, measured

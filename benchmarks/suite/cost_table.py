@@ -1,0 +1,153 @@
+"""Measures the cost table of this processor, and checks predictions on models outside the fit.
+
+It times the suite's models, and fits the seconds for each kind of work in `report.work` by least
+relative squares, with no negative entry. `RINGFOLD_INSTRUCTIONS` selects an instruction set. It
+exits with status 1 if the table that is built in is off by over 30% on one of the other models.
+"""
+
+import argparse
+import itertools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from encrypted_runs import Deployment
+from networks import cases
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+import ringfold as rf
+
+MOST_ERROR = 0.3
+KINDS = ("transforms", "products", "bootstraps", "encoding", "key_bytes", "plaintext_bytes")
+
+
+@dataclass(frozen=True)
+class Timing:
+    report: rf.Report
+    seconds: float
+
+    def work(self) -> NDArray[np.float64]:
+        return np.array([self.report.work[kind] for kind in KINDS])
+
+
+class Square(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x * x
+
+
+class Gram(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ x.transpose(-1, -2) / x.shape[-1]
+
+
+Network = tuple[Callable[[], nn.Module], tuple[int, ...]]
+# What the suite lacks: bootstraps, and tensors of many ciphertexts.
+FITTED: dict[str, Network] = {
+    "deep": (
+        lambda: nn.Sequential(
+            *(
+                layer
+                for _ in range(10)
+                for layer in (nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 16), nn.ReLU())
+            )
+        ),
+        (16,),
+    ),
+    "tall": (lambda: nn.Linear(256, 60_000), (256,)),
+    "tokens": (lambda: nn.Sequential(nn.Linear(256, 512), Square(), nn.Linear(512, 64)), (96, 256)),
+    "gram": (lambda: nn.Sequential(nn.Linear(64, 64), Gram()), (4, 96, 64)),
+}
+CHECKED: dict[str, Network] = {
+    "autoencoder": (
+        lambda: nn.Sequential(nn.Linear(900, 300), nn.SiLU(), nn.Linear(300, 900)),
+        (900,),
+    ),
+    "depthwise": (
+        lambda: nn.Sequential(
+            nn.Conv2d(3, 24, 3, 2, 1),
+            Square(),
+            nn.Conv2d(24, 24, 3, 1, 1, groups=24),
+            Square(),
+            nn.Conv2d(24, 40, 1),
+        ),
+        (1, 3, 48, 48),
+    ),
+    "signal": (
+        lambda: nn.Sequential(
+            nn.Conv1d(4, 16, 5, dilation=2),
+            nn.GELU(),
+            nn.AdaptiveAvgPool1d(4),
+            nn.Flatten(),
+            nn.Linear(64, 3),
+            nn.Sigmoid(),
+        ),
+        (1, 4, 500),
+    ),
+    "covariance": (lambda: nn.Sequential(nn.Linear(100, 80), Square(), Gram()), (2, 60, 100)),
+    "encoder": (
+        lambda: nn.TransformerEncoderLayer(16, 2, 32, activation="gelu", batch_first=True),
+        (1, 8, 16),
+    ),
+}
+
+
+def timing(model: rf.Model, rows: Tensor) -> Timing:
+    deployment = Deployment(model)
+    deployment.run(rows)
+    return Timing(model.report, deployment.server_seconds(rows))
+
+
+def time_network(network: Network) -> Timing:
+    torch.manual_seed(0)
+    build, shape = network
+    *examples, unseen = torch.randn(33, *shape)
+    return timing(rf.compile(build().eval(), examples, tolerance=0.02), unseen)
+
+
+def time_suite() -> dict[str, Timing]:
+    timings = {}
+    for name, case in cases().items():
+        torch.manual_seed(0)
+        trained = case.train()
+        tolerance, rows = case.tolerance(trained), trained.examples
+        model = rf.compile(trained.module, rows, tolerance=tolerance, batch_size=case.batch_size)
+        timings[name] = timing(model, trained.held_out[: model.report.batch_size])
+    return timings
+
+
+def fitted(timings: list[Timing]) -> NDArray[np.float64]:
+    """The best of the fits to each subset of the kinds that has no negative entry."""
+    shares = np.array([each.work() / each.seconds for each in timings])
+    units = np.maximum(shares.max(axis=0), 1)
+    tables = []
+    for chosen in itertools.product([0, 1], repeat=len(KINDS)):
+        tables.append(np.linalg.lstsq(shares * chosen / units, np.ones(len(shares)))[0] / units)
+    usable = (table for table in tables if table.min() >= 0)
+    return min(usable, key=lambda table: float(np.square(shares @ table - 1).sum()))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="fit nothing")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    if not options.check:
+        timings = time_suite() | {name: time_network(each) for name, each in FITTED.items()}
+        table = fitted(list(timings.values()))
+        print(*(f"{kind}: {each:.3g}" for kind, each in zip(KINDS, table, strict=True)), sep="\n")
+        for name, each in timings.items():
+            print(f"{name}: {each.seconds:.3g} s, fitted {each.work() @ table:.3g} s")
+    errors = []
+    for name, network in CHECKED.items():
+        each = time_network(network)
+        predicted = each.report.predicted_seconds
+        errors.append(predicted / each.seconds - 1)
+        print(f"{name}: {each.seconds:.3g} s, predicted {predicted:.3g} s, {errors[-1]:+.0%}")
+    return int(max(map(abs, errors)) > MOST_ERROR)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
