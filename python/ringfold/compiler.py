@@ -95,7 +95,8 @@ def compile(
     elif isinstance(source, CaptureResult) and inputs is not None:
         raise InputError("this source is traced already; give inputs= to rf.trace")
     if isinstance(source, CaptureResult):
-        compilation, arguments = source.compilation, source._arguments
+        compilation = source._compilation if pipeline is None else source.compilation
+        arguments = source._arguments
         structure = source._recording.structure
     else:
         compilation, structure = _load(source, examples, inputs, entry), None
@@ -143,7 +144,7 @@ def compile(
     if typed is not None:
         check_integers(typed._recording.tape, compiled.inputs)
     convention = Convention(arguments, structure, rows, None, columns, single, integer_types)
-    return Model(compiled, compilation, convention)
+    return Model(compiled, source if isinstance(source, CaptureResult) else compilation, convention)
 
 
 def _typed_as(source: CaptureResult, examples: Any) -> CaptureResult:
@@ -259,7 +260,8 @@ def _merged(source: _core.Compilation, given: Mapping[str, Any] | None) -> Mappi
     own = {
         key: entry
         for key, entry in source.workspace.items()
-        if entry is not source.material_bindings and not (isinstance(entry, dict) and not entry)
+        if not (key == "materials" and entry is source.material_bindings)
+        and not (isinstance(entry, dict) and not entry)
     }
     tables = own.keys() & given.keys() & {"materials", "resources", "handlers", "torch_handlers"}
     return {**own, **given, **{key: {**own[key], **given[key]} for key in tables}} if own else given

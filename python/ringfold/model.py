@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias, overload
 
 from ringfold import _core, distributed
 from ringfold._core import Encrypted
+from ringfold.capture import CaptureResult
 from ringfold.conventions import Convention
 from ringfold.devices import BACKENDS
 from ringfold.distributed.groups import threads
@@ -52,7 +53,7 @@ class Model:
     def __init__(
         self,
         compiled: _core.CompiledModel,
-        source: _core.Compilation | None,
+        source: _core.Compilation | CaptureResult | None,
         convention: Convention,
     ) -> None:
         self._compiled, self._source, self._convention = compiled, source, convention
@@ -68,11 +69,14 @@ class Model:
         """The Compilation that went into the pipeline."""
         if self._source is None:
             raise UnsupportedError("a loaded model has no source Compilation; use its .program")
-        return self._source
+        return self._source.compilation if isinstance(self._source, CaptureResult) else self._source
 
     @property
     def compilation(self) -> _core.Compilation:
         """The Compilation that came out, with the report of each pass."""
+        if isinstance(self._source, CaptureResult):
+            # They share one workspace, which this gives its materials.
+            _ = self._source.compilation
         return self._compiled.compilation
 
     @property

@@ -247,5 +247,5 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
         deadline = time.monotonic() + (30 if is_terminal else 0.1)
         while "2 of 5" not in stream.getvalue() and time.monotonic() < deadline:
             time.sleep(0.01)
-    assert ("running, 2 of 5" in stream.getvalue()) == is_terminal
+    assert ("running [########            ] 2 of 5" in stream.getvalue()) == is_terminal
     assert stream.getvalue().endswith(" \r") == is_terminal

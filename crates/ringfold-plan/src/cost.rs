@@ -29,7 +29,7 @@ mod measured {
 const SHORTEST_PERIOD: usize = 128;
 
 /// What one run of a scheduled program takes, on one thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Cost {
     /// The server's work for one run.

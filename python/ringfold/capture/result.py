@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from functools import cached_property
 from typing import Any
 
 from ringfold import _core
@@ -44,7 +45,6 @@ class CaptureResult:
         function: The module or function that was traced.
         signature: Its signature.
         inputs: The declaration of each argument, with its shape or static value.
-        compilation: The Program with its materials, ready for a pipeline or for `rf.compile`.
         frontend: `"torch.export"` or `"numpy"`.
         graph_source: The exported graph as Python code; from the NumPy tracer, the Program's text.
     """
@@ -69,13 +69,8 @@ class CaptureResult:
         self.signature: inspect.Signature = arguments.binder.signature
         self.inputs: dict[str, InputSpec] = dict(arguments.specs)
         self.frontend: str = recording.tracer.frontend
-        self.compilation: _core.Compilation = recording.compilation
-        self.compilation.workspace = Workspace(
-            {
-                "materials": self.compilation.material_bindings,
-                "torch_handlers": public_handlers(tape),
-            }
-        )
+        self._compilation: _core.Compilation = recording.compilation
+        self._compilation.workspace = Workspace({"torch_handlers": public_handlers(tape)})
         self.graph_source: str = recording.graph_source or self.program.to_text()
         self._arguments, self._recording, self._given_types = arguments, recording, examples.types
         types = dict(zip(arguments.names, recording.tracer.types, strict=True))
@@ -84,10 +79,17 @@ class CaptureResult:
         if self._integer_types and comparison.holds_for_fractions(examples):
             self._integer_types = {}
 
+    @cached_property
+    def compilation(self) -> _core.Compilation:
+        """The Program with its materials, ready for a pipeline or for `rf.compile`."""
+        # Arrays for Python are a second copy of every weight, so they are made only when asked for.
+        self._compilation.workspace["materials"] = self._compilation.material_bindings
+        return self._compilation
+
     @property
     def program(self) -> _core.Program:
         """The captured Program."""
-        return self.compilation.program
+        return self._compilation.program
 
     @property
     def workspace(self) -> MutableMapping[str, Any]:

@@ -26,6 +26,12 @@ const BOOTSTRAPPED_LEVEL: f64 = 8.0;
 /// One more ciphertext to encrypt and send.
 pub(crate) const INPUT: f64 = 1.0;
 
+/// The baby steps of all tiles are in memory together, and may have about so many slots.
+const BABY_SLOTS: usize = 1 << 23;
+/// Among so many steps, the search for a split ends at one that costs this many times the best.
+const MANY_STEPS: usize = 1024;
+const HOPELESS: f64 = 2.0;
+
 /// The best split of `steps`, and the cost of its rotations and of `key_cost` for each step that needs a key.
 ///
 /// `tiles` are those of the operand, which take the baby steps, and those of the result, which take the giant steps.
@@ -37,6 +43,11 @@ pub(crate) fn split(
     let reach = steps.iter().map(|step| step.unsigned_abs()).max().unwrap_or(0).min(1 << 20);
     let least_bit =
         steps.iter().map(|step| step.trailing_zeros()).min().filter(|_| reach > 0).unwrap_or(0);
+    let span = steps
+        .iter()
+        .max()
+        .zip(steps.iter().min())
+        .map_or(0, |(high, low)| high.abs_diff(*low).min(1 << 17) as usize);
     let kind = usize::from(tiles != [1, 1]);
     let cost = |bit: u32| {
         let split = Split { baby_count: 1 << bit, is_chained: true };
@@ -46,14 +57,24 @@ pub(crate) fn split(
         } else {
             HOISTING[kind] + keys.len() as f64 * BABY_STEP[kind]
         };
+        if tiles[0] * keys.len() * span > BABY_SLOTS {
+            return (split, f64::INFINITY);
+        }
         keys.extend(giants.iter().map(|&(_, roll)| roll));
         keys.sort_unstable();
         keys.dedup();
         let rotations = tiles[0] as f64 * hoisted + (tiles[1] * giants.len()) as f64;
         (split, rotations + keys.into_iter().map(&key_cost).sum::<f64>())
     };
-    let wider = (least_bit + 1..=(2 * reach + 1).next_power_of_two().ilog2()).map(cost);
-    wider.fold(cost(0), |best, other| if other.1 < best.1 { other } else { best })
+    let mut best = cost(0);
+    for bit in least_bit + 1..=(2 * reach + 1).next_power_of_two().ilog2() {
+        let other = cost(bit);
+        if steps.len() > MANY_STEPS && other.1 > HOPELESS * best.1 {
+            break;
+        }
+        best = if other.1 < best.1 { other } else { best };
+    }
+    best
 }
 
 /// The rotations of a linear transform, with a share of their keys.
@@ -64,6 +85,11 @@ pub(crate) fn rotations(steps: &[i64], tiles: [usize; 2]) -> f64 {
 /// A linear transform of one ciphertext.
 pub(crate) fn transform(steps: &[i64]) -> f64 {
     rotations(steps, [1, 1]) + steps.len() as f64 * PRODUCT
+}
+
+/// Encoding one of `count` diagonals, which repeat after `width` of the `slots`, if they are too many to be kept.
+pub(crate) fn encoding(count: usize, width: usize, slots: usize) -> f64 {
+    if count * width > KEPT_NUMBERS { ENCODING * width as f64 / slots as f64 } else { 0.0 }
 }
 
 /// So many rolls of each of `tiles`, which share their keys.
@@ -91,8 +117,7 @@ impl Prices {
     /// The products with `count` diagonals, which repeat after `width` of the `slots`.
     pub(crate) fn diagonals(self, count: usize, width: usize, slots: usize) -> f64 {
         let share = width as f64 / slots as f64;
-        let encoding =
-            if self.is_deep || count * width > KEPT_NUMBERS { ENCODING * share } else { 0.0 };
+        let encoding = if self.is_deep { ENCODING * share } else { encoding(count, width, slots) };
         count as f64 * (encoding + PRODUCT * if count > width { 0.5 + 0.5 * share } else { 1.0 })
     }
 

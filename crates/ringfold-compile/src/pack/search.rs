@@ -25,6 +25,8 @@ pub(crate) struct Class {
     pub(crate) shape: Vec<usize>,
     /// Whether something that the compiler cannot look into needs the elements in order, in one ciphertext.
     pub(crate) pinned: bool,
+    /// Whether it travels between the client and the server, so that it must fill a ciphertext before it takes another.
+    pub(crate) is_sent: bool,
     /// The layout that the program names for it.
     pub(crate) given: Option<Layout>,
     /// Whether the padding must hold zeros. Otherwise only linear maps read the class, and they mask it.
@@ -248,6 +250,8 @@ impl<'a> LayoutSearch<'a> {
             }
             all.extend(&self.following[&key]);
         }
+        let is_compact = |layout: &Layout| layout.tiles() == 1 || layout.period() == library.slots;
+        all.retain(|&layout| !(is_open && class.is_sent) || is_compact(&self.layouts[layout]));
         let mut distinct = Vec::new();
         all.into_iter()
             .for_each(|layout| distinct.extend((!distinct.contains(&layout)).then_some(layout)));

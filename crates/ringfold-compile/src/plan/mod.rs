@@ -27,8 +27,10 @@ pub struct Plan {
     pub ranges: Ranges,
     /// The largest error of any output on data like the examples, with high probability, from approximation, noise and flooding together.
     pub predicted_error: f64,
-    /// What one run takes.
+    /// What one run takes if everything is kept in memory.
     pub cost: Cost,
+    /// Its work with what the server does not keep.
+    pub work: ringfold_plan::Work,
     /// What a server keeps in memory.
     #[doc(hidden)]
     pub residency: Residency,

@@ -414,7 +414,8 @@ impl<'a> ParameterSearch<'a> {
                 || next.precision < widths.precision;
             if fit.estimate.is_rough {
                 // It is not counted as tried, since the same widths may come again.
-                (widths, may_be_rough) = (bounded(next.moved(1)), false);
+                let precision = next.precision + u32::from(self.bootstrap_slots.is_some());
+                (widths, may_be_rough) = (bounded(BitWidths { precision, ..next.moved(1) }), false);
                 tried.pop();
                 continue;
             }

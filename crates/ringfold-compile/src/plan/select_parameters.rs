@@ -60,14 +60,14 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let assigned = search.assigned(&parameters)?;
     let mut split = assigned.clone();
     tiles_of_values(&mut split)?;
-    let (keys, mut cost) =
+    let (keys, cost) =
         (key_plan(&split, &parameters)?, Cost::of_block(&split.program, block, &parameters)?);
     let memory = Memory::of(&split, &keys)?;
     let goal = Goal::of(compilation).unwrap_or_default();
     let residency = goal
         .memory_limit
         .map_or(Ok(memory.freely(goal.free_memory)), |limit| memory.within(limit))?;
-    cost.work = memory.work(&residency, &cost);
+    let work = memory.work(&residency, &cost);
     let reason = format!(
         "the program takes {}, and the predicted error is {}, or {} on the hardest inputs, of the {} allowed",
         Counted(search.levels, "level"),
@@ -85,7 +85,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         flooding.store(compilation);
     }
     compilation.workspace.insert(PARAMETERS, parameters.clone());
-    Plan { parameters, keys, ranges, predicted_error: fit.usual_error, cost, residency }
+    Plan { parameters, keys, ranges, predicted_error: fit.usual_error, cost, work, residency }
         .store(compilation);
     Ok(result)
 }

@@ -20,6 +20,8 @@ use crate::emit::{finish, straight_line};
 /// So many giant steps share one reading of the baby steps, unless their diagonals then have more than so many slots.
 const SUMS_AT_ONCE: usize = 8;
 const SLOTS_AT_ONCE: usize = 1 << 22;
+/// A block with more slots in its diagonals is taken in such parts even where it shares no baby step.
+const SLOTS_IN_A_BLOCK: usize = 1 << 25;
 
 /// The pass.
 pub fn split_tiles() -> Arc<dyn Pass> {
@@ -38,16 +40,16 @@ pub fn tiles_of_values(compilation: &mut Compilation) -> Result<FxHashMap<Value,
     let is_placed = |op: OpRef<'_>| {
         op.attr(ckks::UNPLACED.name()).is_none() && !op.dialect().ends_with("_logical")
     };
-    if !counts.any_secret(&compilation.program) || !compilation.program.ops(block).all(is_placed) {
+    let has_work =
+        counts.any_secret(&compilation.program) || compilation.program.ops(block).any(is_large);
+    if !has_work || !compilation.program.ops(block).all(is_placed) {
         return Ok(split);
     }
     let source = compilation.clone();
     let mut replaced = Vec::new();
-    for op in source
-        .program
-        .ops(block)
-        .filter(|&op| counts.most(op).max(counts.ends(op)[1]) > 1 || tiles::combines(op))
-    {
+    for op in source.program.ops(block).filter(|&op| {
+        counts.most(op).max(counts.ends(op)[1]) > 1 || tiles::combines(op) || is_large(op)
+    }) {
         let operands = compilation.program.op(op.id()).operands().iter();
         let operands =
             Vec::from_iter(operands.map(|it| split.get(it).cloned().unwrap_or_else(|| vec![*it])));
@@ -75,6 +77,15 @@ pub fn tiles_of_values(compilation: &mut Compilation) -> Result<FxHashMap<Value,
     order_for_memory(&mut compilation.program, block);
     finish(compilation);
     Ok(split)
+}
+
+/// Whether `op` is a linear transform whose recipe gives too many diagonals to encode at once.
+fn is_large(op: OpRef<'_>) -> bool {
+    let table = op.operands().get(1).and_then(|&table| op.program().producer(table));
+    let recipe =
+        table.filter(|it| op.name() == ckks::LINEAR_TRANSFORM && it.name() == tiles::DIAGONALS);
+    let shape = recipe.and_then(|recipe| State::of(recipe.result_types().next()?).shape);
+    shape.is_some_and(|shape| shape.iter().product::<usize>() > SLOTS_IN_A_BLOCK)
 }
 
 fn of_one_tile(ty: &Type) -> Type {
@@ -189,7 +200,11 @@ impl Splitter<'_> {
             |tile: fn(&Diagonals) -> usize| BTreeSet::from_iter(blocks.iter().map(tile)).len();
         let is_one_to_one =
             [distinct(|it| it.source), distinct(|it| it.target)] == [blocks.len(); 2];
-        if is_one_to_one && blocks.iter().all(|block| placement.steps(block).len() == all.len()) {
+        let is_small = all.len() * placement.width() * lanes <= SLOTS_IN_A_BLOCK;
+        if is_one_to_one
+            && is_small
+            && blocks.iter().all(|block| placement.steps(block).len() == all.len())
+        {
             // No baby step is shared, so each block keeps its double hoisting.
             let table = self.op.program().type_of(recipe);
             let table = State::shaped([all.len(), placement.width() * lanes]).merged_into(table);

@@ -21,7 +21,13 @@ pub(super) fn scalar(value: f64) -> Tensor {
 
 /// `tensor`, copied if its elements are in another order.
 pub(crate) fn row_major(tensor: Tensor) -> Tensor {
-    if tensor.is_standard_layout() { tensor } else { build(tensor.shape(), flat(&tensor).into()) }
+    if tensor.is_standard_layout() {
+        return tensor;
+    }
+    // This copies a row at a time, where an iterator steps through every axis for each element.
+    let mut copy = Tensor::zeros(tensor.shape());
+    copy.assign(&tensor);
+    copy
 }
 
 /// The same elements in a `shape` of as many.

@@ -10,6 +10,9 @@ use crate::ckks::DiagonalSums;
 use crate::tensor::{broadcast_shapes, element_count};
 use crate::tiles::{self, Diagonals, Layout, PADDING, Picked, Span, attr, batch};
 
+/// So many slots of all tiles are combined at once, which keeps them in the cache.
+const STRETCH: usize = 512;
+
 fn refusal(message: String) -> Error {
     Error::new(ErrorKind::Input, message)
 }
@@ -93,12 +96,17 @@ pub(super) fn combine(values: &[Tensor], rows: &[Vec<usize>], multiplies: bool) 
         return Err(refusal(format!("there is no tile {index} among {}", all.len())));
     }
     let mut sums = vec![0.0; element_count(&[rows.len(), width])?];
-    for (sums, row) in sums.chunks_mut(width).zip(rows) {
-        for term in row.chunks(1 + usize::from(multiplies)) {
-            let slots = sums.iter_mut().zip(all[term[0]]);
-            match term.get(1) {
-                Some(&other) => slots.zip(all[other]).for_each(|((sum, x), y)| *sum += x * y),
-                None => slots.for_each(|(sum, x)| *sum += x),
+    for first in (0..width).step_by(STRETCH) {
+        for (sums, row) in sums.chunks_mut(width).zip(rows) {
+            for term in row.chunks(1 + usize::from(multiplies)) {
+                let slots =
+                    sums[first..width.min(first + STRETCH)].iter_mut().zip(&all[term[0]][first..]);
+                match term.get(1) {
+                    Some(&other) => {
+                        slots.zip(&all[other][first..]).for_each(|((sum, x), y)| *sum += x * y)
+                    }
+                    None => slots.for_each(|(sum, x)| *sum += x),
+                }
             }
         }
     }

@@ -17,6 +17,9 @@ const LEAST_SIDE: usize = 4;
 /// Patches may have this many cells for each that is filled.
 const SPARSEST: f64 = 8.0;
 
+/// Steps of this many elements, or more, are alike to the caches.
+const FAR: u32 = 1 << 12;
+
 /// What a map takes of each of its coefficients.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Coefficients {
@@ -141,11 +144,16 @@ fn distinct(list: &[Term], offset: fn(&Term) -> u32) -> Vec<u32> {
     all
 }
 
-/// Puts innermost the list that reads memory in the shortest steps, among those that are long enough to pay.
+/// Puts innermost the list that moves through memory in the shortest steps, among those that are long enough to pay.
 fn order(lists: &mut [&[Term]]) {
     lists.sort_by_key(|list| {
-        let step = list.get(1).map_or(0, |second| second.from.wrapping_sub(list[0].from) as i32);
-        (list.len().min(16), std::cmp::Reverse(step.unsigned_abs()))
+        let step = |offset: fn(&Term) -> u32| {
+            list.get(1).map_or(0, |second| {
+                (offset(second).wrapping_sub(offset(&list[0])) as i32).unsigned_abs()
+            })
+        };
+        let steps = [step(|it| it.from), step(|it| it.out)].map(|step| step.min(FAR));
+        (list.len().min(16), std::cmp::Reverse(steps[0] + steps[1]))
     });
 }
 

@@ -20,6 +20,9 @@ use super::{Layout, Loop, Nest, Place, Span, Term};
 /// The most blocks of one map.
 const MOST_BLOCKS: f64 = (1 << 21) as f64;
 
+/// The steps that may be worked out for its blocks, for each term that loops may be joined to.
+const STEPS_PER_TERM: usize = 4;
+
 /// A term of a loop, as distances from the places of the first elements.
 #[derive(Clone, Copy)]
 struct Hop {
@@ -140,6 +143,8 @@ struct StepSets {
     sets: Vec<Vec<u32>>,
     numbers: FxHashMap<Vec<u32>, usize>,
     sums: FxHashMap<(usize, usize), usize>,
+    /// The steps of all sums that have been worked out.
+    size: usize,
 }
 
 impl StepSets {
@@ -169,6 +174,7 @@ impl StepSets {
             sums.for_each(|sum| is_held[sum as usize] = true);
             (0..short as u32).filter(|&step| is_held[step as usize]).collect()
         };
+        self.size += set.len();
         let number = self.number(set);
         self.sums.insert((a, b), number);
         number
@@ -221,7 +227,8 @@ impl Placement {
         {
             (group.repeats, width) = (group.repeats + 1, width / 2);
         }
-        let (blocks, patterns) = Self::blocks_of(&groups, short, readable)?;
+        let (blocks, patterns) =
+            Self::blocks_of(&groups, short, readable, STEPS_PER_TERM * most as usize)?;
         Some(Self {
             groups,
             blocks,
@@ -236,6 +243,7 @@ impl Placement {
         groups: &[Group],
         short: usize,
         readable: usize,
+        most_steps: usize,
     ) -> Option<(Vec<Block>, Vec<Vec<i64>>)> {
         let count: f64 = groups.iter().map(|group| group.cells.len() as f64).product();
         (count <= MOST_BLOCKS).then_some(())?;
@@ -256,6 +264,7 @@ impl Placement {
                         first: 0,
                     },
                 ));
+                (sets.size <= most_steps).then_some(())?;
             }
         }
         blocks.sort_unstable_by_key(|block| (block.target, block.source));
@@ -309,8 +318,9 @@ impl Placement {
 
     /// The steps of all blocks, ascending.
     pub fn all_steps(&self) -> Vec<i64> {
+        // This sort merges the runs that are in order already.
         let mut steps = self.patterns.concat();
-        steps.sort_unstable();
+        steps.sort();
         steps.dedup();
         steps
     }

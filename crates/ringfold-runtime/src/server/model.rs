@@ -9,7 +9,7 @@ use ringfold_dialects::ckks::ckks_error;
 use ringfold_files::{KeyFile, OnDevice};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Location, Program, Result};
-use ringfold_plan::{Cost, Memory, Ranges};
+use ringfold_plan::{Cost, Memory, Ranges, Work};
 
 use super::model_file::content_hash;
 use super::{Report, Server};
@@ -34,8 +34,10 @@ pub struct Compiled {
     pub ranges: Ranges,
     /// The largest error that is expected.
     pub predicted_error: f64,
-    /// What one run takes.
+    /// What one run takes if everything is kept in memory.
     pub cost: Cost,
+    /// Its work under the workspace's residency.
+    pub work: Work,
     /// The most bytes that a server may take.
     pub memory_limit: Option<u64>,
 }
@@ -60,6 +62,8 @@ pub struct ServerModel {
     /// Only a loaded model has them.
     pub(super) findings: Option<serde_json::Value>,
     pub(super) report: Report,
+    /// A file of format version 1 may lack it, and then keeps the figures that it holds.
+    pub(super) cost: Option<Cost>,
     pub(super) plan: Arc<ClientPlan>,
     pub(super) hash: Identity,
     workspace: Workspace,
@@ -71,11 +75,13 @@ impl ServerModel {
     /// The model of a compilation, with a new identity.
     pub fn new(compiled: Compiled) -> Result<Self> {
         let report = Report::new(&compiled);
-        let Compiled { lowered, scheduled, source, plan, convention, workspace, .. } = compiled;
+        let Compiled { lowered, scheduled, source, plan, convention, workspace, cost, .. } =
+            compiled;
         let scheduled = scheduled.filter(|it| it.program.to_text() != lowered.program.to_text());
         let hash = content_hash(&lowered, &plan)?;
         let plan = compiled::identified(plan, hash, convention)?;
-        Ok(Self::assemble((lowered, scheduled, source), (plan, hash), report, workspace))
+        let model = Self::assemble((lowered, scheduled, source), (plan, hash), report, workspace);
+        Ok(Self { cost: Some(cost), ..model })
     }
 
     pub(super) fn assemble(
@@ -92,6 +98,7 @@ impl ServerModel {
             lowered,
             source,
             findings: None,
+            cost: None,
             report: Report { device: engine.device_name(), ..report },
             plan: Arc::new(plan),
             hash,
@@ -127,10 +134,13 @@ impl ServerModel {
         let source = self.source.iter().flat_map(|source| source.material_bindings.clone());
         held.material_bindings.extend(source);
         let memory = Memory::of(&held, self.plan.keys())?;
-        self.workspace.set_residency(
-            limit
-                .map_or_else(|| Ok(memory.freely(crate::free_memory())), |it| memory.within(it))?,
-        );
+        let residency = limit
+            .map_or_else(|| Ok(memory.freely(crate::free_memory())), |it| memory.within(it))?;
+        self.workspace.set_residency(residency);
+        if let Some(cost) = &self.cost {
+            self.report.work = memory.work(&residency, cost);
+            self.report.predicted_seconds = self.report.work.seconds();
+        }
         Ok(self)
     }
 

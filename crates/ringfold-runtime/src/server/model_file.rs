@@ -31,6 +31,8 @@ const SOURCE: &str = "source/";
 #[serde(deny_unknown_fields)]
 struct Description {
     report: Report,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cost: Option<ringfold_plan::Cost>,
     has_schedule: bool,
     has_source: bool,
     /// A file without it has this hash as its identity.
@@ -145,7 +147,13 @@ impl ServerModel {
             (Report { device: String::new(), ..self.report.clone() }, source.is_some());
         let model_hash = Some(self.content_hash()).filter(|&own| own != self.plan.model_id());
         let model_hash = model_hash.map(Hex::from);
-        writer.describe(&Description { report, has_schedule, has_source, model_hash })?;
+        writer.describe(&Description {
+            report,
+            cost: self.cost,
+            has_schedule,
+            has_source,
+            model_hash,
+        })?;
         Ok(writer)
     }
 }
@@ -158,11 +166,8 @@ impl Stored for ServerModel {
     }
 
     fn read(reader: &Reader<'_>) -> Result<Self> {
-        let Description { mut report, has_schedule, has_source, model_hash } =
+        let Description { report, cost, has_schedule, has_source, model_hash } =
             reader.description()?;
-        if report.work != Default::default() {
-            report.predicted_seconds = report.work.seconds();
-        }
         let placed = |fault: Error| fault.at(reader.place());
         let plan = read_plan_insecure(reader)?;
         if !report.describes(&plan) {
@@ -195,7 +200,7 @@ impl Stored for ServerModel {
         let (plan, limit) = (with_results_of(plan, &lowered), report.memory_limit);
         let mut model =
             Self::assemble((lowered, scheduled, source), (plan, hash), report, Workspace::new());
-        model.findings = Some(reader.json(FINDINGS)?);
+        (model.findings, model.cost) = (Some(reader.json(FINDINGS)?), cost);
         model.limited(limit).map_err(placed)
     }
 }

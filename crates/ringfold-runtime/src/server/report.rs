@@ -41,7 +41,7 @@ pub struct Report {
     pub predicted_error: f64,
     /// The server's time for one run, on one thread of this processor.
     pub predicted_seconds: f64,
-    /// What that time is for. A file of format version 1 may lack it, and then keeps the time that it holds.
+    /// What that time is for. It is 0 where a file of format version 1 holds only the time.
     #[serde(default)]
     pub work: Work,
     /// The server's peak memory for one run.
@@ -57,7 +57,7 @@ pub struct Report {
 
 impl Report {
     pub(super) fn new(compiled: &Compiled) -> Self {
-        let Compiled { plan, cost, .. } = compiled;
+        let Compiled { plan, cost, work, .. } = compiled;
         let parameters = plan.parameters();
         Self {
             log_n: parameters.log_n(),
@@ -77,8 +77,8 @@ impl Report {
             ranges: compiled.ranges,
             tolerance: plan.tolerance(),
             predicted_error: compiled.predicted_error,
-            predicted_seconds: cost.work.seconds(),
-            work: cost.work,
+            predicted_seconds: work.seconds(),
+            work: *work,
             memory_bytes: compiled.workspace.residency().bytes,
             memory_limit: compiled.memory_limit,
             device: String::new(),

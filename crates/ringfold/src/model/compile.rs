@@ -99,6 +99,7 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
         ranges: plan.ranges,
         predicted_error: plan.predicted_error,
         cost: plan.cost,
+        work: plan.work,
     })?;
     Ok(Model::new(served, Some(reference.into()), None))
 }

@@ -4,9 +4,12 @@
 //! of that axis against the other, so a round is one ReLU however many pairs it has.
 
 use ringfold_dialects::tensor::{Operation, reduced_axes};
-use ringfold_ir::{Error, ErrorKind, Result, Value};
+use ringfold_ir::{Error, ErrorKind, OpRef, Result, Value};
 
 use super::Expansion;
+
+/// So many taps of a pool are compared one after another, which takes no more rounds than a tournament.
+const MOST_IN_TURN: usize = 3;
 
 #[derive(Clone, Copy)]
 pub(super) enum Extreme {
@@ -38,9 +41,15 @@ impl Expansion<'_, '_> {
         self.tournament(extreme, candidates)
     }
 
-    /// The pool along one axis after another, which takes the fewest comparisons.
+    /// The pool along one axis after another, which takes the fewest comparisons. A ReLU before it goes behind it, where
+    /// there are fewer elements.
     pub(super) fn max_pool(&mut self, pool: &Operation) -> Result<Value> {
-        let (mut value, shape) = (self.operands[0], self.emit.shape(self.operands[0])?);
+        let (program, operand) = (&self.emit.compilation.program, self.operands[0]);
+        let is_own_relu = |op: &OpRef<'_>| {
+            matches!(Operation::of(*op), Ok(Operation::Relu)) && program.uses(operand).len() == 1
+        };
+        let rectified = program.producer(operand).filter(is_own_relu).map(|op| op.operands()[0]);
+        let (mut value, shape) = (rectified.unwrap_or(operand), self.emit.shape(operand)?);
         let axes = pool.window(&[&shape])?.axes;
         for (own, axis) in axes.iter().zip(shape.len() - axes.len()..) {
             let count = (0..own.output).map(|index| own.taps(index).len()).max().unwrap_or(1);
@@ -56,17 +65,30 @@ impl Expansion<'_, '_> {
                     || Error::new(ErrorKind::Input, "a window of this pool holds only padding");
                 Ok(chosen.ok_or_else(empty)?.1 as f64)
             };
-            let taps =
-                (0..count).flat_map(|tap| (0..own.output).map(move |index| (tap, index))).map(tap);
-            let taps = self.emit.tensor(&[count, own.output], taps.collect::<Result<_>>()?)?;
-            let taken = self.emit.op(Operation::Take { axis: axis as i64 }, &[value, taps])?;
+            let taps = |first: usize, count: usize| {
+                let all = (first..first + count)
+                    .flat_map(|tap| (0..own.output).map(move |index| (tap, index)));
+                all.map(tap).collect::<Result<Vec<_>>>()
+            };
+            let take = Operation::Take { axis: axis as i64 };
+            if count <= MOST_IN_TURN {
+                let source = value;
+                for first in 0..count {
+                    let taps = self.emit.tensor(&[own.output], taps(first, 1)?)?;
+                    let rival = self.emit.op(take.clone(), &[source, taps])?;
+                    value = if first == 0 { rival } else { self.play(Extreme::Max, value, rival)? };
+                }
+                continue;
+            }
+            let taps = self.emit.tensor(&[count, own.output], taps(0, count)?)?;
+            let taken = self.emit.op(take, &[value, taps])?;
             let order = [axis].into_iter().chain((0..=shape.len()).filter(|&other| other != axis));
             let candidates = self
                 .emit
                 .op(Operation::Permute { axes: order.map(|it| it as i64).collect() }, &[taken])?;
             value = self.tournament(Extreme::Max, candidates)?;
         }
-        Ok(value)
+        if rectified.is_some() { self.emit.op(Operation::Relu, &[value]) } else { Ok(value) }
     }
 
     /// The extreme along the first axis. Of an odd number of candidates past three, the middle one plays twice.

@@ -9,8 +9,8 @@
 //! - At a kink, or a root near 0, a fit's error follows the largest argument, and small groups are [`lifted`].
 
 use ndarray::ArrayD;
-use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation::{self, *};
+use ringfold_dialects::{Interval, State};
 use ringfold_ir::interp::{Call, Flow, MethodTable};
 use ringfold_ir::pass::{Compilation, DecisionRecord, PassResult};
 use ringfold_ir::{Block, Counted, Datum, Figure, Op, OpRef, Result, Tensor, Value};
@@ -37,6 +37,8 @@ const LEAST_RELIEF: f64 = 4.0;
 /// The error that measures that effect, as a share of the function's values, and the examples that it is tried on.
 const NUDGE: f64 = 1e-7;
 const TRIALS: usize = 4;
+/// One example is enough for a function of so many elements.
+const MANY_ELEMENTS: usize = 1 << 12;
 
 /// How a function follows a scale of its argument.
 #[derive(Clone, Copy, PartialEq)]
@@ -241,7 +243,10 @@ impl Site {
         calibration: &Calibration,
         errors: Tensor,
     ) -> Result<f64> {
-        let site = self.op;
+        let (site, elements) =
+            (self.op, State::of(compilation.program.type_of(self.argument)).shape);
+        let trials =
+            if elements.iter().flatten().product::<usize>() < MANY_ELEMENTS { TRIALS } else { 1 };
         let overlay = MethodTable::new("*").key("nudge").observing().fallback(
             move |call: &mut Call<'_, Datum>| {
                 let (op, mut flow) = (call.op(), call.pass_on()?);
@@ -259,7 +264,7 @@ impl Site {
         let run = ClearRun::with_overlay(compilation, overlay)?;
         let calls = calibration.examples.iter().zip(&calibration.expected);
         let mut squares = 0.0;
-        for (example, expected) in calls.step_by(calibration.examples.len().div_ceil(TRIALS)) {
+        for (example, expected) in calls.step_by(calibration.examples.len().div_ceil(trials)) {
             // A user's function may refuse what the errors make of its argument.
             let Ok(results) = run.run(example) else { return Ok(f64::NAN) };
             let pairs = results.iter().flatten().zip(expected.iter().flatten());

@@ -149,6 +149,7 @@ impl Graph {
                 graph.classes.push(Class {
                     shape,
                     pinned: false,
+                    is_sent: false,
                     given: None,
                     clean: false,
                     spoiled: false,
@@ -165,7 +166,7 @@ impl Graph {
         }
         for argument in arguments.iter().filter(|&&value| shapes.is_secret(value)) {
             let class = &mut graph.classes[graph.class_of[argument]];
-            (class.clean, class.pinned) = (true, !has_client);
+            (class.clean, class.is_sent, class.pinned) = (true, true, !has_client);
             class.cost += relative::INPUT;
         }
         for op in program.ops(block) {
@@ -179,6 +180,7 @@ impl Graph {
                 class.clean |= !matches!(kind, Kind::Elementwise(Operation::Reshape { .. }));
                 class.pinned |=
                     matches!(kind, Kind::Opaque) || (matches!(kind, Kind::Return) && !has_client);
+                class.is_sent |= matches!(kind, Kind::Return);
                 if let Kind::Opaque = kind {
                     check_rotation(op, class)?;
                     class.spoiled = true;

@@ -108,8 +108,13 @@ pub(crate) fn read(
             op.name() == tiles::COMBINE && inputs.iter().all(|&input| nodes[input].is_fresh);
         for &result in op.results().iter().filter(|&&result| is_secret(program.type_of(result))) {
             indices.insert(result, nodes.len());
-            let plain =
-                node(result, Some(op.id()), inputs.clone(), demand(op, counts.ends(op))?, period);
+            let plain = node(
+                result,
+                Some(op.id()),
+                inputs.clone(),
+                demand(op, counts.ends(op), packing.slots)?,
+                period,
+            );
             nodes.push(Node { is_varied, is_fresh, watch, ..plain });
         }
     }
@@ -132,19 +137,18 @@ fn varies(program: &Program, value: Value, shapes: &Shapes, lanes: usize) -> boo
 }
 
 /// The levels that `op` takes, and its work in rotations, for so many `tiles` of its first operand and of its result.
-fn demand(op: OpRef<'_>, tiles: [usize; 2]) -> Result<(usize, f64)> {
+fn demand(op: OpRef<'_>, tiles: [usize; 2], slots: usize) -> Result<(usize, f64)> {
     let terms = || Ok::<_, ringfold_ir::Error>(tiles::attr::TERMS.require(op)?.len() as f64);
     Ok(match op.name() {
         logical::LINEAR_TRANSFORM => {
             let steps = logical::attr::STEPS.require(op)?;
-            let count = State::of(op.program().type_of(op.operands()[1]))
-                .shape
-                .and_then(|it| it.first().copied());
-            (
-                1,
-                relative::rotations(&steps, tiles)
-                    + count.unwrap_or(steps.len()) as f64 * relative::PRODUCT,
-            )
+            let (count, width) =
+                match State::of(op.program().type_of(op.operands()[1])).shape.as_deref() {
+                    Some(&[count, width]) => (count, width),
+                    _ => (steps.len(), 1),
+                };
+            let each = relative::PRODUCT + relative::encoding(count, width, slots);
+            (1, relative::rotations(&steps, tiles) + count as f64 * each)
         }
         tiles::COMBINE => (0, (terms()? - tiles[1] as f64) * relative::PRODUCT),
         tiles::COMBINE_PRODUCTS => (
