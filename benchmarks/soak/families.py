@@ -129,7 +129,9 @@ def _attention(random: Random) -> Case:
     """A wide batch leaves a sample so few slots that each tensor takes several ciphertexts."""
     tokens, width = pick(random, (4, 5, 8)), pick(random, (3, 4, 6))
     data = draw_table(random, tokens * width)
-    return _case(random, formulas.attention(random, data, tokens), data, (0.01, 0.03), (1, 256, 512, 1024))
+    return _case(
+        random, formulas.attention(random, data, tokens), data, (0.01, 0.03), (1, 256, 512, 1024)
+    )
 
 
 def _logistic(random: Random) -> Case:

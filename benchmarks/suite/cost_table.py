@@ -122,7 +122,7 @@ def fitted(timings: list[Timing]) -> NDArray[np.float64]:
     """The best of the fits to each subset of the kinds that has no negative entry."""
     shares = np.array([each.work() / each.seconds for each in timings])
     units = np.maximum(shares.max(axis=0), 1)
-    tables = []
+    tables: list[NDArray[np.float64]] = []
     for chosen in itertools.product([0, 1], repeat=len(KINDS)):
         tables.append(np.linalg.lstsq(shares * chosen / units, np.ones(len(shares)))[0] / units)
     usable = (table for table in tables if table.min() >= 0)

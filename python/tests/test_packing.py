@@ -43,6 +43,8 @@ LAYERS = {
     "strided": lambda: nn.Conv2d(4, 6, 3, 2, 1),
     "grouped and dilated": lambda: nn.Conv2d(4, 6, 3, padding=2, dilation=2, groups=2),
     "transposed": lambda: nn.ConvTranspose2d(4, 2, 3, 2, 1, output_padding=1),
+    "pixel shuffle": lambda: nn.PixelShuffle(2),
+    "pixel unshuffle": lambda: nn.Sequential(nn.ZeroPad2d((0, 0, 1, 0)), nn.PixelUnshuffle(2)),
     "pool": lambda: nn.AvgPool2d(3, 2, 1, count_include_pad=False),
 }
 
@@ -61,7 +63,9 @@ def tiled(source, shape, **options):
     *examples, x = np.random.default_rng(1).uniform(-1, 1, (25, *shape))
     small = rf.Parameters.insecure(log_n=8, levels=12, scale_bits=42)
     options = {"tolerance": TOLERANCE, "parameters": small} | options
-    model = rf.compile(source, np.stack(examples) if "batch_size" in options else examples, **options)
+    model = rf.compile(
+        source, np.stack(examples) if "batch_size" in options else examples, **options
+    )
     assert re.search(r"in \d+ x \d+ slots", str(model.explain()))
     return model, x
 
@@ -89,6 +93,16 @@ def test_a_layer_is_right_on_many_ciphertexts(name):
     np.testing.assert_allclose(apart(model, x), expected, 0, TOLERANCE)
     if BACKEND:
         np.testing.assert_allclose(model.run(x, backend=BACKEND), expected, 0, TOLERANCE)
+
+
+@pytest.mark.parametrize("kernel", [3, 4, 5])
+def test_a_large_max_pool_compares_tap_by_tap_before_its_relu(kernel):
+    module = nn.Sequential(nn.ReLU(), nn.MaxPool1d(kernel, 2, 1)).eval()
+    *examples, x = torch.rand(9, 1, 2, 1100, generator=torch.Generator().manual_seed(0)) - 0.6
+    model = rf.compile(module, examples, tolerance=0.3)
+    np.testing.assert_allclose(model.simulate(x), module(x), 0, 0.3)
+    fits = next(it for it in model.compilation.reports if it.name == "approximate-functions")
+    assert sum("relu" in str(decision) for decision in fits.decisions) == kernel
 
 
 def test_samples_share_tiles():

@@ -6,8 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ringfold import _core

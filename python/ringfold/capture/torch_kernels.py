@@ -139,8 +139,8 @@ KERNELS: dict[str, Callable[[Call, ToArray], Any]] = {
     **_same(
         partial(_move, ("self", "input")),
         "_unsafe_index channel_shuffle chunk diag diag_embed diagonal flip fliplr flipud gather "
-        "hsplit im2col index mT moveaxis movedim narrow numpy_T pixel_shuffle "
-        "pixel_unshuffle repeat repeat_interleave rot90 split split_with_sizes take take_along_dim "
+        "hsplit im2col index mT moveaxis movedim narrow numpy_T "
+        "repeat repeat_interleave rot90 split split_with_sizes take take_along_dim "
         "tensor_split tile tril triu unbind unfold unsafe_chunk unsafe_split vsplit "
         "upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d "
         "_upsample_nearest_exact2d _upsample_nearest_exact3d "

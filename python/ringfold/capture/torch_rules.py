@@ -147,6 +147,21 @@ def _transpose(x: Traced, first: int = 0, second: int = -1) -> Traced:
     return emit("permute", x, axes=axes)
 
 
+def _pixel_shuffle(x: Traced, factor: int) -> Traced:
+    *batch, _, height, width = x.shape
+    planes = reshaped(x, [math.prod(x.shape[:-2]) // factor**2, factor, factor, height, width])
+    moved = emit("permute", planes, axes=[0, 3, 1, 4, 2])
+    return reshaped(moved, [*batch, x.shape[-3] // factor**2, height * factor, width * factor])
+
+
+def _pixel_unshuffle(x: Traced, factor: int) -> Traced:
+    *batch, channels, height, width = x.shape
+    rows, columns = height // factor, width // factor
+    blocks = reshaped(x, [math.prod(batch) * channels, rows, factor, columns, factor])
+    moved = emit("permute", blocks, axes=[0, 2, 4, 1, 3])
+    return reshaped(moved, [*batch, channels * factor**2, rows, columns])
+
+
 def _slice(x: Traced, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Any:
     if isinstance(start, Traced) or isinstance(end, Traced):
         return NotImplemented
@@ -216,6 +231,8 @@ RULES: dict[str, Rule] = {
     ),
     "prod": partial(_reduction, "product"),
     **_same(partial(_reduction, "log_sum_exp"), "logsumexp special_logsumexp"),
+    "pixel_shuffle": _pixel_shuffle,
+    "pixel_unshuffle": _pixel_unshuffle,
     "cumsum": partial(_running, "cumulative_sum"),
     "cumprod": partial(_running, "cumulative_product"),
     "huber_loss": _huber,

@@ -1,13 +1,18 @@
 //! The clear meaning of every semantic and tensor operation. The shape rule runs first, before anything is allocated.
 
 use ringfold_ckks::Chebyshev;
-use ringfold_ir::{Result, Tensor};
+use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 
 use super::arrays::{broadcast, build, flat, map, remap, reshape, row_major, scalar, zip};
 use super::reductions::{Fold, add_bias, along_axis, mean, normalize, softmax, variance};
 use super::{layout, linear};
 use crate::tensor::{self, Operation, WindowAxis, larger, reduced_axes, slice_range, smaller};
 use crate::tiles::Nest;
+
+/// A result of so many elements needs room for these copies of itself, and of this many elements more.
+const LARGE_RESULT: usize = 1 << 14;
+const COPIES: usize = 3;
+const SPARE: usize = 1 << 21;
 
 impl Operation {
     /// The result for clear `operands`, in row-major order.
@@ -18,6 +23,15 @@ impl Operation {
         }
         let shapes: Vec<_> = operands.iter().map(Tensor::shape).collect();
         let shape = self.result_shape(&shapes)?;
+        // An allocation that fails ends the process, so there must be room for a large result and for copies on its way.
+        let count: usize = shape.iter().product();
+        if count >= LARGE_RESULT
+            && Vec::<[f64; COPIES]>::new().try_reserve_exact(count + SPARE).is_err()
+        {
+            let message =
+                format!("there is no memory for the result of {}, of shape {shape:?}", self.name());
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
         // Reductions keep their axes, so the last step gives every result its shape.
         Ok(reshape(&self.compute(operands, &shapes, &shape)?, &shape))
     }

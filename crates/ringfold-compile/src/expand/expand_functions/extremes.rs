@@ -3,13 +3,17 @@
 //! The candidates of a reduction or a pool are laid along a new first axis. Each round of a tournament plays one half
 //! of that axis against the other, so a round is one ReLU however many pairs it has.
 
+use std::collections::VecDeque;
+
 use ringfold_dialects::tensor::{Operation, reduced_axes};
 use ringfold_ir::{Error, ErrorKind, OpRef, Result, Value};
 
 use super::Expansion;
 
-/// So many taps of a pool are compared one after another, which takes no more rounds than a tournament.
-const MOST_IN_TURN: usize = 3;
+/// Each tap of a pool is a tensor of its own where they are so few, or have so many elements, that laying them along one
+/// axis would save less than it costs.
+const FEW_TAPS: usize = 3;
+const MANY_ELEMENTS: usize = 1 << 10;
 
 #[derive(Clone, Copy)]
 pub(super) enum Extreme {
@@ -48,8 +52,13 @@ impl Expansion<'_, '_> {
         let is_own_relu = |op: &OpRef<'_>| {
             matches!(Operation::of(*op), Ok(Operation::Relu)) && program.uses(operand).len() == 1
         };
-        let rectified = program.producer(operand).filter(is_own_relu).map(|op| op.operands()[0]);
-        let (mut value, shape) = (rectified.unwrap_or(operand), self.emit.shape(operand)?);
+        let rectified =
+            program.producer(operand).filter(is_own_relu).map(|op| (op.id(), op.operands()[0]));
+        let (mut value, shape) = (operand, self.emit.shape(operand)?);
+        if let Some((relu, argument)) = rectified {
+            self.emit.compilation.program.replace_op(relu, &[argument]);
+            value = argument;
+        }
         let axes = pool.window(&[&shape])?.axes;
         for (own, axis) in axes.iter().zip(shape.len() - axes.len()..) {
             let count = (0..own.output).map(|index| own.taps(index).len()).max().unwrap_or(1);
@@ -71,12 +80,19 @@ impl Expansion<'_, '_> {
                 all.map(tap).collect::<Result<Vec<_>>>()
             };
             let take = Operation::Take { axis: axis as i64 };
-            if count <= MOST_IN_TURN {
-                let source = value;
+            let pooled =
+                self.emit.shape(value)?.iter().product::<usize>() / shape[axis].max(1) * own.output;
+            if count <= FEW_TAPS || pooled >= MANY_ELEMENTS {
+                let mut rivals = VecDeque::new();
                 for first in 0..count {
                     let taps = self.emit.tensor(&[own.output], taps(first, 1)?)?;
-                    let rival = self.emit.op(take.clone(), &[source, taps])?;
-                    value = if first == 0 { rival } else { self.play(Extreme::Max, value, rival)? };
+                    rivals.push_back(self.emit.op(take.clone(), &[value, taps])?);
+                }
+                while let Some(first) = rivals.pop_front() {
+                    match rivals.pop_front() {
+                        Some(second) => rivals.push_back(self.play(Extreme::Max, first, second)?),
+                        None => value = first,
+                    }
                 }
                 continue;
             }

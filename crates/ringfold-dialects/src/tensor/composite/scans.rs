@@ -6,8 +6,9 @@ use crate::tensor::Operation::{self, *};
 use crate::tensor::PadMode;
 use crate::tensor::recipe::{Recipe, Step};
 
-/// The most multiplications for which running sums are one product with a triangle of ones.
+/// The most multiplications for which running sums are one product with a triangle of ones, and its longest side.
 const MOST_PRODUCTS: usize = 1 << 27;
+const MOST_SIDE: usize = 1 << 12;
 
 /// The constant of `shape` that is `number` everywhere.
 fn filled(r: &Recipe, shape: Vec<usize>, number: f64) -> Result<Step> {
@@ -67,7 +68,7 @@ pub(crate) fn cumulative_sum(
     reverse: bool,
 ) -> Result<Step> {
     along(r, axis, |rows, length| {
-        if r.shape(rows).iter().product::<usize>() * length > MOST_PRODUCTS {
+        if length > MOST_SIDE || r.shape(rows).iter().product::<usize>() * length > MOST_PRODUCTS {
             let direction = if reverse { -1 } else { 1 };
             let terms = if exclusive { shifted(r, rows, direction, 0.0)? } else { rows };
             return scan(r, terms, length, direction, (Add, 0.0));
