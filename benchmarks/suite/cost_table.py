@@ -7,8 +7,9 @@ exits with status 1 if the table that is built in is off by over 30% on one of t
 
 import argparse
 import itertools
+import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,19 +44,20 @@ class Gram(nn.Module):
         return x @ x.transpose(-1, -2) / x.shape[-1]
 
 
+class Scores(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.T[:, None, :] @ x.T[:, :, None]).flatten() / len(x)
+
+
 Network = tuple[Callable[[], nn.Module], tuple[int, ...]]
-# What the suite lacks: bootstraps, and tensors of many ciphertexts.
+# What the suite lacks: bootstraps, weights that are not kept, and tensors of many ciphertexts.
 FITTED: dict[str, Network] = {
     "deep": (
-        lambda: nn.Sequential(
-            *(
-                layer
-                for _ in range(10)
-                for layer in (nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 16), nn.ReLU())
-            )
-        ),
-        (16,),
+        lambda: nn.Sequential(*(each for _ in range(24) for each in (nn.Linear(8, 8), nn.Tanh()))),
+        (8,),
     ),
+    "on demand": (lambda: nn.Sequential(Square(), nn.Linear(2048, 2048)), (4, 2048)),
+    "scores": (Scores, (32, 16384)),
     "tall": (lambda: nn.Linear(256, 60_000), (256,)),
     "tokens": (lambda: nn.Sequential(nn.Linear(256, 512), Square(), nn.Linear(512, 64)), (96, 256)),
     "gram": (lambda: nn.Sequential(nn.Linear(64, 64), Gram()), (4, 96, 64)),
@@ -95,27 +97,29 @@ CHECKED: dict[str, Network] = {
 
 
 def timing(model: rf.Model, rows: Tensor) -> Timing:
+    """The median of several stretches of runs, since a shared machine's speed drifts."""
     deployment = Deployment(model)
     deployment.run(rows)
-    return Timing(model.report, deployment.server_seconds(rows))
+    stretches = 3 if model.report.predicted_seconds < 2 else 1
+    seconds = statistics.median(deployment.server_seconds(rows) for _ in range(stretches))
+    return Timing(model.report, seconds)
 
 
-def time_network(network: Network) -> Timing:
-    torch.manual_seed(0)
-    build, shape = network
-    *examples, unseen = torch.randn(33, *shape)
-    return timing(rf.compile(build().eval(), examples, tolerance=0.02), unseen)
+def compiled(networks: dict[str, Network]) -> Iterator[tuple[str, rf.Model, Tensor]]:
+    for name, (build, shape) in networks.items():
+        torch.manual_seed(0)
+        *examples, unseen = torch.randn(33, *shape)
+        limit = "200MB" if name == "on demand" else None
+        yield name, rf.compile(build().eval(), examples, tolerance=0.02, memory_limit=limit), unseen
 
 
-def time_suite() -> dict[str, Timing]:
-    timings = {}
+def suite() -> Iterator[tuple[str, rf.Model, Tensor]]:
     for name, case in cases().items():
         torch.manual_seed(0)
         trained = case.train()
         tolerance, rows = case.tolerance(trained), trained.examples
         model = rf.compile(trained.module, rows, tolerance=tolerance, batch_size=case.batch_size)
-        timings[name] = timing(model, trained.held_out[: model.report.batch_size])
-    return timings
+        yield name, model, trained.held_out[: model.report.batch_size]
 
 
 def fitted(timings: list[Timing]) -> NDArray[np.float64]:
@@ -132,17 +136,22 @@ def fitted(timings: list[Timing]) -> NDArray[np.float64]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="fit nothing")
+    parser.add_argument("--most-log-n", type=int, default=17, help="leave out larger rings")
     options = parser.parse_args()
     torch.set_num_threads(1)
+
+    def timed(models: Iterable[tuple[str, rf.Model, Tensor]]) -> dict[str, Timing]:
+        chosen = (each for each in models if each[1].report.log_n <= options.most_log_n)
+        return {name: timing(model, rows) for name, model, rows in chosen}
+
     if not options.check:
-        timings = time_suite() | {name: time_network(each) for name, each in FITTED.items()}
+        timings = timed(itertools.chain(suite(), compiled(FITTED)))
         table = fitted(list(timings.values()))
         print(*(f"{kind}: {each:.3g}" for kind, each in zip(KINDS, table, strict=True)), sep="\n")
         for name, each in timings.items():
             print(f"{name}: {each.seconds:.3g} s, fitted {each.work() @ table:.3g} s")
     errors = []
-    for name, network in CHECKED.items():
-        each = time_network(network)
+    for name, each in timed(compiled(CHECKED)).items():
         predicted = each.report.predicted_seconds
         errors.append(predicted / each.seconds - 1)
         print(f"{name}: {each.seconds:.3g} s, predicted {predicted:.3g} s, {errors[-1]:+.0%}")

@@ -36,10 +36,24 @@ pub(crate) const AVX2: Work = Work {
 };
 
 /// The table of a Zen 5 core.
-const AVX512: Work = AVX2;
+const AVX512: Work = Work {
+    transforms: 0.129e-9,
+    products: 0.164e-9,
+    bootstraps: 0.165e-9,
+    encoding: 0.232e-9,
+    key_bytes: 0.167e-9,
+    plaintext_bytes: 0.064e-9,
+};
 
-/// The same core without vector instructions.
-const SCALAR: Work = AVX2;
+/// The same core without vector instructions, in rings up to 2^15. Bootstraps and encoding take the figure of transforms.
+const SCALAR: Work = Work {
+    transforms: 1.73e-9,
+    products: 1.59e-9,
+    bootstraps: 1.73e-9,
+    encoding: 1.73e-9,
+    key_bytes: 0.0,
+    plaintext_bytes: 0.007e-9,
+};
 
 impl Work {
     fn amounts(self) -> [f64; 6] {
