@@ -1,5 +1,6 @@
 """Tensors that lie in many ciphertexts, encrypted in a small ring, against NumPy and PyTorch."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -197,3 +198,27 @@ except rf.LimitError as refusal:
 """
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert re.search(r"<string>:4.*would take about [\d.]+ GB of memory", printed), printed
+
+
+def test_terms_that_repeat_in_a_nest_are_added():
+    text = """
+!x = !fhelium_semantic.secret<{shape = [2]}>
+!p = !fhelium_semantic.public<{}>
+func.func @main(%x: !x) -> !x {
+  %one = "fhelium.constant"() {fhelium.literal = "1.0"} : () -> !p
+  %y = "ringfold_tensor.linear_nest"(%x, %one)
+    {loops = "out=2:1 in=2:1 run=2:0:0:0", shape = [2]} : (!x, !p) -> !x
+  return %y : !x
+}"""
+    model = rf.compile(rf.ir.parse(text), list(RNG.uniform(-1, 1, (8, 2))), tolerance=TOLERANCE)
+    np.testing.assert_allclose(apart(model, np.array([0.25, 0.5])), [0.5, 0], 0, TOLERANCE)
+
+
+def test_compiling_tells_its_progress(monkeypatch):
+    seen = []
+    shown = contextlib.nullcontext(lambda done, step: seen.append((done, step)))
+    monkeypatch.setattr("ringfold.compiler.progress", lambda _: shown)
+    rf.compile(lambda x: x @ A, list(B))
+    shares, steps = zip(*seen, strict=True)
+    assert list(shares) == sorted(shares) and shares[0] < 0.1 and 0.9 < shares[-1] <= 1
+    assert {"calibrate", "choose-ring", "split-tiles"} <= set(steps)

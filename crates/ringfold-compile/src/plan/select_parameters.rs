@@ -185,9 +185,13 @@ fn choose(search: &ParameterSearch<'_>, log_n: u32, planned: Option<BitWidths>) 
     }
     let (log_n, level) = (fit.parameters.log_n(), f64::from(fit.widths.scale));
     let mut why = NO_PROOF;
-    if let Some(proved) = search.proved() {
+    let output = search.calibration.proved_output.unwrap_or(f64::INFINITY);
+    let may_be_cheap = output.log2() <= f64::from(fit.widths.headroom) + level;
+    // The intervals of a large program take as long as several runs.
+    if let Some(proved) =
+        (may_be_cheap || !fit.estimate.is_costly).then(|| search.proved()).flatten()
+    {
         why = COSTLY_PROOF;
-        let output = search.calibration.proved_output.unwrap_or(f64::INFINITY);
         let is_cheap = |other: &Assessment| {
             let seconds =
                 |fit: &Assessment| search.seconds(&fit.parameters).unwrap_or(f64::INFINITY);
@@ -195,7 +199,6 @@ fn choose(search: &ParameterSearch<'_>, log_n: u32, planned: Option<BitWidths>) 
                 && seconds(other) <= CHEAP_SECONDS.max(CHEAP_FACTOR * seconds(&fit))
                 && other.parameters.log_n() <= log_n.max(CHEAP_RING)
         };
-        let may_be_cheap = output.log2() <= f64::from(fit.widths.headroom) + level;
         let wider =
             may_be_cheap.then(|| first_secure(&proved, log_n, Some(fit.widths)).ok()).flatten();
         if let Some(wider) = wider.filter(|wider| is_usable(wider) && is_cheap(wider)) {

@@ -8,6 +8,15 @@ func.func @main(%x: !s1x4x4) -> !s {
   return %y : !s
 }
 // expected:
-// func.return 1, semantic.add 2, semantic.subtract 2, tensor.permute 2, tensor.relu 2
-// tensor.reshape 2, tensor.slice 4, tensor.take 2
+// %1 = tensor.take(%0, @constant) axis=1 : [1, 2, 4]
+// %2 = tensor.take(%0, @constant) axis=1 : [1, 2, 4]
+// %3 = semantic.subtract(%1, %2) : [1, 2, 4]
+// %4 = tensor.relu(%3) : [1, 2, 4]
+// %5 = semantic.add(%2, %4) : [1, 2, 4]
+// %6 = tensor.take(%5, @constant) axis=2 : [1, 2, 2]
+// %7 = tensor.take(%5, @constant) axis=2 : [1, 2, 2]
+// %8 = semantic.subtract(%6, %7) : [1, 2, 2]
+// %9 = tensor.relu(%8) : [1, 2, 2]
+// %10 = semantic.add(%7, %9) : [1, 2, 2]
+// func.return(%10)
 // plan: rotations 2, products 25, plaintext products 3, rescales 37, levels 14, bootstraps 0, rotation keys 2, N 2^15, measured

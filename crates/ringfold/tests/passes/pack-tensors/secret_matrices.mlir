@@ -9,6 +9,6 @@ func.func @main(%x: !x) -> !s {
   return %y : !s
 }
 // expected:
-// func.return 1, logical.add.encrypted_encrypted 1, logical.linear_transform 4, logical.multiply.encrypted_encrypted 1, logical.roll.encrypted 1
-// tiles.combine 3, tiles.combine_products 1, tiles.diagonals 4
-// plan: rotations 94, products 1, plaintext products 81, rescales 6, levels 5, bootstraps 0, rotation keys 34, N 2^13, measured
+// func.return 1, logical.linear_transform 1, logical.multiply.encrypted_encrypted 1, logical.roll.encrypted 31, tiles.combine 1
+// tiles.combine_products 1, tiles.diagonals 1
+// plan: rotations 62, products 1, plaintext products 32, rescales 4, levels 3, bootstraps 0, rotation keys 2, N 2^13, proved
