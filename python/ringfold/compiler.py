@@ -49,6 +49,8 @@ def compile(
     ranges: Mapping[str, tuple[float, float]] | None = None,
     tolerance: float | None = None,
     margin: float | None = None,
+    gap: float | None = None,
+    share: str | Iterable[str] = (),
     security: int = 128,
     parameters: _core.Parameters | None = None,
     batch_size: int | None = None,
@@ -74,6 +76,10 @@ def compile(
         tolerance: The largest absolute error of any output. The default is a thousandth of the
             examples' largest output.
         margin: The factor by which ranges that are measured on the examples are widened.
+        gap: The least difference that a comparison must tell apart. A nearer pair is right, or
+            refused. The default follows from the examples, and is 1 for integers.
+        share: Shell patterns for the names of weights that the client file may hold, such as
+            `["*embeddings*"]`. Work that needs no other weight may then move to the client.
         security: 128, 192 or 256 bits.
         parameters: CKKS parameters to use in place of the compiler's choice.
         batch_size: How many rows share the ciphertexts of one run. The default is 1.
@@ -130,6 +136,8 @@ def compile(
             ranges=ranges,
             tolerance=tolerance,
             margin=margin,
+            gap=gap,
+            share=[share] if isinstance(share, str) else list(share),
             security=security,
             parameters=parameters,
             batch_size=batch_size,

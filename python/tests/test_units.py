@@ -1,5 +1,7 @@
 """Functions whose elements differ in size, as columns in different units do."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from onnx_models import Function
 
 import ringfold as rf
 
+ON_THE_SERVER = rf.default_pipeline().without("cut-client-parts")
 UNITS = np.array([1000.0, 1.0, 0.001])
 POSITIVE = np.random.default_rng(0).uniform(1, 2, (72, 3))
 NORMAL = np.random.default_rng(1).normal(size=(72, 3))
@@ -118,7 +121,7 @@ def test_a_declared_range_is_served_in_full():
 
 def test_a_column_that_was_constant_keeps_the_room_of_the_largest():
     rows = POSITIVE * [1000, 1, 0] + [0, 0, 300]
-    model = checked(lambda x: np.log(x + 1), rows, tolerance=1e-3)
+    model = checked(lambda x: np.log(x + 1), rows, tolerance=1e-3, pipeline=ON_THE_SERVER)
     assert scales(model) == {"log": 3}
     row = np.array([[1500, 1.5, 500]])
     assert_within(model, model.simulate(row), np.log(row + 1))
@@ -127,6 +130,23 @@ def test_a_column_that_was_constant_keeps_the_room_of_the_largest():
 def test_held_out_rows_with_a_heavy_tail_are_accepted():
     spreads, units = np.array([0.1, 0.5, 0.1, 0.3]), np.array([1e3, 1, 1e-2, 10])
     rows = np.random.default_rng(4).lognormal(0, spreads, (900, 4)) * units
-    model = rf.compile(lambda x: np.log(2 * x), rows[:400], tolerance=0.01, batch_size=512)
+    model = rf.compile(
+        lambda x: np.log(2 * x), rows[:400], tolerance=0.01, batch_size=512, pipeline=ON_THE_SERVER
+    )
     assert scales(model) == {"log": 4}
     assert_within(model, model.simulate(rows[400:]), np.log(2 * rows[400:]))
+
+
+def test_each_neuron_between_two_layers_has_its_own_interval_at_no_level():
+    random = np.random.default_rng(0)
+    first = random.normal(size=(6, 32)) * np.geomspace(0.3, 1, 32)
+    last, rows = random.normal(size=(32, 3)), random.normal(size=(264, 6))
+
+    def network(x):
+        return np.maximum(x @ first, 0) @ last
+
+    model = rf.compile(network, rows[:200], tolerance=0.3)
+    assert list(scales(model).values()) == [32]
+    depth = int(re.search(r"at depth (\d+)", str(model.explain())).group(1))
+    assert model.report.levels == depth + 2
+    np.testing.assert_allclose(model.simulate(rows[200:]), network(rows[200:]), 0, 0.3)

@@ -22,6 +22,7 @@
 //! ```
 
 mod bootstrap;
+mod compact;
 mod encoding;
 mod engine;
 mod error;
@@ -40,6 +41,8 @@ pub use bootstrap::{
     BootstrapError, BootstrapKey, BootstrapOptions, BootstrapPlan, BootstrapPrimitive,
     BootstrapWork, Bootstrapping,
 };
+#[doc(hidden)]
+pub use compact::{Compaction, Needs};
 #[doc(hidden)]
 pub use encoding::encoding_errors;
 pub use encoding::wipe;

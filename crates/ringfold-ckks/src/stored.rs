@@ -86,15 +86,7 @@ impl Engine {
         let widths = parameters.widths(a.depth(), a.basis());
         // N is a multiple of 64, so each limb ends on a whole word.
         for (limb, width) in residues.chunks(parameters.degree()).zip(widths) {
-            let (mut held, mut bits) = (0u128, 0);
-            for &residue in limb {
-                held |= u128::from(residue) << bits;
-                bits += width;
-                if bits >= 64 {
-                    bytes.extend_from_slice(&(held as u64).to_le_bytes());
-                    (held, bits) = (held >> 64, bits - 64);
-                }
-            }
+            pack_bits(limb, width, &mut bytes);
         }
         Ok(bytes)
     }
@@ -111,19 +103,11 @@ impl Engine {
         let parameters = self.parameters();
         parameters.check_depth(depth)?;
         check_length("polynomial", parameters.packed_bytes(depth, basis) as u64, bytes)?;
-        let mut words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let mut rest = bytes;
         let mut residues = vec![0; parameters.widths(depth, basis).count() * parameters.degree()];
         let widths = parameters.widths(depth, basis);
         for (limb, width) in residues.chunks_mut(parameters.degree()).zip(widths) {
-            let (mut held, mut bits) = (0u128, 0);
-            for residue in limb {
-                if bits < width {
-                    held |= u128::from(words.next().unwrap_or(0)) << bits;
-                    bits += 64;
-                }
-                *residue = held as u64 & (u64::MAX >> (64 - width));
-                (held, bits) = (held >> width, bits - width);
-            }
+            unpack_bits(rest.split_off(..width * limb.len() / 8).unwrap_or_default(), width, limb);
         }
         self.rns().upload(&residues, depth, basis, domain)
     }
@@ -161,7 +145,37 @@ impl Engine {
     }
 }
 
-fn check_length(what: &str, expected: u64, bytes: &[u8]) -> Result<()> {
+/// Adds `numbers` to `bytes`, each in `width` bits, with zeros up to a whole word.
+pub(crate) fn pack_bits(numbers: &[u64], width: usize, bytes: &mut Vec<u8>) {
+    let (mut held, mut bits) = (0u128, 0);
+    for &number in numbers {
+        held |= u128::from(number) << bits;
+        bits += width;
+        if bits >= 64 {
+            bytes.extend_from_slice(&(held as u64).to_le_bytes());
+            (held, bits) = (held >> 64, bits - 64);
+        }
+    }
+    if bits > 0 {
+        bytes.extend_from_slice(&(held as u64).to_le_bytes());
+    }
+}
+
+/// Fills `numbers` with what [`pack_bits`] has stored.
+pub(crate) fn unpack_bits(bytes: &[u8], width: usize, numbers: &mut [u64]) {
+    let mut words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+    let (mut held, mut bits) = (0u128, 0);
+    for number in numbers {
+        if bits < width {
+            held |= u128::from(words.next().unwrap_or(0)) << bits;
+            bits += 64;
+        }
+        *number = held as u64 & (u64::MAX >> (64 - width));
+        (held, bits) = (held >> width, bits - width);
+    }
+}
+
+pub(crate) fn check_length(what: &str, expected: u64, bytes: &[u8]) -> Result<()> {
     let found = bytes.len() as u64;
     if found == expected {
         return Ok(());

@@ -9,6 +9,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ringfold_ckks::Compaction;
 use ringfold_ckks::rns::Basis;
 use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::element_count;
@@ -20,6 +21,8 @@ use ringfold_plan::{Checks, Columns, Flooding, FloodingPlan, Packing};
 use serde::{Deserialize, Serialize};
 
 use crate::compiled::CLIENT_PLAN;
+use crate::part_records::PartRecord;
+use crate::parts::{Epilogue, Prologue};
 use crate::replaced::write_text;
 use crate::tile_records::{FeedRecord, MAX_LISTED_SLOTS, MAX_RESULT_TILES, OutputRecord};
 use crate::{ClientPlan, Input};
@@ -50,6 +53,9 @@ struct Record {
     parameters: StoredParameters,
     keys: KeyList,
     tolerance: f64,
+    /// That of the results of the server's part, where it is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    server_tolerance: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     flooding: Option<FloodingRecord>,
     inputs: Vec<InputRecord>,
@@ -63,8 +69,15 @@ struct Record {
     /// The depth and the scale of each part of a run's results. A public one has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     results: Option<Vec<Option<(usize, f64)>>>,
+    /// The bits, the period and the scale of each that a reply holds in compact form, and whether it is the guest of the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    compact: Vec<Option<(u32, usize, f64, bool)>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checks: Option<ChecksRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    prologue: Option<PartRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    epilogue: Option<PartRecord>,
     #[serde(skip_serializing, rename = "checksum")]
     _checksum: String,
 }
@@ -86,6 +99,8 @@ struct InputRecord {
     bounds: [f64; 2],
     #[serde(default, skip_serializing_if = "Option::is_none")]
     columns: Option<ColumnsRecord>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    whole: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -213,7 +228,8 @@ impl ClientPlan {
     }
 
     fn record(&self) -> Record {
-        let input = |Input { name, shape, bounds, columns }: &Input| InputRecord {
+        let input = |Input { name, shape, bounds, columns, is_whole }: &Input| InputRecord {
+            whole: *is_whole,
             name: name.clone(),
             shape: shape.clone(),
             bounds: [bounds.low, bounds.high],
@@ -228,6 +244,7 @@ impl ClientPlan {
             parameters: StoredParameters(self.parameters().clone()),
             keys: self.keys.iter().collect(),
             tolerance: self.tolerance,
+            server_tolerance: Some(self.server_tolerance).filter(|&own| own != self.tolerance),
             flooding: self.flooding.map(|FloodingPlan { asked, deviation, .. }| FloodingRecord {
                 statistical_bits: asked.statistical_bits,
                 decryptions: asked.decryptions,
@@ -245,6 +262,13 @@ impl ClientPlan {
                 limit: Some(checks.limit).filter(|limit| limit.is_finite()),
                 guard: checks.guard,
             }),
+            compact: self
+                .compactions
+                .iter()
+                .map(|it| it.map(|it| (it.bits, it.period, it.scale, it.is_guest)))
+                .collect(),
+            prologue: self.prologue.as_ref().map(|own| PartRecord::of(&own.function, &own.bounds)),
+            epilogue: self.epilogue.as_ref().map(|own| PartRecord::of(&own.function, &own.bounds)),
             _checksum: String::new(),
         }
     }
@@ -288,7 +312,8 @@ impl Record {
         let parameters = &self.parameters.0;
         let keys = self.keys.plan(parameters).map_err(|fault| fault.to_string())?;
         require(keys.stored_bytes() <= MAX_MADE_BYTES, "its keys pass the limit of 64 GiB")?;
-        require(tolerance > 0.0, "its tolerance is not positive")?;
+        let server_tolerance = self.server_tolerance.unwrap_or(tolerance);
+        require(tolerance.min(server_tolerance) > 0.0, "its tolerance is not positive")?;
         let fits = |period: usize| period.saturating_mul(lanes) <= parameters.slots();
         require(lanes.is_power_of_two() && fits(1), "its batch does not fit the slots")?;
         require(slots <= parameters.slots(), "it uses more slots than its ring has")?;
@@ -298,21 +323,30 @@ impl Record {
         };
         require(flooding.is_none_or(is_wide), "its noise flooding is empty")?;
 
-        let input = |InputRecord { name, shape, bounds: [low, high], columns }| {
+        let input = |InputRecord { name, shape, bounds: [low, high], columns, whole }| {
             require(count(&shape)? > 0, "an argument has no elements")?;
             require(low <= high, "the bounds of an argument are in the wrong order")?;
             let bounds = Interval { low, high };
             let columns = columns.map(|own| own.checked(&shape, bounds)).transpose()?;
-            Ok(Input::new(name, shape, bounds, columns))
+            Ok(Input::new(name, shape, bounds, columns, whole))
         };
         let inputs = self.inputs.into_iter().map(input).collect::<Result<Vec<_>, String>>()?;
+
+        let mut shapes = Vec::from_iter(inputs.iter().map(|input| input.shape.clone()));
+        let prologue = self.prologue.map(|own| own.checked("prologue")).transpose()?;
+        if let Some((function, bounds)) = &prologue {
+            let fits =
+                function.argument_shapes == shapes && function.result_shapes.len() == bounds.len();
+            require(fits, "its prologue does not fit its arguments")?;
+            shapes.extend(function.result_shapes.iter().cloned());
+        }
 
         let depths: Vec<_> = self.feeds.iter().map(|feed| feed.depth).collect();
         let mut bytes = 0;
         let feed = |record: FeedRecord| {
             let depth = record.depth;
             parameters.check_depth(depth).map_err(|fault| fault.to_string())?;
-            let feed = record.checked(&inputs)?;
+            let feed = record.checked(&shapes, inputs.len())?;
             if let Some(tile) = &feed.tile {
                 require(fits(tile.period()), "a table does not fit the slots")?;
                 bytes += parameters.packed_bytes(depth, Basis::Q) as u64;
@@ -335,11 +369,28 @@ impl Record {
             require(tiles <= MAX_RESULT_TILES, "its results take too many ciphertexts")?;
             Ok(output)
         };
-        let outputs = self.outputs.into_iter().map(output).collect::<Result<_, String>>()?;
+        let outputs = self.outputs.into_iter().map(output).collect::<Result<Vec<_>, String>>()?;
+        let epilogue = self.epilogue.map(|own| own.checked("epilogue")).transpose()?;
+        if let Some((function, bounds)) = &epilogue {
+            let fits = function.argument_shapes.iter().eq(outputs.iter().map(|own| &own.shape));
+            require(
+                fits && bounds.len() == outputs.len(),
+                "its epilogue does not fit its results",
+            )?;
+        }
 
         for &(depth, scale) in self.results.iter().flatten().flatten() {
             parameters.check_depth(depth).map_err(|fault| fault.to_string())?;
             require(scale >= 1.0, "the scale of a result is under 1")?;
+        }
+
+        let compaction =
+            |(bits, period, scale, is_guest)| Compaction { bits, period, scale, is_guest };
+        let compactions = Vec::from_iter(self.compact.into_iter().map(|it| it.map(compaction)));
+        for own in compactions.iter().flatten() {
+            own.check(parameters).map_err(|fault| fault.to_string())?;
+            // The flood is sized for a whole ciphertext.
+            require(flooding.is_none(), "it has both noise flooding and compact results")?;
         }
 
         let ChecksRecord { limit, guard } = self.checks.unwrap_or_default();
@@ -361,7 +412,11 @@ impl Record {
             }),
             depths,
             results: self.results,
+            compactions,
+            prologue: prologue.map(|(function, bounds)| Prologue { function, bounds }),
+            epilogue: epilogue.map(|(function, bounds)| Epilogue { function, bounds }),
             tolerance,
+            server_tolerance,
             flooding: flooding.map(|own| {
                 FloodingPlan::new(
                     Flooding::new(own.statistical_bits, own.decryptions),

@@ -1,12 +1,14 @@
-//! What a client must know of a model. It holds no weight.
+//! What a client must know of a model. It holds no weight that was not shared.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ringfold_ckks::{Identity, KeyPlan, Parameters};
+use ringfold_ckks::rns::Basis;
+use ringfold_ckks::{Compaction, Identity, KeyPlan, Parameters};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use ringfold_plan::{Checks, FloodingPlan, Packing};
 
+use crate::parts::{Epilogue, Prologue};
 use crate::{Input, Refusals};
 
 /// What a client must know of a model. Its file is the `.client.json` that is saved beside the model.
@@ -20,7 +22,13 @@ pub struct ClientPlan {
     pub(crate) depths: Vec<usize>,
     /// For each result of the packed program, its depth and its scale unless it is public. Old client files have none.
     pub(crate) results: Option<Vec<Option<(usize, f64)>>>,
+    /// For each of those results, what a reply holds of it. They are sent whole if there are none.
+    pub(crate) compactions: Vec<Option<Compaction>>,
+    pub(crate) prologue: Option<Prologue>,
+    pub(crate) epilogue: Option<Epilogue>,
     pub(crate) tolerance: f64,
+    /// That of the results of the server's part.
+    pub(crate) server_tolerance: f64,
     pub(crate) flooding: Option<FloodingPlan>,
     pub(crate) convention: Option<serde_json::Value>,
     /// Whether its holder has the model itself, and so need not take a client file's word.
@@ -99,7 +107,9 @@ impl ClientPlan {
 
     /// The shape of each result.
     pub fn output_shapes(&self) -> impl Iterator<Item = &[usize]> {
-        self.packing.outputs.iter().map(|output| &output.shape[..])
+        let own = self.packing.outputs.iter().filter(|_| self.epilogue.is_none());
+        let later = self.epilogue().into_iter().flat_map(|epilogue| &epilogue.result_shapes);
+        own.map(|output| &output.shape).chain(later).map(Vec::as_slice)
     }
 
     /// The samples that share the ciphertexts of one run.
@@ -114,7 +124,39 @@ impl ClientPlan {
 
     /// The step to which a client rounds its results: the largest power of two within an eighth of the tolerance.
     pub fn grid(&self) -> f64 {
-        Checks::grid(self.tolerance)
+        Checks::grid(if self.epilogue.is_some() { self.tolerance } else { self.server_tolerance })
+    }
+
+    /// The bytes of a client's encrypted arguments for one run, without the file's header.
+    pub fn request_bytes(&self) -> u64 {
+        let bytes = |(feed, &depth): (&ringfold_plan::Feed, _)| match feed.tile {
+            Some(_) => self.parameters().packed_bytes(depth, Basis::Q),
+            None => size_of::<f64>() * self.inputs[feed.argument].shape.iter().product::<usize>(),
+        };
+        self.packing.feeds.iter().zip(&self.depths).map(bytes).sum::<usize>() as u64
+    }
+
+    /// The same of its results. It is 0 for a client file that does not state their levels.
+    pub fn reply_bytes(&self) -> u64 {
+        let mut owners = self.packing.owners();
+        let bytes = |(part, state): (usize, &Option<(usize, f64)>)| match (
+            owners.next(),
+            state,
+            self.compaction(part),
+        ) {
+            (_, _, Some(compaction)) => compaction.bytes(self.parameters()),
+            (_, Some((depth, _)), _) => 2 * self.parameters().packed_bytes(*depth, Basis::Q),
+            (owner, ..) => {
+                owner.map_or(0, |own| size_of::<f64>() * own.shape.iter().product::<usize>())
+            }
+        };
+        self.results.iter().flatten().enumerate().map(bytes).sum::<usize>() as u64
+    }
+
+    /// What a reply holds of this `part` of a run's results, unless it holds all.
+    #[doc(hidden)]
+    pub fn compaction(&self, part: usize) -> Option<Compaction> {
+        self.compactions.get(part).copied().flatten()
     }
 
     /// The largest size of a result that a client accepts, if the plan states one.
@@ -177,7 +219,8 @@ impl ClientPlan {
     pub fn check(&self, arguments: &[Tensor]) -> Result<()> {
         self.check_shapes(arguments)?;
         let checked = self.inputs.iter().zip(arguments).map(|(input, tensor)| input.check(tensor));
-        Error::all(checked.filter_map(Result::err))
+        Error::all(checked.filter_map(Result::err))?;
+        self.prepared(arguments).map(drop)
     }
 
     /// The calls that hold a value outside its bounds. A wrong shape is an error of the whole request.

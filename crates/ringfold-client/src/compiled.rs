@@ -2,35 +2,58 @@
 
 use std::path::{Path, PathBuf};
 
-use ringfold_ckks::{Engine, Identity, KeyPlan};
+use ringfold_ckks::{Compaction, Engine, Identity, KeyPlan, Needs, Parameters};
 use ringfold_dialects::ckks::{ckks_error, recorded_parameters};
 use ringfold_dialects::{State, is_secret};
 use ringfold_files::Reader;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Result, Value};
-use ringfold_plan::{FloodingPlan, Output, Packing};
+use ringfold_plan::{ClientParts, FloodingPlan, Output, Packing, Replies};
 
+use crate::parts::{Epilogue, Prologue};
 use crate::replaced::write_text;
-use crate::{ClientPlan, Input};
+use crate::{ClearFunction, ClientPlan, Input};
 
 /// The tensor of a model's file that holds the text of its plan.
 pub const CLIENT_PLAN: &str = "client";
 
 /// The plan of `lowered`, which has no [identity](identified) yet.
+///
+/// `inputs` are the arguments of its entry function, and the tolerances are those of the source's results and of its own.
 pub fn plan_of(
     lowered: &Compilation,
     keys: KeyPlan,
-    inputs: Vec<Input>,
-    tolerance: f64,
+    mut inputs: Vec<Input>,
+    (tolerance, server_tolerance): (f64, f64),
 ) -> Result<ClientPlan> {
     let unpacked = || Error::new(ErrorKind::NotReady, "the program has not been packed");
+    let parts = ClientParts::of(lowered).unwrap_or_default();
+    let part = |name: &Option<String>, role| {
+        let function =
+            |name| ClearFunction::of(&lowered.program, (name, role), &lowered.material_bindings);
+        name.as_deref().map(function).transpose()
+    };
+    let prologue = part(&parts.prologue, "prologue")?.map(|function| {
+        let results = inputs.split_off(function.argument_shapes.len().min(inputs.len()));
+        Prologue { function, bounds: results.iter().map(|own| own.bounds).collect() }
+    });
+    let epilogue = part(&parts.epilogue, "epilogue")?;
+    let (results, packing) = (result_states(lowered), Packing::of(lowered).ok_or_else(unpacked)?);
+    let compactions = results.as_ref().zip(Replies::of(lowered)).map(|(states, replies)| {
+        let shares = packing.lanes == 1 && packing.checks.guard.is_some();
+        compactions(keys.parameters(), (states, &replies.0), shares)
+    });
     Ok(ClientPlan {
         model_id: Identity::from_bytes([0; 16]),
+        compactions: compactions.unwrap_or_default(),
+        prologue,
+        epilogue: epilogue.map(|function| Epilogue { function, bounds: parts.ranges.clone() }),
+        server_tolerance,
         keys,
         inputs,
-        packing: Packing::of(lowered).ok_or_else(unpacked)?,
+        packing,
         depths: argument_depths(lowered)?,
-        results: result_states(lowered),
+        results,
         tolerance,
         flooding: FloodingPlan::of(lowered).map(|flooding| *flooding),
         convention: None,
@@ -38,6 +61,26 @@ pub fn plan_of(
         named_public: Vec::new(),
         path: None,
     })
+}
+
+/// What a reply holds of results with these states and needs. If it `shares`, the last may be the guest of the first.
+fn compactions(
+    parameters: &Parameters,
+    (states, needs): (&[Option<(usize, f64)>], &[Needs]),
+    shares: bool,
+) -> Vec<Option<Compaction>> {
+    let least = |(state, &needs): (&Option<_>, _)| Compaction::least(parameters, (*state)?, needs);
+    let mut all = Vec::from_iter(states.iter().zip(needs).map(least));
+    if let (&[Some(host), .., Some(guest)], &[own, .., other], [first, .., last]) =
+        (states, needs, &mut all[..])
+        && shares
+        && host.0 == guest.0
+        && let Some(pair) =
+            Compaction::of_pair(parameters, host.0, [(host.1, own), (guest.1, other)])
+    {
+        [*first, *last] = pair.map(Some);
+    }
+    all
 }
 
 /// `plan` with a front end's `convention`, and with an identity: the model's `hash`, under a salt that is not kept.

@@ -5,14 +5,15 @@
 
 use std::path::Path;
 
-use ringfold_ckks::{Ciphertext, Plaintext, SecretSlice};
+use ringfold_ckks::{Ciphertext, Compaction, Plaintext, SecretSlice};
 use ringfold_dialects::ckks::ckks_error;
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
-use ringfold_plan::Opened;
+use ringfold_plan::{Checks, Opened};
 use ringfold_sync::threads::side_by_side;
 
 use crate::encrypted::Part;
 use crate::encrypted_file::at_once;
+use crate::parts::on_grid;
 use crate::refused::reason_for;
 use crate::{Client, Encrypted, EncryptedFile, Refusals};
 
@@ -131,30 +132,63 @@ impl Client {
     /// The outcome of each of the `calls` in one run.
     fn open_run(&self, run: &[Part], calls: usize) -> Result<Vec<Outcome>> {
         let (mut secrets, mut tensors) = (Vec::new(), Vec::new());
-        for part in run {
+        let (mut owners, run) =
+            (self.plan.packing.owners(), self.as_sent(run).map_err(ckks_error)?);
+        for (index, part) in run.iter().enumerate() {
+            let is_label = owners.next().is_some_and(|owner| owner.is_label);
             tensors.push(match part {
                 Part::Public(tensor) => tensor.clone(),
                 Part::Secret(ciphertext) => {
-                    let slots = self.open(ciphertext).map_err(ckks_error)?;
-                    let rounded = slots.rounded(self.plan.grid());
-                    secrets.push(slots);
+                    let slots =
+                        self.open(ciphertext, self.plan.compaction(index)).map_err(ckks_error)?;
+                    let rounded = slots.rounded(if is_label {
+                        1.0
+                    } else {
+                        Checks::grid(self.plan.server_tolerance)
+                    });
+                    secrets.push((slots, is_label));
                     rounded
                 }
             });
         }
-        let (packing, opened) =
-            (&self.plan.packing, Vec::from_iter(secrets.iter().map(Slots::opened)));
-        let verdicts = packing.checks.judge(&opened, (calls, packing.lanes), self.plan.tolerance);
+        let (packing, opened) = (
+            &self.plan.packing,
+            Vec::from_iter(secrets.iter().map(|(slots, is_label)| slots.opened(*is_label))),
+        );
+        let verdicts =
+            packing.checks.judge(&opened, (calls, packing.lanes), self.plan.server_tolerance);
         let outcome = |(lane, verdict): (usize, Option<_>)| match verdict {
             Some(verdict) => Ok(Err(reason_for(verdict, calls > 1))),
             // A file may have millions of calls, so none keeps spare room.
-            None => Ok(Ok(packing.unpack(&tensors, lane)?.into_boxed_slice().into_vec())),
+            None => Ok(self
+                .plan
+                .finished(packing.unpack(&tensors, lane)?)
+                .map(|all| all.into_boxed_slice().into_vec())),
         };
         verdicts.into_iter().enumerate().map(outcome).collect()
     }
 
+    /// `run` as a file gives it, so that results do not depend on how they travel.
+    fn as_sent(&self, run: &[Part]) -> ringfold_ckks::Result<Vec<Part>> {
+        let mut sent = run.to_vec();
+        for (index, part) in run.iter().enumerate() {
+            let Some((own, kept)) = part.secret().zip(self.plan.compaction(index)) else {
+                continue;
+            };
+            let (bytes, state) =
+                (self.engine.pack_compact(own, kept)?, (own.depth(), own.secret_id()));
+            sent[index] =
+                Part::Secret(self.engine.unpack_compact(&bytes, state, kept, sent[0].secret())?);
+        }
+        Ok(sent)
+    }
+
     /// The slots of `ciphertext`, with the plan's flood added before anything else sees them.
-    fn open(&self, ciphertext: &Ciphertext) -> ringfold_ckks::Result<Slots> {
+    fn open(
+        &self,
+        ciphertext: &Ciphertext,
+        compaction: Option<Compaction>,
+    ) -> ringfold_ckks::Result<Slots> {
         let (parameters, depth, scale) =
             (self.plan.parameters(), ciphertext.depth(), ciphertext.scale());
         let mut plaintext = self.engine.decrypt(ciphertext, &self.secret)?;
@@ -165,7 +199,7 @@ impl Client {
             let flooded = self.engine.rns().flood(plaintext.polynomial(), deviation)?;
             plaintext = Plaintext::from_polynomial(flooded, scale)?;
         }
-        let slots = self.engine.decode_secretly(&plaintext)?;
+        let slots = self.engine.decode_compact(&plaintext, compaction)?;
         Ok(Slots {
             real: SecretSlice::collect(slots.iter().map(|slot| slot.re))?,
             imaginary: SecretSlice::collect(slots.iter().map(|slot| slot.im))?,
@@ -194,14 +228,18 @@ struct Slots {
 }
 
 impl Slots {
-    fn opened(&self) -> Opened<'_> {
-        Opened { real: &self.real, imaginary: &self.imaginary, room: self.room }
+    /// What the checks see. The imaginary parts of a label hold its mask.
+    fn opened(&self, is_label: bool) -> Opened<'_> {
+        Opened {
+            real: &self.real,
+            imaginary: if is_label { &[] } else { &self.imaginary },
+            room: self.room,
+        }
     }
 
     /// The real parts, each at the nearest multiple of `grid`.
     fn rounded(&self, grid: f64) -> Tensor {
-        // Adding 0 turns -0 into 0, whose sign would be that of the noise.
-        let nearest = |slot: &f64| (slot / grid).round_ties_even() * grid + 0.0;
+        let nearest = |&slot: &f64| on_grid(slot, grid);
         ndarray::Array1::from_iter(self.real.iter().map(nearest)).into_dyn().into_shared()
     }
 }

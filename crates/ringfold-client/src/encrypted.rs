@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use ringfold_ckks::{Ciphertext, Engine, Identity, Parameters, scales_match};
+use ringfold_ckks::{Ciphertext, Compaction, Engine, Identity, Parameters, scales_match};
 use ringfold_files::{
     Hex, Kind, OnDevice, Reader, StoredParameters, ValueRecord, Writer, engine_for,
 };
@@ -22,6 +22,16 @@ pub enum Part {
     Secret(Ciphertext),
     /// One that travels in the clear.
     Public(Tensor),
+}
+
+impl Part {
+    /// Its ciphertext, if it has one.
+    pub fn secret(&self) -> Option<&Ciphertext> {
+        match self {
+            Self::Secret(ciphertext) => Some(ciphertext),
+            Self::Public(_) => None,
+        }
+    }
 }
 
 /// How the caller gave the arguments, so that the results can be given back alike. The server only copies it.
@@ -48,6 +58,8 @@ pub struct Encrypted {
     /// For each run of the program, its arguments or results.
     #[doc(hidden)]
     pub runs: Vec<Vec<Part>>,
+    /// What a file holds of each part of a run. It holds all of those that have none.
+    pub(crate) compactions: Vec<Option<Compaction>>,
     /// That of the client which made these arguments in this process.
     pub(crate) custody: KeyCustody,
 }
@@ -75,10 +87,7 @@ impl Encrypted {
 
     /// Every ciphertext, run after run.
     pub fn ciphertexts(&self) -> impl Iterator<Item = &Ciphertext> {
-        self.runs.iter().flatten().filter_map(|part| match part {
-            Part::Secret(ciphertext) => Some(ciphertext),
-            Part::Public(_) => None,
-        })
+        self.runs.iter().flatten().filter_map(Part::secret)
     }
 
     /// How the arguments were given.
@@ -96,9 +105,10 @@ impl Encrypted {
 
     /// The results of these arguments.
     #[doc(hidden)]
-    pub fn answered(&self, runs: Vec<Vec<Part>>) -> Self {
+    pub fn answered(&self, runs: Vec<Vec<Part>>, plan: &ClientPlan) -> Self {
         let (engine, custody) = (self.engine.clone(), KeyCustody::default());
-        Self { engine, are_results: true, runs, custody, ..*self }
+        let compactions = plan.compactions.clone();
+        Self { engine, are_results: true, runs, compactions, custody, ..*self }
     }
 
     /// Refuses another model's data, arguments in the place of `results` or the reverse, and whatever is not in the
@@ -166,18 +176,20 @@ fn are_results(plan: &ClientPlan, run: &[Part]) -> bool {
             (tiles, parts) => tiles.is_some() && parts.is_some(),
         }
     });
-    let is_as_pinned = |(part, pinned): (&Part, &Option<(usize, f64)>)| match (part, *pinned) {
-        (Part::Secret(own), Some((depth, scale))) => {
-            own.depth() == depth && scales_match(own.scale(), scale)
-        }
-        (Part::Public(_), None) => true,
-        _ => false,
-    };
+    let is_as_pinned =
+        |(index, pinned): (usize, &Option<(usize, f64)>)| match (&run[index], *pinned) {
+            (Part::Secret(own), Some((depth, scale))) => {
+                let is_compact = plan.compaction(index).is_some_and(|it| it.scale == own.scale());
+                own.depth() == depth && (is_compact || scales_match(own.scale(), scale))
+            }
+            (Part::Public(_), None) => true,
+            _ => false,
+        };
     all_fit
         && plan
             .results
             .iter()
-            .all(|all| run.len() == all.len() && run.iter().zip(all).all(is_as_pinned))
+            .all(|all| run.len() == all.len() && all.iter().enumerate().all(is_as_pinned))
         && matches!((plan.packing.checks.guard, rest), (None, []) | (Some(_), [Part::Secret(_)]))
 }
 
@@ -227,18 +239,31 @@ impl Description {
         engine: Engine,
     ) -> Result<Encrypted> {
         let read = |run: usize| {
-            let part = |(index, record): (usize, &Option<ValueRecord>)| match record {
-                Some(own) => {
-                    own.ciphertext(reader, &tensor_name(run, index), &engine).map(Part::Secret)
-                }
-                None => reader.tensor(&tensor_name(run, index)).map(Part::Public),
-            };
-            self.runs[run].iter().enumerate().map(part).collect()
+            let mut parts = Vec::new();
+            for (index, record) in self.runs[run].iter().enumerate() {
+                let (name, host) = (tensor_name(run, index), parts.first().and_then(Part::secret));
+                parts.push(match record {
+                    Some(own) => Part::Secret(own.ciphertext_beside(host, reader, &name, &engine)?),
+                    None => Part::Public(reader.tensor(&name)?),
+                });
+            }
+            Ok::<_, Error>(parts)
         };
         let runs = try_map(runs.collect(), read)?;
         let Self { model_id, are_results, calls, presentation, .. } = *self;
         let (model_id, custody) = (model_id.into(), KeyCustody::default());
-        Ok(Encrypted { model_id, engine, are_results, calls, presentation, runs, custody })
+        let records = self.runs.iter().take(1).flatten();
+        let compactions = records.map(|record| record.as_ref()?.compaction()).collect();
+        Ok(Encrypted {
+            model_id,
+            engine,
+            are_results,
+            calls,
+            presentation,
+            runs,
+            compactions,
+            custody,
+        })
     }
 }
 
@@ -252,9 +277,15 @@ impl Encrypted {
             for (index, part) in parts.iter().enumerate() {
                 let name = tensor_name(run, index);
                 runs[run].push(match part {
-                    Part::Secret(value) => {
-                        Some(ValueRecord::add_ciphertext(&mut writer, &name, value, &self.engine))
-                    }
+                    Part::Secret(value) => Some(match self.compactions.get(index) {
+                        Some(&Some(kept)) => ValueRecord::add_compact(
+                            &mut writer,
+                            &name,
+                            (value, kept),
+                            &self.engine,
+                        ),
+                        _ => ValueRecord::add_ciphertext(&mut writer, &name, value, &self.engine),
+                    }),
                     Part::Public(tensor) => {
                         writer.add_tensor(name, tensor);
                         None

@@ -134,6 +134,7 @@ impl Sender<'_> {
             calls: calls.len(),
             presentation: Presentation { has_rows: true, is_torch: false },
             runs: side_by_side(calls.chunks(packing.lanes).collect(), usize::MAX, run)?,
+            compactions: Vec::new(),
             custody: self.custody.clone(),
         })
     }
@@ -214,7 +215,14 @@ impl Sender<'_> {
 
     fn seal(&self, &Pending { batch, feed, seed }: &Pending<'_>) -> Result<Ciphertext> {
         let (packing, depth) = (&self.plan.packing, self.plan.depths[feed]);
-        let slots = packing.pack_feed(&packing.feeds[feed], batch);
+        let feed = &packing.feeds[feed];
+        let slots = match feed.argument < self.plan.inputs.len() {
+            true => packing.pack_feed(feed, batch),
+            false => {
+                let prepared = batch.iter().map(|call| self.plan.prepared(call));
+                packing.pack_feed(feed, &prepared.collect::<Result<Vec<_>>>()?)
+            }
+        };
         let slots = slots
             .as_slice()
             .ok_or_else(|| Error::new(ErrorKind::Execution, "slots are not packed"))?;

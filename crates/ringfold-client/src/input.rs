@@ -18,6 +18,8 @@ pub struct Input {
     pub bounds: Interval,
     /// Narrower bounds for each column or channel, where these differ in their units.
     pub columns: Option<Columns>,
+    /// Whether it takes only whole numbers, as an index does.
+    pub is_whole: bool,
 }
 
 impl Input {
@@ -28,13 +30,14 @@ impl Input {
         shape: Vec<usize>,
         bounds: Interval,
         columns: Option<Columns>,
+        is_whole: bool,
     ) -> Self {
         let columns = columns.map(|columns| columns.within(bounds));
         let hull = columns.iter().flat_map(|own| &own.bounds).copied().reduce(Interval::hull);
-        Self { name, shape, bounds: hull.unwrap_or(bounds), columns }
+        Self { name, shape, bounds: hull.unwrap_or(bounds), columns, is_whole }
     }
 
-    /// Refuses the first element outside its bounds in `tensor`, which has this shape.
+    /// Refuses the first element that it does not take in `tensor`, which has this shape.
     pub(crate) fn check(&self, tensor: &Tensor) -> Result<()> {
         let (bounds, stride) = match &self.columns {
             Some(Columns { axis, bounds }) => {
@@ -44,7 +47,9 @@ impl Input {
         };
         let each = bounds.iter().enumerate().flat_map(|own| std::iter::repeat_n(own, stride));
         let mut elements = tensor.iter().zip(each.cycle()).enumerate();
-        let stray = elements.find(|(_, (value, (_, bounds)))| !bounds.contains(**value));
+        let stray = elements.find(|(_, (value, (_, bounds)))| {
+            !bounds.contains(**value) || self.is_whole && value.fract() != 0.0
+        });
         let Some((index, (&value, (column, bounds)))) = stray else { return Ok(()) };
         let name = &self.name;
         let place = if self.shape.last() == Some(&tensor.len()) && tensor.len() > 1 {
@@ -55,6 +60,11 @@ impl Input {
         } else {
             format!("element {index} of {name}")
         };
+        if bounds.contains(value) {
+            let message =
+                format!("{place} is {value}, and the model takes only whole numbers there");
+            return Err(Error::new(ErrorKind::Range, message).note(CHECK_VALUES));
+        }
         let message = format!("{place} is {}, outside the planned range {bounds}", Figure(value));
         let fault = Error::new(ErrorKind::Range, message);
         Err(if value.is_finite() { fault.note(CHECK_VALUES) } else { fault })

@@ -15,6 +15,7 @@
 //! ```
 
 mod allowance;
+mod clear_function;
 mod client;
 mod client_file;
 mod client_plan;
@@ -25,12 +26,15 @@ mod encrypted;
 mod encrypted_file;
 mod encryption;
 mod input;
+mod part_records;
+mod parts;
 mod refused;
 mod replaced;
 mod secret_key_file;
 mod tile_records;
 
 pub use allowance::decryptions_in;
+pub use clear_function::ClearFunction;
 pub use client::{Client, load_client};
 pub use client_file::json_at;
 pub use client_plan::ClientPlan;

@@ -6,8 +6,6 @@ use ringfold_dialects::tiles::{Layout, PADDING};
 use ringfold_plan::{Feed, Output, Tile};
 use serde::{Deserialize, Serialize};
 
-use crate::Input;
-
 /// The most slots in the ciphertexts of one result, and the most ciphertexts of all.
 const MAX_RESULT_SLOTS: usize = 1 << 28;
 pub(crate) const MAX_RESULT_TILES: usize = 1 << 20;
@@ -36,10 +34,18 @@ impl FeedRecord {
         Self { argument: feed.argument, depth, table, tile }
     }
 
-    pub(crate) fn checked(self, inputs: &[Input]) -> Result<Feed, &'static str> {
-        let input = inputs.get(self.argument).ok_or("a feed has no argument")?;
-        let elements: usize = input.shape.iter().product();
+    /// The feed, for arguments of these `shapes`. Only the first `inputs` of them may travel in the clear.
+    pub(crate) fn checked(
+        self,
+        shapes: &[Vec<usize>],
+        inputs: usize,
+    ) -> Result<Feed, &'static str> {
+        let shape = shapes.get(self.argument).ok_or("a feed has no argument")?;
+        let elements: usize = shape.iter().product();
         let tile = match (self.table, self.tile) {
+            (None, None) if self.argument >= inputs => {
+                return Err("a result of its prologue would be sent in the clear");
+            }
             (None, None) => None,
             (Some(table), None) if table.is_empty() => {
                 return Err("a table does not fit the slots");
@@ -74,11 +80,14 @@ pub(crate) struct OutputRecord {
     /// A layout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tiles: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    label: bool,
 }
 
 impl OutputRecord {
     pub(crate) fn of(output: &Output) -> Self {
-        let bare = Self { shape: output.shape.clone(), layout: None, tiles: None };
+        let bare =
+            Self { shape: output.shape.clone(), layout: None, tiles: None, label: output.is_label };
         match output.tiles.as_deref() {
             None | Some([]) => bare,
             Some([Tile::Of(layout, _), ..]) => Self { tiles: Some(layout.to_string()), ..bare },
@@ -121,6 +130,6 @@ impl OutputRecord {
             }
             (Some(_), Some(_)) => return None,
         };
-        Some(Output { shape: self.shape, tiles })
+        Some(Output { shape: self.shape, is_label: self.label && tiles.is_some(), tiles })
     }
 }

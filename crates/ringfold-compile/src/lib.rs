@@ -22,25 +22,28 @@ mod prepare;
 mod calibrate;
 
 // Stage 4.
-mod expand;
+mod cut;
 
 // Stage 5.
-mod approximate;
+mod expand;
 
 // Stage 6.
-mod pack;
+mod approximate;
 
 // Stage 7.
+mod pack;
+
+// Stage 8.
 mod schedule;
 
-// Stage 8, and the noise model that it rests on.
+// Stage 9, and the noise model that it rests on.
 mod noise;
 mod plan;
 
-// Stage 9.
+// Stage 10.
 mod lower;
 
-// Stage 10.
+// Stage 11.
 mod partition;
 
 // The passes by name, and the default pipeline.

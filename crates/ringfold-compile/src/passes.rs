@@ -8,8 +8,10 @@ use ringfold_ir::passes as structural;
 
 pub use crate::approximate::approximate_functions;
 pub use crate::calibrate::calibrate;
+pub use crate::cut::cut_client_parts;
 pub use crate::expand::collect_polynomials::collect_polynomials;
 pub use crate::expand::expand_arithmetic::expand_arithmetic;
+pub use crate::expand::expand_comparisons::expand_comparisons;
 pub use crate::expand::expand_functions::expand_functions;
 pub use crate::expand::fold_empty_tensors::fold_empty_tensors;
 pub use crate::goal::NARROW_MARGIN;
@@ -59,6 +61,8 @@ fn approximating() -> Vec<Arc<dyn Pass>> {
     vec![
         calibrate(),
         fold_empty_tensors(),
+        cut_client_parts(),
+        expand_comparisons(),
         expand_functions(),
         expand_arithmetic(),
         collect_polynomials(),

@@ -10,7 +10,7 @@ use ringfold_ir::{
 };
 
 use crate::tensor::{self, Operation, UserFunction, element_count};
-use crate::{ProgramMetadata, Role, State, ckks, core, semantic, torch};
+use crate::{Interval, ProgramMetadata, Role, State, ckks, core, semantic, torch};
 
 /// Builds a Program of one function, and the bindings of its materials.
 ///
@@ -89,6 +89,11 @@ impl TensorBuilder {
         Ok(value)
     }
 
+    /// Notes that the argument `name` holds whole numbers within `limits` in the source, so that ties can be told apart.
+    pub fn set_integer(&mut self, name: &str, limits: Interval) {
+        self.program.set_integer_input(name, limits);
+    }
+
     /// Adds a number.
     pub fn number(&mut self, value: f64) -> Value {
         self.push(core::constant(value), Role::Static, Vec::new())
@@ -137,8 +142,7 @@ impl TensorBuilder {
             _ => operation.clone(),
         };
         let is_secret = |&&(role, _): &&(Role, _)| role == Role::Encrypted;
-        let is_look_up = matches!(operation, Operation::Gather | Operation::Take { .. });
-        if is_look_up && known.get(1).is_some_and(is_secret) {
+        if *operation == Operation::Gather && known.get(1).is_some_and(is_secret) {
             let message = format!("{}: the indices must be public", operation.name());
             return Err(Error::new(ErrorKind::Unsupported, message).at(&self.location));
         }

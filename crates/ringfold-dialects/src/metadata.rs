@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use ringfold_ir::{Attr, Dict, ErrorKind, Program, Result};
 use serde_json::Value as Json;
 
+use crate::Interval;
+
 /// The schema version that new modules carry.
 pub const SCHEMA_VERSION: &str = "1";
 /// The dialect version that new modules carry.
@@ -13,6 +15,7 @@ pub const DIALECT_VERSION: &str = "0.2";
 pub(crate) const SCHEMA_KEY: &str = "fhelium.schema_version";
 pub(crate) const DIALECT_KEY: &str = "fhelium.dialect_version";
 const INPUT_NAMES: &str = "fhelium.input_names";
+const INTEGER_INPUTS: &str = "ringfold.integer_inputs";
 const DESCRIPTIONS: &str = "fhelium.material_descriptions";
 
 /// The module attributes of a [`Program`].
@@ -33,6 +36,12 @@ pub trait ProgramMetadata: sealed::Sealed {
 
     /// Records the names of the entry function's arguments.
     fn set_input_names(&mut self, names: &[String]);
+
+    /// The least and the greatest number of the argument `name`, if the source gives it a type of integers or booleans.
+    fn integer_input(&self, name: &str) -> Option<Interval>;
+
+    /// Records those.
+    fn set_integer_input(&mut self, name: &str, limits: Interval);
 
     /// The JSON notes on materials, by symbol. They do not constrain what is bound.
     fn material_descriptions(&self) -> Result<BTreeMap<String, Json>>;
@@ -79,6 +88,17 @@ impl ProgramMetadata for Program {
     fn set_input_names(&mut self, names: &[String]) {
         let names: Vec<Attr> = names.iter().map(|name| name.as_str().into()).collect();
         module_attributes(self).insert(INPUT_NAMES, names);
+    }
+
+    fn integer_input(&self, name: &str) -> Option<Interval> {
+        let ends = self.module().attr(INTEGER_INPUTS)?.as_dict()?.get(name)?.as_array()?;
+        Some(Interval::of(&ends.iter().map(Attr::as_f64).collect::<Option<Vec<_>>>()?))
+    }
+
+    fn set_integer_input(&mut self, name: &str, limits: Interval) {
+        let all = self.module().attr(INTEGER_INPUTS).and_then(Attr::as_dict).cloned();
+        let ends = Vec::from([limits.low, limits.high].map(Attr::from));
+        module_attributes(self).insert(INTEGER_INPUTS, all.unwrap_or_default().with(name, ends));
     }
 
     fn material_descriptions(&self) -> Result<BTreeMap<String, Json>> {

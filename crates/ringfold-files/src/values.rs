@@ -1,7 +1,9 @@
 //! The files of an engine's ciphertexts and plaintexts. A fresh ciphertext stores a seed in place of its second half.
 
 use ringfold_ckks::rns::{Basis, Polynomial};
-use ringfold_ckks::{Ciphertext, Domain, Engine, Identity, Parameters, Plaintext, Seed};
+use ringfold_ckks::{
+    Ciphertext, Compaction, Domain, Engine, Identity, Parameters, Plaintext, Seed,
+};
 use ringfold_dialects::ckks::ckks_error;
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::{Error, ErrorKind, Result};
@@ -31,6 +33,9 @@ pub struct ValueRecord {
     secret_id: Option<Hex<16>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     seed: Option<Hex<32>>,
+    /// The bits and the period of a compact ciphertext, which is one row, and whether it is a guest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    compact: Option<(u32, usize, bool)>,
 }
 
 impl ValueRecord {
@@ -47,6 +52,38 @@ impl ValueRecord {
         Self { secret_id: Some(ciphertext.secret_id().into()), seed, ..record }
     }
 
+    /// Adds what `compaction` keeps of `ciphertext`.
+    pub fn add_compact<'a>(
+        writer: &mut Writer<'a>,
+        name: &str,
+        (ciphertext, compaction): (&'a Ciphertext, Compaction),
+        engine: &Engine,
+    ) -> Self {
+        let (engine, Compaction { bits, period, scale, is_guest }) = (engine.clone(), compaction);
+        writer.add_with::<u8>(name, &[1, compaction.bytes(engine.parameters())], move |sink| {
+            sink(&engine.pack_compact(ciphertext, compaction).map_err(ckks_error)?)
+        });
+        let (depth, secret_id) = (ciphertext.depth(), Some(ciphertext.secret_id().into()));
+        Self {
+            depth,
+            scale,
+            domain: Domain::Coefficient,
+            secret_id,
+            seed: None,
+            compact: Some((bits, period, is_guest)),
+        }
+    }
+
+    /// What is kept of the ciphertext, unless all is.
+    pub fn compaction(&self) -> Option<Compaction> {
+        self.compact.map(|(bits, period, is_guest)| Compaction {
+            bits,
+            period,
+            scale: self.scale,
+            is_guest,
+        })
+    }
+
     /// The record of a fresh ciphertext that is yet to be made, and the shape of its tensor.
     pub fn of_fresh(
         parameters: &Parameters,
@@ -56,7 +93,17 @@ impl ValueRecord {
     ) -> (Self, [usize; 2]) {
         let shape = [if seed.is_some() { 1 } else { 2 }, parameters.packed_bytes(depth, Basis::Q)];
         let (scale, secret_id) = (parameters.scale(depth), Some(secret_id.into()));
-        (Self { depth, scale, domain: Domain::Ntt, secret_id, seed: seed.map(Hex) }, shape)
+        (
+            Self {
+                depth,
+                scale,
+                domain: Domain::Ntt,
+                secret_id,
+                seed: seed.map(Hex),
+                compact: None,
+            },
+            shape,
+        )
     }
 
     /// Adds `plaintext` to `writer` as the tensor `name`.
@@ -82,7 +129,7 @@ impl ValueRecord {
         writer.add_with::<u8>(name, &shape, move |sink| {
             rows.iter().try_for_each(|row| sink(&engine.pack(row).map_err(ckks_error)?))
         });
-        Self { depth, scale, domain, secret_id: None, seed: None }
+        Self { depth, scale, domain, secret_id: None, seed: None, compact: None }
     }
 
     /// The ciphertext in the tensor `name`.
@@ -92,7 +139,28 @@ impl ValueRecord {
         name: &str,
         engine: &Engine,
     ) -> Result<Ciphertext> {
+        self.ciphertext_beside(None, reader, name, engine)
+    }
+
+    /// The same, where it may be the guest of `host`.
+    pub fn ciphertext_beside(
+        &self,
+        host: Option<&Ciphertext>,
+        reader: &Reader<'_>,
+        name: &str,
+        engine: &Engine,
+    ) -> Result<Ciphertext> {
         let owner = self.secret_id.ok_or_else(|| reader.malformed("it names no secret key"))?;
+        if let Some(compaction) = self.compaction() {
+            self.check(reader, name, engine.parameters())?;
+            let read = engine.unpack_compact(
+                &reader.bytes(name)?,
+                (self.depth, owner.into()),
+                compaction,
+                host,
+            );
+            return read.map_err(|cause| reader.malformed(cause));
+        }
         let (mut rows, owner) = (self.rows(reader, name, engine)?, Identity::from(owner));
         match self.seed {
             Some(seed) => engine.restore_ciphertext(rows.remove(0), seed.0, self.scale, owner),
@@ -103,7 +171,7 @@ impl ValueRecord {
 
     /// The plaintext in the tensor `name`.
     pub fn plaintext(&self, reader: &Reader<'_>, name: &str, engine: &Engine) -> Result<Plaintext> {
-        if self.secret_id.is_some() || self.seed.is_some() {
+        if self.secret_id.is_some() || self.seed.is_some() || self.compact.is_some() {
             return Err(reader.malformed("a plaintext has no secret key and no seed"));
         }
         Plaintext::from_polynomial(self.rows(reader, name, engine)?.remove(0), self.scale)
@@ -113,6 +181,10 @@ impl ValueRecord {
     /// Refuses a tensor `name` that cannot hold this value. It needs no engine, so it can come before one is built.
     pub fn check(&self, reader: &Reader<'_>, name: &str, parameters: &Parameters) -> Result<()> {
         parameters.check_depth(self.depth).map_err(|cause| reader.malformed(cause))?;
+        if let Some(compaction) = self.compaction() {
+            compaction.check(parameters).map_err(|cause| reader.malformed(cause))?;
+            return reader.expect_shape::<u8>(name, &[1, compaction.bytes(parameters)]);
+        }
         let rows = match (self.secret_id, self.seed, reader.shape::<u8>(name)?) {
             (Some(_), None, [3, _]) => 3,
             (Some(_), None, _) => 2,
@@ -253,6 +325,9 @@ impl<T: Value> OnDevice for Shaped<T> {
             && !element_count(shape).is_ok_and(|count| (1..=slots).contains(&count))
         {
             return Err(reader.malformed(format!("{slots} slots cannot hold the shape {shape:?}")));
+        }
+        if value.compact.is_some() {
+            return Err(reader.malformed("only a model's results are compact"));
         }
         value.check(reader, VALUE, parameters)?;
         let engine = engine_for(parameters, engine).map_err(|fault| fault.at(reader.place()))?;

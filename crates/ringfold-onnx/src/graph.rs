@@ -63,9 +63,12 @@ pub(crate) fn import(
 
     let checks_shapes = !signature::may_misdeclare(model, opset.unwrap_or(NEWEST_OPSET));
     let (stale, mut results) = (signature::stale_axes(&declared), Vec::new());
-    for (output, term) in graph.output.iter().zip(walk.graph(graph)) {
+    let outputs = walk.graph(graph);
+    // Whoever has the scores finds the label for nothing.
+    let has_scores = outputs.iter().any(|term| term.is_none_or(|term| !walk.terms[term].is_label));
+    for (output, term) in graph.output.iter().zip(outputs) {
         let Some(term) = term else { continue };
-        if let Form::Label = walk.terms[term].form {
+        if matches!(walk.terms[term].form, Form::Label) || has_scores && walk.terms[term].is_label {
             interface.dropped_outputs.push(output.name.clone());
             continue;
         }
@@ -85,10 +88,8 @@ pub(crate) fn import(
         return Err(invalid("the model has no output"));
     }
     if results.is_empty() {
-        return Err(unsupported(
-            "every output is a label, which cannot be chosen under encryption",
-        )
-        .note("export the scores, and take the largest after decryption"));
+        return Err(unsupported("every output is text, or a label that is no number")
+            .note("export the scores too, or number the classes"));
     }
     let mut compilation = walk.terms.finish(&results)?;
     compilation.workspace.insert(Interface::KEY, interface);

@@ -126,7 +126,7 @@ pub struct Interface {
     pub batched_inputs: Vec<String>,
     /// The names of the Program's results, in order.
     pub outputs: Vec<String>,
-    /// The outputs that were left out because they are class labels, which cannot be chosen under encryption.
+    /// The outputs that were left out because they are class labels beside scores, or text.
     pub dropped_outputs: Vec<String>,
 }
 

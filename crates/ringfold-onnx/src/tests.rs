@@ -182,7 +182,7 @@ fn a_mask_keeps_what_its_type_does_to_the_scores() {
 }
 
 #[test]
-fn labels_are_dropped() {
+fn labels_beside_scores_are_dropped() {
     let classifier = |coefficients: &[f32]| {
         let nodes = vec![
             node("ai.onnx.ml:LinearClassifier", "x", "label scores")
@@ -200,7 +200,8 @@ fn labels_are_dropped() {
     let against_the_rest = classifier(&[-2.0, 1.0]);
     assert_eq!(operations(&against_the_rest), ["linear", "sigmoid", "normalize"]);
     assert!((run(against_the_rest, &[1, 1], &[0.7]).sum() - 1.0).abs() < 1e-15);
-    assert!(refusal(&model("3", vec![node("ArgMax", "x", "y")], vec![])).contains("every output"));
+    let alone = read(&model("3", vec![node("ArgMax", "x", "y")], vec![])).unwrap();
+    assert_eq!(run(alone, &[3], &[0.2, 0.9, -1.0]).sum(), 1.0);
 }
 
 #[test]

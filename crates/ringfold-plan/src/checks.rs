@@ -84,8 +84,10 @@ impl Opened<'_> {
 impl Checks {
     /// The guard is 1 or more in the lane of a sample that must be refused, and a client refuses from here.
     pub const GUARD_THRESHOLD: f64 = 0.5;
-    /// The server adds a uniform number of up to this size to each part of each slot of the guard.
+    /// The server adds a random number of up to this size to each part of each slot of the guard, and of a label.
     pub const GUARD_MASK: f64 = 0.25;
+    /// The most that a label is off before that, so that rounding still finds it.
+    pub const LABEL_TOLERANCE: f64 = 0.125;
 
     /// The step to which a client rounds results: the largest power of two that is at most an eighth of `tolerance`.
     pub fn grid(tolerance: f64) -> f64 {

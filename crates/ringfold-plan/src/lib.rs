@@ -12,6 +12,7 @@ mod flooding;
 mod memory;
 mod offers;
 mod packing;
+mod parts;
 mod work;
 
 pub use bounds::{Columns, Ranges};
@@ -22,9 +23,12 @@ pub use flooding::{Flooding, FloodingPlan};
 pub use memory::{Memory, Residency};
 pub use offers::Offers;
 pub use packing::{Feed, Output, Packing, Tile};
+pub use parts::{ClientParts, Replies};
 pub use work::Work;
 
 ringfold_ir::workspace_entry! {
+    ClientParts = "client_parts",
     FloodingPlan = "flooding",
+    Replies = "replies",
     Packing = "packing",
 }

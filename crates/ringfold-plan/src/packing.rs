@@ -68,6 +68,8 @@ pub struct Output {
     pub shape: Vec<usize>,
     /// What the next results of the packed program hold of it. A public result has none, and is one of them.
     pub tiles: Option<Vec<Tile>>,
+    /// Whether it holds whole numbers that comparisons decide. A server masks those, and a client rounds them.
+    pub is_label: bool,
 }
 
 impl Output {
@@ -95,6 +97,11 @@ pub struct Packing {
 }
 
 impl Packing {
+    /// For each result of the packed program but the guard, the output that it belongs to.
+    pub fn owners(&self) -> impl Iterator<Item = &Output> {
+        self.outputs.iter().flat_map(|output| std::iter::repeat_n(output, output.parts()))
+    }
+
     /// The clear arguments of one run on `calls`, of which there are from one to `lanes`.
     ///
     /// Spare lanes repeat the calls, since zeros might lie outside the range of a polynomial.

@@ -58,6 +58,30 @@ impl Explanation {
         decisions(py, &self.0.decisions)
     }
 
+    /// The operations that a client runs before it encrypts.
+    #[getter]
+    fn prologue<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.0.prologue)
+    }
+
+    /// Those that it runs after it decrypts.
+    #[getter]
+    fn epilogue<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.0.epilogue)
+    }
+
+    /// What a client is shown of the model.
+    #[getter]
+    fn client_learns<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.0.client_learns)
+    }
+
+    /// The costliest layer, and what a tolerance ten times as loose would save.
+    #[getter]
+    fn advice<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.0.advice)
+    }
+
     /// A whole HTML page.
     fn to_html(&self) -> String {
         self.0.to_html()

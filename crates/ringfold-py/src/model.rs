@@ -48,7 +48,7 @@ fn prepare<'py>(
 /// `progress` is told the share that is done and the next pass.
 #[pyfunction]
 #[pyo3(signature = (
-    compilation, calls, *, ranges = None, tolerance = None, margin = None, security = 128,
+    compilation, calls, *, ranges = None, tolerance = None, margin = None, gap = None, share = Vec::new(), security = 128,
     parameters = None, batch_size = None, rows = None, pipeline = None, workspace = None, entry = None,
     flooding = None, memory_limit = None, convention = None, progress = None
 ))]
@@ -59,6 +59,8 @@ pub fn compile<'py>(
     ranges: Option<Bound<'py, PyAny>>,
     tolerance: Option<f64>,
     margin: Option<f64>,
+    gap: Option<f64>,
+    share: Vec<String>,
     security: i64,
     parameters: Option<&Parameters>,
     batch_size: Option<i64>,
@@ -76,6 +78,8 @@ pub fn compile<'py>(
     options = options.with_security(Security::from_bits(count("security", security)?)?);
     options = tolerance.into_iter().fold(options, Options::with_tolerance);
     options = margin.into_iter().fold(options, Options::with_margin);
+    options = gap.into_iter().fold(options, Options::with_gap);
+    options = share.into_iter().fold(options, Options::with_share);
     options =
         parameters.map(|own| own.0.clone()).into_iter().fold(options, Options::with_parameters);
     for (name, ends) in ranges.map_or(Ok(Vec::new()), |ranges| entries("ranges", &ranges))? {
@@ -369,6 +373,12 @@ impl Input {
     #[getter]
     fn is_public(&self) -> bool {
         self.1
+    }
+
+    /// Whether it takes only whole numbers, as an index does.
+    #[getter]
+    fn is_whole(&self) -> bool {
+        self.0.is_whole
     }
 
     /// The least and the greatest value that its elements may take.

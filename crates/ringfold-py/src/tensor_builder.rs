@@ -84,6 +84,14 @@ impl TensorBuilder {
         self.add(|builder| builder.input(name, role, &shape))
     }
 
+    /// Notes that the source holds whole numbers from `low` to `high` in the argument `name`.
+    fn set_integer(&self, name: &str, low: f64, high: f64) -> Outcome<()> {
+        self.with(|builder| {
+            builder.set_integer(name, ringfold::Interval { low, high });
+            Ok(())
+        })
+    }
+
     /// Adds a number.
     fn number(&self, number: f64) -> Outcome<TensorValue> {
         self.add(|builder| Ok(builder.number(number)))

@@ -48,7 +48,9 @@ pub use ringfold_ckks::{
     Backend, Ciphertext, Engine, EvaluationKeys, ParameterSpec, Parameters, Plaintext, PublicKey,
     SecretKey, Security,
 };
-pub use ringfold_client::{Client, ClientPlan, Encrypted, Encryptor, Input, Refused, load_client};
+pub use ringfold_client::{
+    ClearFunction, Client, ClientPlan, Encrypted, Encryptor, Input, Refused, load_client,
+};
 pub use ringfold_compile::{Batch, default_pipeline};
 pub use ringfold_dialects::Interval;
 pub use ringfold_files::{SavedBindings, load_compilation, save_compilation};

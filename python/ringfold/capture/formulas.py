@@ -16,14 +16,14 @@ from ringfold.capture.traced import Traced, emit, find_traced
 
 Rule = Callable[..., Any]
 
-# Functions of booleans, which are 0 or 1.
+# Functions of booleans, which are 0 or 1. Intervals show that of each result too.
 LOGIC: dict[str, Rule] = {
     **dict.fromkeys("logical_not bitwise_not invert".split(), lambda x: 1 - x),
     **dict.fromkeys("logical_and bitwise_and __and__ minimum fmin".split(), lambda x, y: x * y),
     **dict.fromkeys(
-        "logical_or bitwise_or __or__ add maximum fmax".split(), lambda x, y: x + y - x * y
+        "logical_or bitwise_or __or__ add maximum fmax".split(), lambda x, y: 1 - (1 - x) * (1 - y)
     ),
-    **dict.fromkeys("logical_xor bitwise_xor __xor__".split(), lambda x, y: x + y - 2 * (x * y)),
+    **dict.fromkeys("logical_xor bitwise_xor __xor__".split(), lambda x, y: (x - y) ** 2),
 }
 
 
@@ -103,20 +103,6 @@ def inner(a: Any, b: Any) -> Any:
     return tensordot(a, b, [-1], [-1]) if np.ndim(a) and np.ndim(b) else a * b
 
 
-def where(condition: Any, yes: Any, no: Any) -> Any:
-    """A choice by a constant, a public value or a comparison."""
-    is_secret = isinstance(condition, Traced) and condition.is_secret
-    if is_secret and condition.tape.steps[condition.value].op != "greater":
-        return NotImplemented
-    return emit("where", condition, yes, no)
-
-
-def take(table: Any, indices: Any, axis: int = 0) -> Any:
-    """A look-up by constant or public indices."""
-    is_secret = isinstance(indices, Traced) and indices.is_secret
-    return NotImplemented if is_secret else emit("take", table, indices, axis=axis)
-
-
 def _angle(y: Any, x: Any) -> Any:
     """By the half-angle formula, which fails only on the cut along the negative axis."""
     if not isinstance(x, Traced) and np.all(np.greater(x, 0)):
@@ -125,7 +111,9 @@ def _angle(y: Any, x: Any) -> Any:
 
 
 def _copy_sign(x: Any, sign: Any) -> Any:
-    return NotImplemented if isinstance(sign, Traced) else abs(x) * np.copysign(1.0, sign)
+    if not isinstance(sign, Traced):
+        return abs(x) * np.copysign(1.0, sign)
+    return abs(x) * (1 - 2 * emit("greater", 0, sign)) if sign.is_secret else NotImplemented
 
 
 def _joined(parts: Sequence[Any]) -> Any:
@@ -173,16 +161,3 @@ BINARY: dict[str, Rule] = {
     "ldexp": lambda x, exponent: x * 2.0**exponent,
     "copysign": _copy_sign,
 }
-# The operands of "greater" are swapped for the first, and may be equal for the second.
-COMPARISONS = {
-    **dict.fromkeys(["greater", "gt"], (False, False)),
-    **dict.fromkeys(["greater_equal", "ge"], (False, True)),
-    **dict.fromkeys(["less", "lt"], (True, False)),
-    **dict.fromkeys(["less_equal", "le"], (True, True)),
-}
-
-
-def compare(name: str, x: Any, y: Any) -> Traced:
-    """One of the `COMPARISONS`."""
-    is_swapped, or_equal = COMPARISONS[name]
-    return emit("greater", *((y, x) if is_swapped else (x, y)), or_equal=or_equal)

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ringfold import _core
 from ringfold.capture.element_types import limits
 from ringfold.capture.replay import run_step
-from ringfold.capture.tape import MOVES, Integer, Step, Tape
+from ringfold.capture.tape import JUMPS, MOVES, Integer, Step, Tape
 from ringfold.capture.values import Array
 from ringfold.errors import UnsupportedError
 
@@ -29,6 +29,8 @@ _RISING = MOVES | set(
 _CORNERS = set("abs absolute multiply neg negative power relu square subtract where".split())
 # These are sums of products, with one factor from each operand but a bias.
 _MULTILINEAR = {"conv", "conv_transpose", "einsum", "linear", "matmul"}
+# The guard holds what is rounded near to the examples, on which the source was seen not to wrap.
+_ROUNDED = 2.0**30
 _WAY_OUT = "Convert to floats first"
 
 
@@ -51,7 +53,10 @@ def check_integers(tape: Tape, inputs: Sequence[_core.Input]) -> None:
         if value not in needed:
             continue
         with np.errstate(all="ignore"):
-            interval = _interval(step, [intervals.get(operand) for operand in step.operands])
+            if step.op in JUMPS:
+                interval = _after_jump(step, tape, intervals)
+            else:
+                interval = _interval(step, [intervals.get(operand) for operand in step.operands])
         for note in notes[value]:
             if note.can_wrap:
                 _check(note, interval)
@@ -93,6 +98,34 @@ def _check(note: Integer, interval: Interval | None) -> None:
         )
 
 
+def _after_jump(
+    step: Step, tape: Tape, intervals: Mapping[_core.TensorValue, Interval | None]
+) -> Interval:
+    source, low, high = tape.steps[step.operands[0]], 0.0, 1.0
+    if step.op == "sign":
+        low = -1.0
+    elif step.op == "arg_sort":
+        high = source.shape[step.detail.get("axis", -1)] - 1.0
+    elif step.op == "round":
+        if (whole := intervals.get(step.operands[0])) is not None:
+            return whole
+        low, high = -_ROUNDED, _ROUNDED
+        if source.op == "clamp":
+            ends = source.detail["min"], source.detail["max"]
+            low, high = (
+                own if end is None else end for own, end in zip((low, high), ends, strict=True)
+            )
+        elif source.op == "divide":
+            above, below = map(intervals.get, source.operands)
+            if above is not None and below is not None and np.all(below[0] * below[1] > 0):
+                quotients = [a / b for a in above for b in below]
+                low, high = np.min(quotients), np.max(quotients)
+    least, most = np.full(step.shape, low), np.full(step.shape, high)
+    if step.op == "round":
+        return run_step(step, [least]), run_step(step, [most])
+    return least, most
+
+
 def _interval(step: Step, given: Sequence[Interval | None]) -> Interval | None:
     operands = [interval for interval in given if interval is not None]
     if step.op == "constant":
@@ -101,7 +134,7 @@ def _interval(step: Step, given: Sequence[Interval | None]) -> Interval | None:
     if len(operands) < len(given):
         return None
     op = step.detail["name"] if step.op == "function" else step.op
-    if op == "take" and not np.array_equal(*operands[1]):
+    if op in ("take", "take_along") and not np.array_equal(*operands[1]):
         return np.full(step.shape, operands[0][0].min()), np.full(step.shape, operands[0][1].max())
     if op in _RISING - _CORNERS:
         lows, highs = zip(*operands, strict=True)

@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from ringfold.capture.look_ups import look_up
 from ringfold.capture.numpy_rules import apply_ufunc, apply_undispatched
 from ringfold.capture.traced import find_traced, rearrange
 from ringfold.capture.values import map_leaves
@@ -33,7 +34,7 @@ _NOT_FORWARDED = set("__class__ __del__ __init__ __init_subclass__ __new__ __pre
 
 
 class _Array(np.ndarray[Any, Any]):
-    """A constant whose operators take a list of traced values."""
+    """A constant whose operators take a list of traced values, and whose index may be traced."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if find_traced(args):
@@ -42,6 +43,16 @@ class _Array(np.ndarray[Any, Any]):
             lambda x: np.asarray(x) if type(x) is _Array else x, (args, kwargs)
         )
         return _constant(getattr(ufunc, method)(*args, **kwargs))
+
+    def __getitem__(self, key: Any) -> Any:
+        return look_up(self, key) if find_traced(key) else super().__getitem__(key)
+
+    def take(self, indices: Any, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if find_traced(indices) and kwargs.get("mode", "raise") == "raise" and not args:
+            if axis is None:
+                return look_up(self.ravel(), indices)
+            return look_up(self, (*[slice(None)] * range(self.ndim)[axis], indices))
+        return super().take(indices, axis, *args, **kwargs)
 
     def dot(self, b: Any, out: Any = None) -> Any:
         return _call(np.dot, self, b, **({} if out is None else {"out": out}))

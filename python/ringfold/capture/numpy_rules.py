@@ -18,14 +18,13 @@ import numpy as np
 
 from ringfold import _core
 from ringfold.arrays import as_array
-from ringfold.capture import formulas
+from ringfold.capture import formulas, numpy_orders, orders
 from ringfold.capture.element_types import is_integral
 from ringfold.capture.formulas import Rule, apply_rule, reduce
 from ringfold.capture.kept_calls import keep
 from ringfold.capture.numpy_types import is_call_on_integers, sampled, typed
 from ringfold.capture.tape import check_size, user_place
 from ringfold.capture.traced import (
-    Comparison,
     Traced,
     emit,
     find_traced,
@@ -41,6 +40,8 @@ _REDUCTIONS: dict[str, Rule] = {
     "multiply": np.prod,
     "maximum": np.max,
     "minimum": np.min,
+    "logical_and": np.all,
+    "logical_or": np.any,
 }
 _ACCUMULATIONS: dict[str, Rule] = {"add": np.cumsum, "multiply": np.cumprod}
 _UFUNCS: dict[str, Rule] = {
@@ -60,11 +61,6 @@ _SCIPY_JUMPS = {"gammasgn", "round", "bdtr", "bdtrc", "nbdtr", "nbdtrc", "pdtr",
 def apply_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The result of `ufunc.method(*args, **kwargs)`."""
     name, args = ufunc.__name__, [*map(_stacked, args)]
-    for value in find_traced(args):
-        if name in formulas.COMPARISONS and value.is_secret and method == "__call__" and not kwargs:
-            return Comparison(formulas.compare(name, *args))
-        if name in (*formulas.COMPARISONS, "equal", "not_equal") and value.is_secret:
-            value.refuse_comparison()
     out, *others = kwargs.pop("out", [None])
     if method == "at" or not isinstance(out, Traced | None):
         raise UnsupportedError(
@@ -79,12 +75,16 @@ def apply_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[
     else:
         is_logic = method == "__call__" and _is_logic(name, args, kwargs)
         translate = partial(_translate_ufunc, ufunc, method, args, kwargs)
+        jumps = method == "__call__" and name in orders.ELEMENTWISE and _has_secret(args)
         if is_logic:
             operands = [x if isinstance(x, Traced) else as_array(x) for x in args]
             translate = partial(formulas.LOGIC[name], *operands)
+        elif jumps and not _without_dtype(kwargs):
+            translate = partial(orders.ELEMENTWISE[name], *args)
         elif is_call_on_integers(args):
             translate = partial(_keep_ufunc, ufunc, method, args, kwargs)
-        result = typed(translate, function, args, kwargs, can_wrap=not is_logic)
+        fits = is_logic or name in orders.FITTING
+        result = typed(translate, function, args, kwargs, can_wrap=not fits, jumps=jumps)
     if out is None:
         return result
     # What a reduction leaves is a scalar in NumPy, and `+=` binds a new one.
@@ -95,6 +95,10 @@ def apply_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[
         raise TypeError(f"numpy.{name} cannot write {dtype} into an array of {out.dtype}")
     out[...] = result
     return out
+
+
+def _has_secret(tree: Any) -> bool:
+    return any(x.is_secret for x in find_traced(tree))
 
 
 def _is_logic(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
@@ -173,17 +177,20 @@ def apply_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
         return _move(partial(function, args[0]), args[1])
     if name == "astype":
         return args[0].astype(*args[1:], **kwargs)
+    jumps = name in numpy_orders.RULES and _has_secret([args, kwargs])
 
     def translate() -> Any:
         result, options = NotImplemented, _without_dtype(kwargs)
-        if name in _JOINS and args:
+        if jumps:
+            result = apply_rule(numpy_orders.RULES[name], args, options)
+        elif name in _JOINS and args:
             result = rearrange(lambda *parts: function(parts, *args[1:], **options), list(args[0]))
         elif name in _FUNCTIONS:
             result = apply_rule(_FUNCTIONS[name], args, options)
         return _keep(target, function, args, kwargs) if result is NotImplemented else result
 
-    is_choice = name == "where" and isinstance(args[0], Traced)
-    return typed(translate, function, args, kwargs, can_wrap=not is_choice)
+    fits = name in orders.FITTING or name == "where" and isinstance(args[0], Traced)
+    return typed(translate, function, args, kwargs, can_wrap=not fits, jumps=jumps)
 
 
 def apply_undispatched(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -211,6 +218,7 @@ def _stack_arguments(
         if key == "out" or name == "block":
             return value
         is_several = name in _TAKE_SEVERAL and key in (0, "arrays", "tup", "p")
+        is_several |= name == "select" and key in (1, "condlist", "choicelist")
         if is_several and isinstance(value, list | tuple):
             return [*map(_stacked, value)]
         return _stacked(value)
@@ -348,12 +356,8 @@ def _join(op: str, arrays: Sequence[Any], axis: int | None = 0) -> Traced:
     return emit(op, *parts, axis=axis or 0)
 
 
-def _where(condition: Any, x: Any, y: Any) -> Any:
-    return formulas.where(getattr(condition, "outcome", condition), x, y)
-
-
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
-    return formulas.take(np.ravel(a) if axis is None else a, indices, axis or 0)
+    return emit("take", np.ravel(a) if axis is None else a, indices, axis=axis or 0)
 
 
 def _running(op: str, a: Traced, axis: int | None = None) -> Traced:
@@ -480,12 +484,15 @@ _MOVES = set(
 )
 _JOINS = {"hstack", "vstack", "dstack", "column_stack"}
 # Functions whose first argument is a list of arrays, and not one array.
-_TAKE_SEVERAL = {*_JOINS, "concatenate", "stack", "linalg.multi_dot", "polyval"}
+_TAKE_SEVERAL = {*_JOINS, "concatenate", "stack", "linalg.multi_dot", "polyval", "select"}
 _UNDISPATCHED: dict[str, Rule] = {
     "array": _array,
     **dict.fromkeys(["asarray", "asanyarray", "asarray_chkfinite"], _as_array),
     "ascontiguousarray": partial(_as_array, ndmin=1),
     "full": _full,
+    "take": lambda a, indices, axis=None: (
+        _take(np.array(a), indices, axis) if isinstance(a, list | tuple) else NotImplemented
+    ),
     "scipy.special.softmax": partial(_softmax, "softmax"),
     "scipy.special.log_softmax": partial(_softmax, "log_softmax"),
     "scipy.special.logsumexp": partial(_reduction, "log_sum_exp"),
@@ -523,7 +530,7 @@ _FUNCTIONS: dict[str, Rule] = {
     "transpose": _transpose,
     "roll": _roll,
     "pad": _pad,
-    "where": _where,
+    "where": lambda condition, x, y: emit("where", condition, x, y),
     "concatenate": partial(_join, "concatenate"),
     "stack": partial(_join, "stack"),
     "append": lambda arr, values, axis=None: _join("concatenate", [arr, values], axis),

@@ -34,8 +34,12 @@ def typed(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     can_wrap: bool,
+    jumps: bool = False,
 ) -> Any:
-    """The result of `translate`, in the type that `function(*args, **kwargs)` gives."""
+    """The result of `translate`, in the type that `function(*args, **kwargs)` gives.
+
+    Unless the function `jumps`, that of doubles is taken to be a double.
+    """
     live = find_traced([args, kwargs])
     tape = live[0].tape
     if tape.is_in_rule:
@@ -51,7 +55,7 @@ def typed(
     if tape.steps[result.value].op == "call" and result.value not in [x.value for x in live]:
         return result
     names_type = any(isinstance(each, type | str | np.dtype) for each in [*args, *kwargs.values()])
-    if is_double and not names_type:
+    if is_double and not names_type and not jumps:
         result.dtype = np.dtype(np.float64)
         return result
     ufunc = getattr(function, "__self__", None)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from ringfold.capture.arguments import Arguments
+from ringfold.capture.element_types import is_integral, limits
 from ringfold.capture.tape import Place, Tape, capturing
 from ringfold.capture.traced import NeedsInterception, Traced, traced
 from ringfold.capture.values import Structure
@@ -54,6 +55,8 @@ class Recording:
             spec = arguments.specs[name]
             inputs.append(Traced(tape, tape.input(name, spec.role, spec.shape or ())))
             tape.note_type(inputs[-1].value, element_type, place, can_wrap=False)
+            if is_integral(element_type):
+                tape.builder.set_integer(name, *limits(element_type))
         with capturing():
             results, self.structure, self.graph_source = tracer.record(tape, inputs, observe)
         if not results:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ringfold import _core
 from ringfold.capture.element_types import epsilon
 from ringfold.capture.replay import Values, replay
-from ringfold.capture.tape import MOVES, Step, Tape
+from ringfold.capture.tape import JUMPS, MOVES, Step, Tape
 from ringfold.capture.values import Array
 
 Places = NDArray[np.intp]
@@ -68,7 +68,7 @@ class Rounding:
             step = self._tape.steps[value]
             # Whole constants are indices and exponents too.
             is_whole = step.op == "constant" and np.array_equal(array, np.round(array))
-            if is_whole or step.op in MOVES or value in self._integers:
+            if is_whole or step.op in MOVES | JUMPS or value in self._integers:
                 return array
             return array * (1 + self._error(step) * random.uniform(-1, 1, array.shape))
 

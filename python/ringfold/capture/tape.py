@@ -25,6 +25,9 @@ _HELD: ContextVar[list[object] | None] = ContextVar("ringfold_capture", default=
 MOST_ELEMENTS = 2**28
 # The operations that only move elements.
 MOVES = set("broadcast concatenate gather pad permute reshape roll slice stack take where".split())
+MOVES |= {"sort", "take_along"}
+# The operations that give whole numbers, whatever they are given.
+JUMPS = set("arg_sort equal greater one_hot round sign".split())
 
 
 class Place(NamedTuple):
@@ -146,6 +149,7 @@ class Tape:
 
     Attributes:
         steps: What gives each value, in order.
+        booleans: The values that the source holds as booleans.
         epsilon: That of the least precise type that the source computes in.
         is_in_rule: Whether a rule is at work, whose own arithmetic is on real numbers.
         intercepted: The modules whose calls of NumPy are intercepted.
@@ -158,6 +162,7 @@ class Tape:
         self.kept: list[KeptCall] = []
         self.steps: dict[_core.TensorValue, Step] = {}
         self.integers: list[Integer] = []
+        self.booleans: set[_core.TensorValue] = set()
         self.epsilon = epsilon("float64")
         self.is_in_rule = False
         self.is_finished = False
@@ -181,6 +186,8 @@ class Tape:
     ) -> None:
         """Notes that the source holds `value` in the element type `name`."""
         self.epsilon = max(self.epsilon, epsilon(name))
+        if name == "bool":
+            self.booleans.add(value)
         if is_integral(name):
             is_computed = can_wrap and self.steps[value].op != "call"
             self.integers.append(Integer(value, name, place, is_computed))

@@ -244,7 +244,7 @@ def export(
         raise UnsupportedError(
             f"{place_of_fault(fault)}: a Python branch, count or number depends on the values of "
             "an input, which are not known while tracing, and for a secret never are. Use "
-            "torch.maximum, torch.clamp or a smooth function; declare options with rf.static()."
+            "torch.where or torch.clamp; declare options with rf.static()."
         ) from None
     except (IndexError, RuntimeError, ValueError) as fault:
         if isinstance(fault, Error) or is_users_fault(fault):

@@ -9,6 +9,8 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -20,8 +22,8 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from ringfold.arrays import as_array
-from ringfold.capture import formulas
-from ringfold.capture.element_types import name_of
+from ringfold.capture import formulas, orders, torch_orders
+from ringfold.capture.element_types import is_integral, name_of
 from ringfold.capture.kept_calls import keep, refuse_unhandled
 from ringfold.capture.tape import Tape, check_size
 from ringfold.capture.torch_elementwise import FUNCTIONS
@@ -34,7 +36,7 @@ from ringfold.capture.torch_export import (
     quietly,
     short_name,
 )
-from ringfold.capture.torch_gradients import JUMPS, TESTS, outcome_at_pole
+from ringfold.capture.torch_gradients import JUMPS, outcome_at_pole
 from ringfold.capture.torch_kernels import KERNELS, Call
 from ringfold.capture.torch_rules import BROADCASTS, RESHAPES, RULES, SHAPE_ONLY
 from ringfold.capture.torch_types import can_wrap, has_booleans, is_exact, is_logic
@@ -45,14 +47,12 @@ from ringfold.errors import UnsupportedError
 # Keywords that say how a real result is stored.
 _STORAGE = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 _KNOWN = {*RULES, *RESHAPES, *BROADCASTS, *SHAPE_ONLY, *KERNELS, *formulas.LOGIC}
-_KNOWN |= {"getitem", "ringfold.elementwise"}
+_KNOWN |= {"getitem", "ringfold.elementwise", *torch_orders.RULES}
 # These also give the statistics that a backward pass reads. torch leaves them whole by default.
 _NORMS = [
     f"native_{kind}_norm{end}" for kind in ("batch", "group", "layer") for end in ("", "_backward")
 ]
 _NORMS.append("_native_batch_norm_legit")
-# The position of the condition.
-_CHOICES = {"where": 0, "masked_fill": 1}
 # The value of a node that could not be read, and of all that follows from it.
 _LOST = object()
 # What orders the operators that have effects, such as printing. It carries nothing.
@@ -146,20 +146,7 @@ def _unknown(exported: ExportedProgram) -> list[Node]:
         if node.name in inputs or not live.isdisjoint(node.all_input_nodes):
             live.add(node)
     calls = (node for node, _ in _operators(exported.graph) if node in live and node.users)
-    return [node for node in calls if _name(node.target) not in _KNOWN and not _is_test(node)]
-
-
-def _is_condition(node: Node) -> bool:
-    """Whether `node` is a comparison that only steers choices."""
-    return _name(node.target) in formulas.COMPARISONS and all(
-        (at := _CHOICES.get(_name(user.target))) is not None and user.args[at] is node
-        for user in node.users
-    )
-
-
-def _is_test(node: Node) -> bool:
-    """Whether `node` is a comparison that the reader takes or refuses itself."""
-    return _is_condition(node) or (is_backward(node) and _name(node.target) in TESTS)
+    return [node for node in calls if _name(node.target) not in _KNOWN]
 
 
 def _normalized(exported: ExportedProgram) -> ExportedProgram:
@@ -255,7 +242,9 @@ class _Reader:
             return _LOST
         if name == "getitem":
             part = args[0][args[1]]
-            return self._keep(node.all_input_nodes[0], args[1]) if part is None else part
+            if part is None:
+                return self._keep(node.all_input_nodes[0], args[1])
+            return part() if isinstance(part, partial | FunctionType) else part
         if name == "with_effects" and not args[1]._schema.returns:
             # It prints or checks, and no result depends on it.
             return _TOKEN, _TOKEN
@@ -286,8 +275,10 @@ class _Reader:
             return torch.full(examples[0].shape, outcome)
         live = find_traced([args, kwargs])
         is_secret = any(x.is_secret for x in live)
-        if is_secret and _is_condition(node) and not is_backward(node):
-            return formulas.compare(name, *map(self._array, args))
+        if is_secret and not is_backward(node):
+            result = self._jump(node, args, kwargs)
+            if result is not NotImplemented:
+                return result
         result = (
             self._translate(node, args, kwargs) if is_exact(node, name, live) else NotImplemented
         )
@@ -323,6 +314,20 @@ class _Reader:
             self._arrays[id(value)] = value, array
             self.tape.name(array, self._names.get(id(value), (value, "constant"))[1])
         return self._arrays[id(value)][1]
+
+    def _jump(self, node: Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """The result of a comparison, a ranking, a look-up or a cast that rounds."""
+        name = _name(node.target)
+        if name in torch_orders.RULES:
+            arguments = map_leaves(self._array, (args, kwargs))
+            return formulas.apply_rule(torch_orders.RULES[name], *arguments)
+        if name not in ("to", "_to_copy", "type_as"):
+            return NotImplemented
+        old, new = (name_of(_example(each).dtype) for each in (node.args[0], node))
+        if new == "bool":
+            return orders.truth(args[0])
+        rounds = is_integral(new) and not is_integral(old)
+        return orders.whole("towards_zero", args[0]) if rounds else NotImplemented
 
     def _translate(self, node: Node, args: list[Any], kwargs: dict[str, Any]) -> Any:
         target: Any = node.target

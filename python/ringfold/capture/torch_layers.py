@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ringfold.capture.element_types import digits, epsilon
-from ringfold.capture.formulas import Rule, take
+from ringfold.capture.formulas import Rule
 from ringfold.capture.traced import Traced, emit
 
 
@@ -27,7 +27,7 @@ def look_up(table: Any, axis: int, indices: Any) -> Any:
     """As `take`, but a negative index is out of range."""
     if isinstance(indices, Traced) and not indices.is_secret:
         indices = emit("where", emit("greater", 0, indices), np.shape(table)[axis], indices)
-    return take(table, indices, axis)
+    return emit("take", table, indices, axis=axis)
 
 
 def _bilinear(x: Any, y: Any, weight: Any, bias: Any = None) -> Any:

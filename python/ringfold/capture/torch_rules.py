@@ -119,7 +119,7 @@ def _index_select(x: Any, dim: int, index: Any) -> Any:
 def _index(x: Any, indices: list[Any]) -> Any:
     *leading, last = indices
     is_one = all(each is None for each in leading)
-    return formulas.take(x, last, len(leading)) if is_one else NotImplemented
+    return emit("take", x, last, axis=len(leading)) if is_one else NotImplemented
 
 
 def _loss(elements: Any, reduction: int) -> Any:
@@ -181,7 +181,7 @@ def _select(x: Traced, dim: int, index: Any) -> Any:
 def _pad(x: Traced, pad: list[int], mode: str = "constant", value: float | None = None) -> Any:
     if not math.isfinite(value or 0):
         inside = _pad(traced(x.tape, np.ones(x.shape)), pad)
-        return formulas.where(inside, _pad(x, pad), value)
+        return emit("where", inside, _pad(x, pad), value)
     return emit("pad", x, before=pad[-2::-2], after=pad[::-2], mode=mode, value=float(value or 0))
 
 
@@ -264,7 +264,7 @@ RULES: dict[str, Rule] = {
     **_same(lambda x: reshaped(x, ()), "item _local_scalar_dense"),
     "index_select": _index_select,
     **_same(_index, "index _unsafe_index"),
-    "where": formulas.where,
-    "masked_fill": lambda x, mask, value: formulas.where(mask, value, x),
+    "where": lambda condition, yes, no: emit("where", condition, yes, no),
+    "masked_fill": lambda x, mask, value: emit("where", mask, value, x),
     "scalar_tensor": lambda x: x,
 }

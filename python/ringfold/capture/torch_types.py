@@ -9,7 +9,8 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from ringfold.capture.formulas import COMPARISONS, LOGIC
+from ringfold.capture.formulas import LOGIC
+from ringfold.capture.orders import FITTING
 from ringfold.capture.torch_rules import RULES, SHAPE_ONLY
 from ringfold.capture.traced import Traced
 from ringfold.capture.values import leaves
@@ -69,4 +70,5 @@ def has_booleans(node: Node, name: str) -> bool:
 
 def can_wrap(node: Node, name: str) -> bool:
     """Whether an integral result of `node` may leave its type. A choice of operands cannot."""
-    return not is_logic(node, name) and name not in ("where", "masked_fill", *COMPARISONS)
+    is_boolean = getattr(node.meta.get("val"), "dtype", None) == torch.bool
+    return not is_boolean and name not in ("where", "masked_fill", *FITTING)

@@ -28,10 +28,6 @@ _METHODS = frozenset(
     "all any argmax argmin argsort clip cumprod cumsum diagonal dot max mean min nonzero prod "
     "ravel repeat round squeeze std sum swapaxes take trace var".split()
 )
-_NO_COMPARISON = (
-    "a secret cannot be compared or steer a branch: the server never sees its value. "
-    "Use np.maximum, np.minimum, np.clip or a smooth function."
-)
 
 
 class NeedsTorch(Exception):
@@ -106,10 +102,18 @@ class Traced(NDArrayOperatorsMixin):
         return result
 
     def __getitem__(self, key: Any) -> Traced:
+        if find_traced(key):
+            from ringfold.capture.look_ups import look_up
+
+            return look_up(self, key)
         places = self.places[self._public_index(key)]
         return self.viewed(take(self, numbered(self.shape)[key]), places)
 
     def __setitem__(self, key: Any, item: Any) -> None:
+        if isinstance(key, Traced) and key.dtype.kind == "b" and np.size(item) == 1:
+            mask = reshaped(key, [*key.shape, *[1] * (self.ndim - key.ndim)])
+            key, item = ..., emit("where", mask, reshaped(self._stored(item), ()), self)
+            item.dtype = self.dtype
         places = np.ravel(chosen := self.places[self._public_index(key)])
         root = self if self._root is None else self._root
         item = self._stored(item)
@@ -133,7 +137,10 @@ class Traced(NDArrayOperatorsMixin):
 
     def _public_index(self, key: Any) -> Any:
         if any(isinstance(part, Traced) for part in leaves(key)):
-            self._refuse("an index cannot depend on an argument", "Declare it with rf.static().")
+            self._refuse(
+                "the index of a write cannot depend on an argument",
+                "Use np.where, or declare it with rf.static().",
+            )
         if isinstance(key, tuple):
             grids = [part for part in key if isinstance(part, np.ndarray) and part.dtype != bool]
             check_size(np.broadcast_shapes(*(grid.shape for grid in grids)), user_place())
@@ -153,14 +160,13 @@ class Traced(NDArrayOperatorsMixin):
     def _refuse(self, what: str, way_out: str) -> NoReturn:
         raise UnsupportedError(f"{user_place()}: {what}. {way_out}")
 
-    def refuse_comparison(self) -> NoReturn:
-        """Raises the error for a branch or a comparison on this value."""
-        if self.is_secret:
-            raise UnsupportedError(f"{user_place()}: {_NO_COMPARISON}")
-        self._refuse("a branch cannot depend on an argument", "Declare it with rf.static().")
-
     def __bool__(self) -> NoReturn:  # noqa: PLE0304
-        self.refuse_comparison()
+        if self.is_secret:
+            self._refuse(
+                "a secret cannot steer a branch: the server never sees its value",
+                "Use np.where, and & or | in place of `and` or `or`.",
+            )
+        self._refuse("a branch cannot depend on an argument", "Declare it with rf.static().")
 
     def __float__(self) -> NoReturn:
         self._refuse(
@@ -239,6 +245,13 @@ class Traced(NDArrayOperatorsMixin):
         """The bytes of one element."""
         return self.dtype.itemsize
 
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        """As `numpy.ndarray.sort`."""
+        self[...] = np.sort(self, *args, **kwargs)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return np.round(self, ndigits or 0)
+
     def conj(self) -> Traced:
         """The array itself."""
         return self
@@ -265,30 +278,22 @@ class Traced(NDArrayOperatorsMixin):
         return self.copy()
 
     def astype(self, dtype: Any, *, copy: bool = True, **options: Any) -> Traced:
-        """As `numpy.ndarray.astype`. A real number cannot become an integer or a boolean."""
+        """As `numpy.ndarray.astype`. A public real number cannot become an integer or a boolean."""
         dtype = np.dtype(dtype)
         if dtype == self.dtype and not self.is_number:
             return self.copy() if copy else self
         rounds = dtype.kind == "b" or not is_integral(self.dtype.name)
-        if dtype.kind != "f" and (rounds or not is_integral(dtype.name)):
-            self._refuse(f"a traced value cannot be rounded to {dtype}", "Keep it real.")
-        result = self.copy()
-        result.dtype = dtype
-        self.tape.note_type(result.value, dtype.name, user_place())
+        if dtype.kind != "f" and (rounds and not self.is_secret or not is_integral(dtype.name)):
+            self._refuse(f"this value cannot be rounded to {dtype}", "Keep it real.")
+        if dtype.kind == "b":
+            result = emit("subtract", 1, emit("equal", self, 0))
+        elif dtype.kind != "f" and rounds:
+            result = emit("round", self, mode="towards_zero")
+        else:
+            result = self.copy()
+        result.dtype, result.is_array = dtype, self.is_array
+        self.tape.note_type(result.value, dtype.name, user_place(), can_wrap=dtype.kind != "b")
         return result
-
-
-class Comparison(Traced):
-    """The comparison of a secret, which serves only as the condition of `np.where`."""
-
-    def __init__(self, outcome: Traced) -> None:
-        super().__init__(outcome.tape, outcome.value)
-        self.outcome, self.dtype, self._place = outcome, np.dtype(bool), user_place()
-
-    @property
-    def value(self) -> NoReturn:
-        """Refuses any other use."""
-        raise UnsupportedError(f"{self._place}: {_NO_COMPARISON}")
 
 
 def numbered(shape: Shape, after: int = 0) -> NDArray[np.int64]:

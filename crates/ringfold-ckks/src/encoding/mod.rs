@@ -81,7 +81,7 @@ impl Engine {
         if count > self.parameters().slots() {
             return Err(Error::TooManyValues { count, slots: self.parameters().slots() });
         }
-        let slots = &self.decode_secretly(plaintext)?[..count];
+        let slots = &self.decode_compact(plaintext, None)?[..count];
         self.check_decoded(plaintext, slots).map(|()| slots.to_vec())
     }
 
@@ -102,13 +102,25 @@ impl Engine {
         Ok(plaintext)
     }
 
-    /// Every slot, in memory for secrets, and with no check against a record.
+    /// Every slot, from the coefficients that `compaction` has kept, if there is one. They are in memory for secrets, and
+    /// are not checked against a record.
     #[doc(hidden)]
-    pub fn decode_secretly(&self, plaintext: &Plaintext) -> Result<SecretSlice<Complex64>> {
+    pub fn decode_compact(
+        &self,
+        plaintext: &Plaintext,
+        compaction: Option<crate::Compaction>,
+    ) -> Result<SecretSlice<Complex64>> {
         let parameters = self.parameters();
         let mut coefficients = SecretSlice::new(2 * parameters.slots())?;
         let (kept, mirrored) = coefficients.split_at_mut(parameters.degree());
         self.rns().write_coefficients(plaintext.polynomial(), plaintext.scale(), kept)?;
+        if let Some(compaction) = compaction {
+            compaction.check(parameters)?;
+            for run in kept.chunks_mut(parameters.slots() / compaction.period) {
+                run[0] = run[usize::from(compaction.is_guest)];
+                run[1..].fill(0.0);
+            }
+        }
         // Only real slots leave a second half, whose first coefficient is 0.
         mirrored.iter_mut().skip(1).zip(kept.iter().rev()).for_each(|(mirror, x)| *mirror = -x);
         let mut slots = SecretSlice::new(parameters.slots())?;

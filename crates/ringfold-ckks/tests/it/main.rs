@@ -3,6 +3,7 @@
 mod arithmetic;
 mod automatic;
 mod bootstrap;
+mod compact;
 mod devices;
 mod encoding;
 mod fixture;

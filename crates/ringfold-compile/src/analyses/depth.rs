@@ -12,6 +12,15 @@ pub(crate) fn rough_depth(
     block: Block,
     known: impl Fn(OpRef<'_>) -> Option<usize>,
 ) -> usize {
+    rough_depths(program, block, known).into_values().max().unwrap_or(0)
+}
+
+/// The longest path to each secret, likewise.
+pub(crate) fn rough_depths(
+    program: &Program,
+    block: Block,
+    known: impl Fn(OpRef<'_>) -> Option<usize>,
+) -> FxHashMap<Value, usize> {
     use Operation::*;
     let mut depths: FxHashMap<Value, usize> = FxHashMap::default();
     for op in program.ops(block).filter(|op| op.result_types().any(is_secret)) {
@@ -28,7 +37,7 @@ pub(crate) fn rough_depth(
         let depth = before.unwrap_or(&0) + own;
         depths.extend(op.results().iter().map(|&result| (result, depth)));
     }
-    depths.into_values().max().unwrap_or(0)
+    depths
 }
 
 /// The depth on the type of `value`, or of what it was cast from.

@@ -9,10 +9,12 @@ mod inventory;
 pub(crate) mod key_plan;
 mod key_requirements;
 pub(crate) mod linear_forms;
+pub(crate) mod periods;
 pub mod range;
 pub mod shapes;
 pub(crate) mod tile_counts;
 mod value_states;
+pub(crate) mod whole;
 
 /// Whether every element is finite.
 pub(crate) fn is_finite(tensor: &ringfold_ir::Tensor) -> bool {

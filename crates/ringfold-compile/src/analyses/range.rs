@@ -228,20 +228,30 @@ fn rule(op: OpRef<'_>, varying: &[usize]) -> Option<Rule> {
         | AdaptiveAveragePool { .. }
         | AdaptiveMaxPool { .. } => Rule::Rising,
         Maximum | Minimum | ReplaceNan { .. } | RoundLarge { .. } => Rule::Rising,
+        Sign | Round { .. } | Sort { .. } => Rule::Rising,
+        ArgSort { axis, .. } => {
+            let shape = shape_of(op.operand_types().next()?)?;
+            let high = shape[tensor::axis(axis, shape.len())?].saturating_sub(1) as f64;
+            Rule::Within(Interval { low: 0.0, high })
+        }
         Power => Rule::Corners { turn: Some(0.0) },
         Divide => Rule::AwayFromZero(1),
         Matmul | Linear | Conv { .. } => Rule::Bilinear(1),
         LinearMap { .. } => Rule::Bilinear(3),
         Polynomial { coefficients, .. } => Rule::Series(coefficients),
-        Softmax { .. } | Greater { .. } => Rule::Within(UNIT),
+        Softmax { .. } => Rule::Within(UNIT),
         _ => return None,
     })
 }
 
 /// The bounds of the results of `op`, if its operands are bounded and it has a rule.
 fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
-    // A mask may be infinite, and so has no bounds.
-    if op.name() == tensor::SOFTMAX && operands.len() == 2 {
+    // These need no bounds on their operands. A mask may be infinite, and so has none.
+    let is_truth = [tensor::GREATER, tensor::EQUAL, tensor::ONE_HOT].contains(&op.name());
+    let is_fixed = |it: &Bounds| matches!(it, Bounds::Between(low, high) if is_same(low, high));
+    if op.name() == tensor::SOFTMAX && operands.len() == 2
+        || is_truth && !operands.iter().all(is_fixed)
+    {
         return Some(vec![Bounds::everywhere(&shape_of(op.result_types().next()?)?, UNIT)]);
     }
     if let [Bounds::Between(low, high), Bounds::Recipe(recipe), ..] = operands {
@@ -547,6 +557,28 @@ pub(crate) fn observe<S: Default + Send + 'static>(
     let results = examples.iter().map(|example| run.run(example)).collect::<Result<_>>()?;
     let gathered = std::mem::take(&mut *lock(&state));
     Ok((results, gathered))
+}
+
+/// What each of `values` of the entry function holds on each of `examples`.
+pub(crate) fn values_on(
+    compilation: &Compilation,
+    examples: &[Vec<Tensor>],
+    values: &[Value],
+) -> Result<FxHashMap<Value, Vec<Tensor>>> {
+    type Seen = FxHashMap<Value, Vec<Tensor>>;
+    let wanted = rustc_hash::FxHashSet::from_iter(values.iter().copied());
+    let (_, mut seen) =
+        observe(compilation, examples, move |seen: &mut Seen, _, value, tensor| {
+            if wanted.contains(&value) {
+                seen.entry(value).or_default().push(tensor.clone());
+            }
+            Ok(())
+        })?;
+    let arguments = compilation.program.function_arguments(compilation.entry())?.iter().zip(0..);
+    for (&argument, index) in arguments.filter(|it| values.contains(it.0)) {
+        seen.insert(argument, examples.iter().filter_map(|it| it.get(index).cloned()).collect());
+    }
+    Ok(seen)
 }
 
 /// The ranges that the values of the entry function take on `examples`.

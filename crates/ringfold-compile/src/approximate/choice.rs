@@ -6,7 +6,6 @@
 use ringfold_dialects::{Interval, core};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Error, ErrorKind, Figure, Result};
-use rustc_hash::FxHashMap;
 
 use super::budget::Plan;
 use super::disturbed::Disturbed;
@@ -15,20 +14,21 @@ use super::factors::Factor;
 use super::hardest::ProbeSearch;
 use super::inputs::{Inputs, overlap, range_of};
 use super::site::{FitCache, Placement, Site};
+use super::timing::Timing;
 use super::watching::Sides;
 use super::worst_case::WorstCase;
-use crate::analyses::depth::rough_depth;
 use crate::analyses::range::{Proof, ValueRanges};
 use crate::analyses::shapes::Shapes;
-use crate::goal::probes::{fixed_arguments, variations};
+use crate::goal::probes::variations;
 use crate::goal::{Calibration, Goal, MOST_PLAIN_DEPTH};
 
 /// The share of the tolerance that approximations may take. Noise gets what they leave.
 const SHARE: f64 = 0.75;
 /// A proved interval that is this many times as wide as the measured one is not worth a try.
 const HOPELESS: f64 = 64.0;
-/// Few functions in a deep network take fewer levels than this.
-const USUAL_DEPTH: usize = 5;
+/// The most that a comparison may leave of its argument in a label, which is 2^12 times under the server's mask.
+const LABEL_ERROR: f64 = 1.0 / 65536.0;
+const WIDER_GAP: &str = "Ask for a wider gap. A nearer pair is then refused when it is decrypted.";
 /// The levels, in all, that proved intervals may cost, that roots from 0 may, and that a bound on the error may.
 const PROOF_LEVELS: usize = 1;
 const GROUND_LEVELS: usize = 2;
@@ -69,17 +69,35 @@ impl Chooser<'_> {
         SHARE * self.inputs.calibration.tolerance
     }
 
+    /// What the approximations may do to the outputs together, and what each site may.
+    fn budgets(&self) -> (f64, Vec<f64>) {
+        let has_labels = self.inputs.calibration.labels.contains(&true);
+        let of_site = |site: &Site| match has_labels && site.jumps() {
+            true => self.budget().min(LABEL_ERROR),
+            false => self.budget(),
+        };
+        (self.budget(), self.sites.iter().map(of_site).collect())
+    }
+
     pub(super) fn choose(&self) -> Result<Choice> {
         let (sites, goal) = (self.sites, Goal::of(self.compilation));
         let mut cache = FitCache::new();
-        let mut with = |ranges: &[Interval], deepest: &[usize], saves_products| {
-            let placements = sites.iter().zip(ranges);
-            let placements =
-                placements.map(|(site, &range)| site.place(range, &mut cache, saves_products));
-            self.choice(placements.collect::<Result<_>>()?, deepest)
+        // The bound on the noise that flooding hides holds only inside the intervals, so they are proved whatever the cost.
+        let must_prove = goal.as_ref().is_some_and(|goal| goal.flooding.is_some());
+        if let Some(site) = sites.iter().find(|site| must_prove && site.order.is_some()) {
+            let message = "flooding needs a bound on the noise, and a comparison has none";
+            return Err(Error::new(ErrorKind::Unsupported, message).at(&site.location));
+        }
+        let timing = Timing::new(self.compilation, self.block, self.shapes, sites);
+        let mut with = |ranges: &[Interval], deepest: &[usize]| {
+            let place = |(site, &range): (&Site, &Interval)| {
+                site.place(range, &mut cache, (timing.copies(site), !must_prove))
+            };
+            let placements = sites.iter().zip(ranges).map(place).collect::<Result<_>>()?;
+            self.choice(placements, deepest, &timing)
         };
         let certain: Vec<Interval> = sites.iter().map(|site| range_of(self.proved, site)).collect();
-        let varied = variations(self.compilation, &self.inputs.calibration)?;
+        let varied = variations(&self.inputs.calibration);
         let measured =
             self.inputs.measured_ranges(self.compilation, self.shapes, sites, self.seen, varied);
         let measured: Vec<Interval> = measured
@@ -88,29 +106,23 @@ impl Chooser<'_> {
             .map(|(range, &limits)| overlap(range, limits))
             .collect();
 
-        // Bootstraps are certain past some depth. Then composites win, which take more levels and far fewer products.
-        let is_deep = |depths: &mut dyn Iterator<Item = usize>| {
-            let depths: FxHashMap<_, _> = sites.iter().map(|site| site.op).zip(depths).collect();
-            let program = &self.compilation.program;
-            goal.as_ref().is_some_and(|goal| goal.may_bootstrap())
-                && sites.iter().any(Site::has_kinks)
-                && rough_depth(program, self.block, |op| depths.get(&op.id()).copied())
-                    > MOST_PLAIN_DEPTH
-        };
-        let (mut saves_products, unlimited) =
-            (is_deep(&mut std::iter::repeat(USUAL_DEPTH)), vec![usize::MAX; sites.len()]);
-        let mut first = with(&measured, &unlimited, saves_products)?;
-        if !saves_products && is_deep(&mut first.plan.fits.iter().map(|fit| fit.depth)) {
-            saves_products = true;
-            first = with(&measured, &unlimited, saves_products)?;
+        let first = with(&measured, &vec![usize::MAX; sites.len()])?;
+        if let Some(site) = sites.iter().find(|site| first.plan.may_flip && site.jumps()) {
+            let message =
+                "the functions before this comparison cannot be made exact enough for its gap";
+            return Err(Error::new(ErrorKind::Tolerance, message)
+                .at(&site.location)
+                .note(WIDER_GAP));
         }
         if first.plan.error > self.budget() {
-            let tolerance = self.inputs.calibration.tolerance;
-            return Err(out_of_reach(sites, &first.placements, &first.plan, tolerance));
+            return Err(out_of_reach(
+                sites,
+                &first.placements,
+                &first.plan,
+                &self.inputs.calibration,
+            ));
         }
 
-        // The bound on the noise that flooding hides holds only inside the intervals, so they are proved whatever the cost.
-        let must_prove = goal.as_ref().is_some_and(|goal| goal.flooding.is_some());
         let is_near = |((site, certain), placement): ((&Site, &Interval), &Placement)| {
             (must_prove || certain.width() <= HOPELESS * placement.fitted.width())
                 && site.admits(*certain)
@@ -125,10 +137,12 @@ impl Chooser<'_> {
         let proof_levels = if must_prove { usize::MAX } else { PROOF_LEVELS };
         let wider = [(may_prove.then(|| certain.clone()), proof_levels), (grounded, GROUND_LEVELS)];
         let second = wider.into_iter().find_map(|(ranges, extra)| {
-            let deepest = first.plan.fits.iter().map(|fit| fit.depth.saturating_add(extra.max(2)));
+            let deepest =
+                first.plan.fits.iter().map(|fit| fit.cost.depth.saturating_add(extra.max(2)));
             // A function may overflow on a wider interval; the measured plan stands then too.
-            with(&ranges?, &Vec::from_iter(deepest), saves_products).ok().filter(|second| {
+            with(&ranges?, &Vec::from_iter(deepest)).ok().filter(|second| {
                 second.plan.error <= self.budget()
+                    && !second.plan.may_flip
                     && second.plan.depth() <= first.plan.depth().saturating_add(extra)
             })
         });
@@ -157,7 +171,12 @@ impl Chooser<'_> {
     }
 
     /// The choice with `placements`, in which no site is deeper than its entry of `deepest`.
-    fn choice(&self, placements: Vec<Placement>, deepest: &[usize]) -> Result<Choice> {
+    fn choice(
+        &self,
+        placements: Vec<Placement>,
+        deepest: &[usize],
+        timing: &Timing<'_>,
+    ) -> Result<Choice> {
         let (program, mut inputs) = (&self.compilation.program, self.inputs.clone());
         let mut assumed = ValueRanges::default();
         for (site, placement) in self.sites.iter().zip(&placements) {
@@ -175,25 +194,29 @@ impl Chooser<'_> {
         let sides = Vec::from_iter(sides);
 
         let run = Disturbed::new(self.compilation, self.shapes, self.sites, (&placements, &sides))?;
-        let fixed = fixed_arguments(self.compilation)?;
         let constants = program.ops(self.block).filter(|op| op.dialect() == core::DIALECT);
         let constants = constants.filter_map(|op| self.shapes.constant(*op.results().first()?));
-        let search =
-            ProbeSearch { run: &run, calibration: &calibration, sites: self.sites, fixed: &fixed };
-        (calibration.probes, calibration.limit) = search.probes(
-            variations(self.compilation, &calibration)?,
-            &Vec::from_iter(constants.cloned()),
-        )?;
+        let search = ProbeSearch { run: &run, calibration: &calibration, sites: self.sites };
+        (calibration.probes, calibration.limit) =
+            search.probes(variations(&calibration), &Vec::from_iter(constants.cloned()))?;
         calibration.proved_output = proof.largest_result(program, self.block);
         let plan = match self.sites {
             [] => Plan { is_bounded: true, ..Plan::default() },
-            _ => Plan::new(
-                &Experiment::new(&run, &calibration),
-                &placements,
-                self.budget(),
-                deepest,
-            )?,
+            _ => {
+                let experiment = Experiment::new(&run, &calibration);
+                Plan::new((&experiment, timing), &placements, &self.budgets(), deepest)?
+            }
         };
+        // A near tie says how far errors move a comparison's argument, but has no right result.
+        if let Some(site) = self.sites.iter().find(|site| site.may_tie()) {
+            calibration.probes.retain(|it| run.exact(&it.call).is_some_and(|it| !it.has_near_tie));
+            if calibration.probes.is_empty() {
+                let message = "every example has a compared pair that is nearer than the gap";
+                return Err(Error::new(ErrorKind::Range, message).at(&site.location).note(
+                    "Ask for a smaller gap. Only integers may be tied: give those, or move the threshold.",
+                ));
+            }
+        }
         Ok(Choice { placements, sides, plan, calibration, proof })
     }
 
@@ -201,6 +224,7 @@ impl Chooser<'_> {
     fn bounded(&self, mut choice: Choice) -> Result<Choice> {
         if !(1..=MOST_BOUNDED_SITES).contains(&self.sites.len())
             || choice.plan.depth() > MOST_PLAIN_DEPTH
+            || self.sites.iter().any(|site| site.order.is_some())
         {
             return Ok(choice);
         }
@@ -220,20 +244,25 @@ impl Chooser<'_> {
     }
 }
 
-fn out_of_reach(sites: &[Site], placements: &[Placement], plan: &Plan, tolerance: f64) -> Error {
+fn out_of_reach(
+    sites: &[Site],
+    placements: &[Placement],
+    plan: &Plan,
+    calibration: &Calibration,
+) -> Error {
     let error = |index: usize| placements[index].scale * plan.fits[index].error;
     let effect = |index: &usize| error(*index) * plan.gains[*index];
     let costliest = (0..sites.len()).max_by(|a, b| effect(a).total_cmp(&effect(b))).unwrap_or(0);
     let message = format!(
         "a tolerance of {} cannot be met: {} on {} is off by {} even with {}",
-        Figure(tolerance),
+        Figure(calibration.asked_tolerance),
         sites[costliest].name(),
         placements[costliest].fitted,
         Figure(error(costliest)),
         plan.fits[costliest],
     );
     // With room for the choice to fall a little differently under the new budget.
-    let best = 1.25 * plan.error / SHARE;
+    let best = 1.25 * calibration.as_asked(plan.error) / SHARE;
     let way_out = match best.is_finite() {
         true => format!("The best tolerance that approximations allow is {}. A narrower range or a smaller margin lowers it.", Figure(best)),
         false => "Its errors take later functions out of their ranges. Narrow its range, or lower the margin.".into(),

@@ -2,7 +2,7 @@
 //!
 //! The error of a fit is a wave in its argument, so elements that are alike get errors that are alike, and these add
 //! up in full. A square wave of the fit's height, in a new phase for each run, stands for the errors that unseen data
-//! will meet.
+//! will meet. A jump keeps the outcome that it has in an undisturbed run; whether it might flip is judged on its argument.
 
 use std::cell::OnceCell;
 use std::f64::consts::{PI, TAU};
@@ -18,6 +18,7 @@ use ringfold_sync::{Mutex, lock};
 use rustc_hash::FxHashMap;
 
 use super::gradients::{Backward, ByValue, SLOPE_STEP, needs_operands};
+use super::orders::Order;
 use super::polynomials::Fit;
 use super::site::{Placement, Site};
 use super::watching::Sides;
@@ -48,6 +49,9 @@ struct SiteState {
     treatments: Vec<Treatment>,
     arguments: Vec<Vec<f64>>,
     generator: ChaCha8Rng,
+    /// The results of the jumps in the last undisturbed run, and whether one of them had a pair nearer than its gap.
+    outcomes: Vec<Option<Tensor>>,
+    has_near_tie: bool,
     /// The operands that a backward pass needs, in a run that keeps them.
     operands: Option<ByValue>,
 }
@@ -57,6 +61,8 @@ pub(super) struct Outcome {
     pub outputs: Vec<Tensor>,
     /// For each site, on the scale on which its fitted interval is [-1, 1].
     pub arguments: Vec<Vec<f64>>,
+    /// Whether a comparison meets a pair that is nearer than its gap.
+    pub has_near_tie: bool,
 }
 
 /// A program whose sites can be disturbed.
@@ -134,6 +140,30 @@ impl Recorded<'_> {
 }
 
 impl SiteState {
+    fn note(&mut self, index: usize, fitted: Interval, arguments: &Tensor) {
+        let normalized = |x: &f64| (2.0 * x - fitted.low - fitted.high) / fitted.width();
+        self.arguments[index] = arguments.iter().map(normalized).collect();
+    }
+
+    /// The result of a site that compares. Its fit stands for an error of either sign in each element.
+    fn ordered(&mut self, index: usize, order: &Order, arguments: &Tensor) -> Result<Tensor> {
+        let mut result = match &self.outcomes[index] {
+            Some(known) => known.clone(),
+            None => order.operation.apply(std::slice::from_ref(arguments))?,
+        };
+        if order.gap.is_some() && self.outcomes[index].is_none() {
+            self.outcomes[index] = Some(result.clone());
+            self.has_near_tie |= order.is_near(arguments);
+        }
+        let size = match &self.treatments[index] {
+            Treatment::Exact => return Ok(result),
+            Treatment::Signs(size) => *size,
+            Treatment::Wave(scale, fit) | Treatment::Fitted(scale, fit) => scale * fit.error,
+        };
+        result.mapv_inplace(|it| it + size.copysign(uniform(&mut self.generator) - 0.5));
+        Ok(result)
+    }
+
     fn values(
         &mut self,
         index: usize,
@@ -142,10 +172,8 @@ impl SiteState {
         arguments: &Tensor,
     ) -> Result<Vec<f64>> {
         let normalized = |x: f64| (2.0 * x - fitted.low - fitted.high) / fitted.width();
-        self.arguments[index] = arguments.iter().map(|&x| normalized(x)).collect();
         if let Treatment::Fitted(scale, fit) = &self.treatments[index] {
-            let mut values = self.arguments[index].clone();
-            fit.apply(&mut values);
+            let values = fit.circuit.values(&self.arguments[index]);
             return Ok(values.into_iter().map(|value| scale * value).collect());
         }
         // A probe may leave the interval, and with it the function's domain.
@@ -162,7 +190,7 @@ impl SiteState {
                 let phase = TAU * uniform(&mut self.generator);
                 // Unseen data may put any element where the error is largest, so one gets that in each run.
                 let (swings, peak) =
-                    (fit.swings(), (uniform(&mut self.generator) * values.len() as f64) as usize);
+                    (fit.swings, (uniform(&mut self.generator) * values.len() as f64) as usize);
                 for (element, (value, &x)) in values.iter_mut().zip(&inside).enumerate() {
                     let x = normalized(x).clamp(-1.0, 1.0);
                     let height =
@@ -190,11 +218,13 @@ impl<'a> Disturbed<'a> {
             treatments: Vec::new(),
             arguments,
             generator: generator(1),
+            outcomes: vec![None; sites.len()],
+            has_near_tie: false,
             operands: None,
         }));
         let by_op: FxHashMap<_, _> = (sites.iter().zip(placements).enumerate())
             .map(|(index, (site, placement))| {
-                (site.op, (index, site.function.clone(), placement.fitted))
+                (site.op, (index, site.function.clone(), site.order.clone(), placement.fitted))
             })
             .collect();
         let shared = state.clone();
@@ -214,9 +244,13 @@ impl<'a> Disturbed<'a> {
                         call.pass_on()
                     })));
                 }
-                Ok(by_op.get(&op.id()).cloned().map(|(index, function, fitted)| {
+                Ok(by_op.get(&op.id()).cloned().map(|(index, function, order, fitted)| {
                     Method::<Datum>::new(move |call| {
                         let (argument, mut state) = (call.operand(0)?.tensor()?, lock(&state));
+                        state.note(index, fitted, &argument);
+                        if let Some(order) = &order {
+                            return Ok(Flow::value(state.ordered(index, order, &argument)?));
+                        }
                         let result = Tensor::from_shape_vec(
                             argument.shape(),
                             state.values(index, &function, fitted, &argument)?,
@@ -273,12 +307,21 @@ impl<'a> Disturbed<'a> {
     }
 
     pub(super) fn outcome(&self, call: &[Tensor], treatments: &[Treatment]) -> Result<Outcome> {
+        let mut state = lock(&self.state);
+        state.outcomes.fill(None);
+        (state.has_near_tie, state.treatments) = (false, vec![Treatment::Exact; self.sites.len()]);
+        drop(state);
+        if self.has_jumps() && !treatments.iter().all(|it| matches!(it, Treatment::Exact)) {
+            self.run.run(call)?;
+        }
         lock(&self.state).treatments = treatments.to_vec();
-        let outputs = self.run.run(call)?;
-        Ok(Outcome {
-            outputs,
-            arguments: lock(&self.state).arguments.iter_mut().map(std::mem::take).collect(),
-        })
+        let (outputs, mut state) = (self.run.run(call)?, lock(&self.state));
+        let arguments = state.arguments.iter_mut().map(std::mem::take).collect();
+        Ok(Outcome { outputs, arguments, has_near_tie: state.has_near_tie })
+    }
+
+    pub(super) fn has_jumps(&self) -> bool {
+        self.sites.iter().any(Site::jumps)
     }
 
     /// The undisturbed outcome of `call`. One that fails or overflows has none.
@@ -305,6 +348,8 @@ impl<'a> Disturbed<'a> {
             let slope =
                 above?.into_iter().zip(below?).map(|(a, b)| (a - b) / (SLOPE_STEP * (high - low)));
             let result = self.program.0.program.op(site.op).results()[0];
+            // No gradient passes a jump, whose slopes therefore have no shape.
+            let slope = slope.filter(|_| !site.jumps());
             slopes.insert(result, ndarray::Array1::from_iter(slope).into_dyn().into_shared());
         }
         Some(Recorded { outcome, run: self, operands, slopes })

@@ -10,6 +10,7 @@ use ringfold_ir::{Result, Tensor};
 use super::disturbed::{Disturbed, NUDGE, Outcome, Treatment};
 use super::polynomials::Fit;
 use super::site::Placement;
+use super::watching::Sides;
 use crate::goal::Calibration;
 use crate::goal::probes::{Kind, Probe, distance, generator};
 
@@ -21,6 +22,18 @@ const PATTERNS: usize = 32;
 const REPEATED: usize = 4;
 /// Fewer examples do not tell ordinary data from odd.
 const TELLING_EXAMPLES: usize = 8;
+/// A program is light if one series can afford this many runs.
+const LIGHT_RUNS: usize = 64;
+/// The most probes of each kind that show where a site's arguments lie, and about how many of those are kept.
+const SPREAD_PROBES: usize = 6;
+const SPREAD_POINTS: usize = 128;
+
+/// Some of the `count` arguments that a site has on one probe.
+pub(super) struct Spread {
+    pub points: Vec<f64>,
+    pub count: usize,
+    pub is_ordinary: bool,
+}
 
 /// What errors at the sites cause.
 #[derive(Clone, Copy, Debug, Default)]
@@ -193,24 +206,65 @@ impl<'a> Experiment<'a> {
         Ok([ordinary?, odd?])
     }
 
-    /// The largest error of any output that `fits` really cause on all examples and ordinary probes, and on odd probes.
-    pub(super) fn measured(&self, fits: &[Arc<Fit>]) -> Result<[f64; 2]> {
+    /// What `fits` really cause on all examples and ordinary probes, and on odd probes. Only jumps count for the drift.
+    pub(super) fn measured(&self, fits: &[Arc<Fit>]) -> Result<[Effect; 2]> {
         let fitted = self.treatments(fits, Treatment::Fitted);
         let Calibration { examples, expected, probes, .. } = self.calibration;
-        let mut errors = [0.0f64; 2];
-        for (call, expected) in examples.iter().zip(expected) {
-            errors[0] =
-                errors[0].max(distance(&self.run.outcome(call, &fitted)?.outputs, expected));
+        let made = probes.iter().filter(|it| matches!(it.kind, Kind::Ordinary | Kind::Odd));
+        let calls = examples.iter().zip(expected).map(|(call, expected)| (call, expected, false));
+        let mut effects = [Effect::default(); 2];
+        for (call, expected, is_odd) in
+            calls.chain(made.map(|it| (&it.call, &it.expected, it.kind == Kind::Odd)))
+        {
+            let outcome = self.run.outcome(call, &fitted)?;
+            if is_odd && !self.run.all(&outcome, |sides, x| !sides.refuses(x)) {
+                continue;
+            }
+            let exact = self.run.has_jumps().then(|| self.run.exact(call)).flatten();
+            let drift =
+                exact.map_or(0.0, |it| self.drift(&it, &outcome, |sides, _| sides.jump_room()));
+            let effect = &mut effects[usize::from(is_odd)];
+            *effect = effect.max(Effect { output: distance(&outcome.outputs, expected), drift });
         }
-        for probe in probes.iter().filter(|it| matches!(it.kind, Kind::Ordinary | Kind::Odd)) {
-            let (outcome, is_odd) =
-                (self.run.outcome(&probe.call, &fitted)?, probe.kind == Kind::Odd);
-            if !is_odd || self.run.all(&outcome, |sides, x| !sides.refuses(x)) {
-                let error = &mut errors[usize::from(is_odd)];
-                *error = error.max(distance(&outcome.outputs, &probe.expected));
+        Ok(effects)
+    }
+
+    pub(super) fn has_jumps(&self) -> bool {
+        self.run.has_jumps()
+    }
+
+    /// Whether a choice can be judged a few more times than it must.
+    pub(super) fn is_light(&self) -> bool {
+        self.run.affordable(0, LIGHT_RUNS) == LIGHT_RUNS
+    }
+
+    /// Some of the arguments of each site, on the first probes of each kind.
+    pub(super) fn spreads(&self) -> Vec<Vec<Spread>> {
+        let mut spreads = Vec::from_iter(self.run.placements.iter().map(|_| Vec::new()));
+        let first = |kind| self.of_kind(kind).take(self.run.affordable(2, SPREAD_PROBES));
+        for index in first(Kind::Ordinary).chain(first(Kind::Odd)) {
+            let Probe { call, kind, .. } = &self.calibration.probes[index];
+            let exact = self.exact[index].get_or_init(|| self.run.exact(call));
+            for (all, own) in spreads.iter_mut().zip(exact.iter().flat_map(|it| &it.arguments)) {
+                let points = own.iter().copied().step_by((own.len() / SPREAD_POINTS) | 1).collect();
+                all.push(Spread { points, count: own.len(), is_ordinary: kind.is_ordinary() });
             }
         }
-        Ok(errors)
+        spreads
+    }
+
+    /// The largest change of a site's argument from `exact` to `found`, as a share of its `room`.
+    fn drift(&self, exact: &Outcome, found: &Outcome, room: impl Fn(&Sides, f64) -> f64) -> f64 {
+        let mut drift = 0.0f64;
+        for ((exact, found), sides) in
+            exact.arguments.iter().zip(&found.arguments).zip(self.run.sides)
+        {
+            for (&x, &moved) in exact.iter().zip(found) {
+                let share = (moved - x).abs() / room(sides, x);
+                drift = if share.is_nan() { f64::INFINITY } else { drift.max(share) };
+            }
+        }
+        drift
     }
 
     /// Of the errors on ordinary and on odd probes, that which data like the examples is to expect.
@@ -234,14 +288,8 @@ impl<'a> Experiment<'a> {
             let Some(exact) = self.exact[index].get_or_init(|| self.run.exact(call)) else {
                 continue;
             };
-            let (found, mut drift) = (self.run.outcome(call, treatments)?, 0.0f64);
-            let sites = exact.arguments.iter().zip(&found.arguments).zip(self.run.sides);
-            for ((exact, found), sides) in sites {
-                for (&x, &moved) in exact.iter().zip(found) {
-                    let share = (moved - x).abs() / sides.room(x, kind.is_ordinary());
-                    drift = if share.is_nan() { f64::INFINITY } else { drift.max(share) };
-                }
-            }
+            let found = self.run.outcome(call, treatments)?;
+            let drift = self.drift(exact, &found, |sides, x| sides.room(x, kind.is_ordinary()));
             effects
                 .push((index, Effect { output: distance(&exact.outputs, &found.outputs), drift }));
         }

@@ -38,8 +38,6 @@ pub(super) struct ProbeSearch<'a> {
     pub run: &'a Disturbed<'a>,
     pub calibration: &'a Calibration,
     pub sites: &'a [Site],
-    /// For each argument, whether it must keep an example's value.
-    pub fixed: &'a [bool],
 }
 
 /// A probe and its sensitivity.
@@ -109,7 +107,7 @@ impl ProbeSearch<'_> {
         let mut scored = |probe: Probe| -> Scored {
             let mut nudged = probe.call.clone();
             for ((tensor, [low, high]), _) in
-                nudged.iter_mut().zip(&ends).zip(self.fixed).filter(|pair| !pair.1)
+                nudged.iter_mut().zip(&ends).zip(&self.calibration.fixed).filter(|pair| !pair.1)
             {
                 Zip::from(tensor).and(low).and(high).for_each(|x, low, high| {
                     *x += (NUDGE * (high - low)).copysign(uniform(&mut generator) - 0.5);
@@ -152,7 +150,8 @@ impl ProbeSearch<'_> {
             true => from.clone(),
             false => (from * (1.0 - share) + to * share).into_shared(),
         };
-        from.iter().zip(to).zip(self.fixed).map(tensor).collect()
+        self.calibration
+            .snapped(from.iter().zip(to).zip(&self.calibration.fixed).map(tensor).collect())
     }
 
     /// The last call on the way from `from` to `to` that is accepted.
@@ -187,7 +186,7 @@ impl ProbeSearch<'_> {
                 .gradient(|quantity, at| f64::from((quantity, Some(at)) == (index, largest)));
             corners.extend([true, false].map(|rises| {
                 let corner = |at: usize| match &gradient.arguments[at] {
-                    Some(slopes) if !self.fixed[at] => Zip::from(slopes)
+                    Some(slopes) if !self.calibration.fixed[at] => Zip::from(slopes)
                         .and(&ends[at][0])
                         .and(&ends[at][1])
                         .map_collect(

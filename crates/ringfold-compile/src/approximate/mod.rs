@@ -1,4 +1,4 @@
-//! Stage 5, `approximate-functions`: every function of a secret becomes polynomials, within a share of the tolerance.
+//! Stage 6, `approximate-functions`: every function of a secret becomes polynomials, within a share of the tolerance.
 //!
 //! A site is one application of a function to a secret tensor. Each site gets an interval, which the guard checks at run
 //! time unless it is proved. Its argument is mapped to [-1, 1] by arithmetic that later fuses with the layer before it.
@@ -13,8 +13,10 @@ mod factors;
 mod gradients;
 mod hardest;
 mod inputs;
-mod polynomials;
+mod orders;
+pub(crate) mod polynomials;
 mod site;
+mod timing;
 pub(crate) mod watch;
 mod watching;
 mod worst_case;
@@ -30,7 +32,7 @@ use ringfold_plan::Ranges;
 
 use self::choice::{Choice, Chooser};
 use self::inputs::Inputs;
-use self::polynomials::{Fit, Form};
+use self::polynomials::{Circuit, Fit, Step};
 use self::site::{Placement, Site};
 use crate::analyses::range::{Proof, ValueRanges, measure_ranges};
 use crate::analyses::shapes::Shapes;
@@ -40,7 +42,7 @@ use crate::goal::{Accuracy, Calibration};
 
 /// The pass.
 pub fn approximate_functions() -> Arc<dyn Pass> {
-    let summary = "Replaces functions of secrets with polynomials, at the least depth that meets the tolerance.";
+    let summary = "Replaces functions of secrets with polynomials, for the least time that meets the tolerance.";
     pass::from_fn("approximate-functions", summary, run)
 }
 
@@ -103,7 +105,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     };
     let choice = chooser.choose()?;
     let factors = chooser.factors(&choice);
-    let is_watched = choice.is_watched() || !factors.is_empty();
+    let is_watched = choice.is_watched() || !factors.is_empty() || sites.iter().any(Site::may_tie);
     let ranges = if is_watched { Ranges::Measured } else { Ranges::Proved };
     let Choice { placements, sides, plan, calibration, .. } = choice;
     calibration.store(compilation);
@@ -142,33 +144,46 @@ fn emit_fit(
     placement: &Placement,
     (fit, watch): (&Fit, Option<Watch>),
 ) -> Result<Value> {
-    let Placement { fitted: Interval { low, high }, scale, .. } = *placement;
+    let Placement { fitted: fitted @ Interval { low, high }, scale, .. } = *placement;
     let x = emit.affine(argument, 2.0 / (high - low), (low + high) / (low - high))?;
-    let mut marks = OperandMarks { watch, imaginary_room: fit.imaginary_room() };
-    let mut polynomial = |emit: &mut Emit<'_>, series: &Chebyshev, of: Value| {
-        let interval = if of == x { vec![low, high] } else { vec![-1.0, 1.0] };
-        let series =
-            Operation::Polynomial { coefficients: series.coefficients().to_vec(), interval };
-        let shape = emit.shape(of)?;
-        emit.shaped(std::mem::take(&mut marks).on(series.to_op([of])), &[of], shape)
-    };
-    let (constant, kinks) = match &fit.form {
-        Form::Single(series) => return polynomial(emit, &(series * scale), x),
-        Form::Composite { constant, kinks } => (constant, kinks),
-    };
-    let mut sum = emit.number(scale * constant);
-    for (kink, stages) in kinks {
-        let mut slope = x;
-        for (index, stage) in stages.iter().enumerate() {
-            slope = polynomial(
-                emit,
-                &(stage * if index + 1 == stages.len() { scale } else { 1.0 }),
-                slope,
-            )?;
-        }
-        let distance = emit.affine(x, 1.0, -kink)?;
-        let term = emit.op(Operation::Multiply, &[distance, slope])?;
-        sum = emit.op(Operation::Add, &[term, sum])?;
+    let marks =
+        OperandMarks { imaginary_room: fit.imaginary_room, ..OperandMarks::watching(watch) };
+    match &placement.order {
+        Some(order) => order.emit(emit, (x, marks), fit.error),
+        None => emit_circuit(emit, &fit.circuit.scaled(scale), (x, marks), fitted),
     }
-    Ok(sum)
+}
+
+/// Adds `circuit` on `x`, which has `marks` and stands for a number in `interval`.
+fn emit_circuit(
+    emit: &mut Emit<'_>,
+    circuit: &Circuit,
+    (x, mut marks): (Value, OperandMarks),
+    interval: Interval,
+) -> Result<Value> {
+    let mut values = vec![x];
+    for step in &circuit.steps {
+        values.push(match *step {
+            Step::Series(of, ref own) => {
+                let interval = if of == 0 { interval } else { Interval { low: -1.0, high: 1.0 } };
+                series(emit, own, (values[of], std::mem::take(&mut marks)), interval)?
+            }
+            Step::Product(a, b) => emit.op(Operation::Multiply, &[values[a], values[b]])?,
+            Step::Sum(a, b) => emit.op(Operation::Add, &[values[a], values[b]])?,
+            Step::Affine(of, factor, offset) => emit.affine(values[of], factor, offset)?,
+        });
+    }
+    Ok(values[circuit.steps.len()])
+}
+
+/// Adds `series` of `x`, likewise.
+fn series(
+    emit: &mut Emit<'_>,
+    series: &Chebyshev,
+    (x, marks): (Value, OperandMarks),
+    Interval { low, high }: Interval,
+) -> Result<Value> {
+    let (coefficients, interval) = (series.coefficients().to_vec(), vec![low, high]);
+    let shape = emit.shape(x)?;
+    emit.shaped(marks.on(Operation::Polynomial { coefficients, interval }.to_op([x])), &[x], shape)
 }

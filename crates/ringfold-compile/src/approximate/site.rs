@@ -1,4 +1,6 @@
 //! A site, which is a place where a function of one number is applied to a secret: its function, domain and interval.
+//!
+//! A comparison is a site too. Its function is the identity, and its [`Order`] says what it makes of that.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -11,7 +13,8 @@ use ringfold_dialects::{Interval, core};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Figure, Location, Op, OpRef, Result, Value};
 
-use super::polynomials::{FitsByDepth, TargetFunction};
+use super::orders::{Order, PlacedOrder, Precisions};
+use super::polynomials::{Catalogue, Shape, TargetFunction};
 use crate::analyses::shapes::Shapes;
 use crate::expand::{ARGUMENT_RANGE, IS_CAPPED, IS_IMPLIED, OF_POWER};
 
@@ -44,6 +47,9 @@ pub(super) struct Site {
     pub given_range: Option<Interval>,
     pub is_implied: bool,
     is_capped: bool,
+    pub order: Option<Order>,
+    /// The power that the function is, if it is one.
+    power: Option<f64>,
 }
 
 /// A site's function on one interval: `scale` times the fitted function of the normalized argument.
@@ -57,7 +63,8 @@ pub(super) struct Placement {
     /// The width of the function's values there.
     pub span: f64,
     pub scale: f64,
-    pub by_depth: Rc<FitsByDepth>,
+    pub catalogue: Rc<Catalogue>,
+    pub order: Option<PlacedOrder>,
 }
 
 impl Placement {
@@ -67,8 +74,8 @@ impl Placement {
     }
 }
 
-/// The fits of one compilation, by function, interval, and whether they save products or levels.
-pub(super) type FitCache = BTreeMap<(String, [u64; 2], bool), Rc<FitsByDepth>>;
+/// The fits of one compilation, by function, interval, and the copies of the argument that the slots hold.
+pub(super) type FitCache = BTreeMap<(String, [u64; 2], usize), Rc<Catalogue>>;
 
 impl Site {
     /// The site that `op` is, if it is one.
@@ -96,6 +103,8 @@ impl Site {
                 given_range,
                 is_implied: op.attr(IS_IMPLIED.name()).is_some(),
                 is_capped: op.attr(IS_CAPPED.name()).is_some(),
+                order: None,
+                power: None,
             }
         };
         if op.name() == tensor::MAP {
@@ -127,13 +136,32 @@ impl Site {
             let power = shapes.uniform(op.operands()[1]).filter(is_function).filter(|_| same_shape);
             return Ok(power.map(|power| {
                 let name = format!("power {}", Figure(power));
-                built_in(name, format!("power {power}"), ScalarFunction::power(power))
+                let site = built_in(name, format!("power {power}"), ScalarFunction::power(power));
+                Self { power: Some(power), ..site }
             }));
         }
+        if let order @ Some(_) = Order::of(op, &operation, shapes)? {
+            let identity = Operation::function("affine", &[])?.scalar_function();
+            let name = operation.short_name().to_owned();
+            return Ok(identity.map(|it| Self { order, ..built_in(name, String::new(), it) }));
+        }
+        let powers = [(Reciprocal, -1.0), (Rsqrt, -0.5), (Sqrt, 0.5)];
+        let power = powers.into_iter().find(|it| it.0 == operation).map(|it| it.1);
         let scalar = operation.scalar_function().filter(|_| operation != Negate);
         Ok(scalar.map(|scalar| {
-            built_in(operation.short_name().into(), format!("{operation:?}"), scalar)
+            let site = built_in(operation.short_name().into(), format!("{operation:?}"), scalar);
+            Self { power, ..site }
         }))
+    }
+
+    /// Whether its result jumps, so that no small error passes through it.
+    pub(super) fn jumps(&self) -> bool {
+        self.order.as_ref().is_some_and(|order| order.gap.is_some())
+    }
+
+    /// Whether the guard must check that it meets no near tie.
+    pub(super) fn may_tie(&self) -> bool {
+        self.jumps() && self.order.as_ref().is_some_and(|order| !order.is_apart)
     }
 
     fn domain(&self) -> Option<Domain> {
@@ -169,10 +197,6 @@ impl Site {
             && cap.hull(range) == cap
             && (self.known.as_ref())
                 .map_or_else(is_sampled_finite, |known| known.admits(range.low, range.high))
-    }
-
-    pub(super) fn has_kinks(&self) -> bool {
-        self.line_ends().is_some()
     }
 
     /// The arguments at which a fit's error and its noise are known to peak.
@@ -315,6 +339,9 @@ impl Site {
         let size = if covered.magnitude() > 0.0 { covered.magnitude() } else { 1.0 };
         let padding = PADDING * covered.width().max(PADDING * size);
         let wide = Interval { low: covered.low - padding, high: covered.high + padding };
+        if self.order.as_ref().is_some_and(|order| order.operation == Operation::Sign) {
+            return Interval { low: -wide.magnitude(), high: wide.magnitude() };
+        }
         match self.domain_around(covered) {
             Some(Domain::Everywhere) => {}
             None | Some(Domain::Between(..) | Domain::Tangent | Domain::Gamma) => {
@@ -348,14 +375,22 @@ impl Site {
         self.line_ends() == Some(&[0.0])
     }
 
-    /// The function on an interval that holds `covered`.
+    /// The function on an interval that holds `covered`, where the slots hold its argument `copies` times.
     pub(super) fn place(
         &self,
         covered: Interval,
         cache: &mut FitCache,
-        saves_products: bool,
+        (copies, iterates): (usize, bool),
     ) -> Result<Placement> {
         let fitted = self.fitted(covered);
+        if let Some(order) = &self.order {
+            let order = order.placed(fitted).map_err(|fault| fault.at(&self.location))?;
+            let catalogue = Catalogue::new(vec![Box::new(Precisions::of(&order))]).into();
+            let (scale, order) =
+                (if self.jumps() { 1.0 } else { fitted.width() / 2.0 }, Some(order));
+            let span = 2.0 * scale;
+            return Ok(Placement { covered, fitted, values: None, span, scale, catalogue, order });
+        }
         let (name, location) = (self.name(), self.location.clone());
         let not_finite = Arc::new(move || {
             let message = format!(
@@ -375,35 +410,39 @@ impl Site {
 
         let scale = if self.is_homogeneous() { fitted.magnitude() } else { 1.0 };
         let (low, high) = (fitted.low / scale, fitted.high / scale);
-        let by_depth = cache
-            .entry((self.key.clone(), [low, high].map(f64::to_bits), saves_products))
-            .or_insert_with(|| {
-                let (middle, radius, function) =
-                    (low.midpoint(high), (high - low) / 2.0, self.function.clone());
-                let values = Box::new(move |mut points: Vec<f64>| {
-                    points.iter_mut().for_each(|x| *x = (middle + radius * *x).clamp(low, high));
-                    let values = function.values(&points)?;
-                    if values.iter().all(|value| value.is_finite()) {
-                        Ok(values)
-                    } else {
-                        Err(not_finite())
-                    }
-                });
-                let marks =
-                    self.line_ends().unwrap_or(&[0.0]).iter().map(|mark| (mark - middle) / radius);
-                Rc::new(FitsByDepth::new(
-                    TargetFunction {
-                        values,
-                        marks: marks.collect(),
-                        is_piecewise_linear: self.line_ends().is_some(),
-                    },
-                    saves_products,
-                ))
+        let key = (self.key.clone(), [low, high].map(f64::to_bits), copies);
+        if !cache.contains_key(&key) {
+            let (middle, radius, function) =
+                (low.midpoint(high), (high - low) / 2.0, self.function.clone());
+            let values = Box::new(move |mut points: Vec<f64>| {
+                points.iter_mut().for_each(|x| *x = (middle + radius * *x).clamp(low, high));
+                let values = function.values(&points)?;
+                if values.iter().all(|value| value.is_finite()) {
+                    Ok(values)
+                } else {
+                    Err(not_finite())
+                }
             });
+            let marks = self.line_ends().unwrap_or(&[0.0]).iter().map(|it| (it - middle) / radius);
+            let shape = match (self.line_ends(), self.power) {
+                (Some(_), _) => Shape::PiecewiseLinear,
+                (None, power) => power.map_or(Shape::Unknown, |it| Shape::Power(it, fitted)),
+            };
+            let target = TargetFunction { values, marks: marks.collect(), shape };
+            cache.insert(key.clone(), Catalogue::of(target, copies, iterates)?.into());
+        }
         let image = self.known.as_ref().and_then(|known| known.image(fitted.low, fitted.high));
         let values = image
             .is_none()
             .then(|| Interval { low: values.low - span / 8.0, high: values.high + span / 8.0 });
-        Ok(Placement { covered, fitted, values, span, scale, by_depth: by_depth.clone() })
+        Ok(Placement {
+            covered,
+            fitted,
+            values,
+            span,
+            scale,
+            catalogue: cache[&key].clone(),
+            order: None,
+        })
     }
 }

@@ -16,6 +16,8 @@ pub(crate) const WATCHED_OPERAND: Attribute<usize> = Attribute::new("ringfold.wa
 pub(crate) const RESULT_WATCH: Attribute<Vec<f64>> = Attribute::new("ringfold.result_watch");
 /// The largest imaginary part that the first operand may have, where a composite sign will magnify it.
 pub(crate) const IMAGINARY_ROOM: Attribute<f64> = Attribute::new("ringfold.imaginary_room");
+/// The most by which noise may move the first operand, where a comparison must still fall on the right side.
+pub(crate) const NOISE_ROOM: Attribute<f64> = Attribute::new("ringfold.noise_room");
 
 /// The bits by which a term in the quiet range lies under one at the edge.
 const HIDDEN_BITS: f64 = 16.0;
@@ -124,11 +126,20 @@ impl Watch {
 pub(crate) struct OperandMarks {
     pub(crate) watch: Option<Watch>,
     pub(crate) imaginary_room: Option<f64>,
+    pub(crate) noise_room: Option<f64>,
 }
 
 impl OperandMarks {
     pub(crate) fn of(op: OpRef<'_>) -> Result<Self> {
-        Ok(Self { watch: Watch::of(&OPERAND_WATCH, op)?, imaginary_room: IMAGINARY_ROOM.get(op)? })
+        Ok(Self {
+            watch: Watch::of(&OPERAND_WATCH, op)?,
+            imaginary_room: IMAGINARY_ROOM.get(op)?,
+            noise_room: NOISE_ROOM.get(op)?,
+        })
+    }
+
+    pub(crate) fn watching(watch: Option<Watch>) -> Self {
+        Self { watch, ..Self::default() }
     }
 
     /// `op` with these marks.
@@ -136,6 +147,7 @@ impl OperandMarks {
         if let Some(watch) = self.watch {
             op = OPERAND_WATCH.on(op, watch.numbers());
         }
+        let op = self.noise_room.into_iter().fold(op, |op, room| NOISE_ROOM.on(op, room));
         self.imaginary_room.into_iter().fold(op, |op, room| IMAGINARY_ROOM.on(op, room))
     }
 }

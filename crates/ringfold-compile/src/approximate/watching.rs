@@ -30,6 +30,8 @@ struct Side {
 pub(super) struct Sides {
     sides: [Side; 2],
     reach: f64,
+    /// How far errors may move the argument of a jump, wherever it is.
+    jump_room: f64,
 }
 
 impl Sides {
@@ -45,7 +47,8 @@ impl Sides {
             let is_safe = site.is_implied || reach[index] <= edge || edge >= 1.0 - 1e-12;
             Side { seen, edge: edge.min(reach[index]), is_watched: !is_safe }
         };
-        Self { sides: [0, 1].map(side), reach: reach[0].max(reach[1]) }
+        let jump_room = placement.order.as_ref().map_or(f64::INFINITY, |order| order.room());
+        Self { sides: [0, 1].map(side), reach: reach[0].max(reach[1]), jump_room }
     }
 
     pub(super) fn watch(&self) -> Option<Watch> {
@@ -91,7 +94,11 @@ impl Sides {
             }
             _ => f64::INFINITY,
         };
-        self.towards(x).map(room).fold(f64::INFINITY, f64::min).max(LEAST_ROOM)
+        self.towards(x).map(room).fold(f64::INFINITY, f64::min).max(LEAST_ROOM).min(self.jump_room)
+    }
+
+    pub(super) fn jump_room(&self) -> f64 {
+        self.jump_room
     }
 
     /// The same for whatever argument is not refused.

@@ -3,17 +3,19 @@
 //! It writes the shape of each value on its type, and a [`Calibration`] in the workspace.
 
 mod columns;
+mod indices;
 mod memory;
 
 use std::sync::Arc;
 
 use ringfold_dialects::{Interval, ProgramMetadata, State, ckks, tensor_shape};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Block, Counted, Error, ErrorKind, Figure, Result, Tensor, Value};
+use ringfold_ir::{Block, Counted, Error, ErrorKind, Figure, Result, Tensor, TypeKind, Value};
 use ringfold_plan::{Columns, Flooding, coarse};
 use rustc_hash::FxHashMap;
 
 use self::columns::tail_factor;
+use self::indices::{Indices, Integers};
 use crate::analyses::ckks_state::{LEVELS, is_handled};
 use crate::analyses::clear_run::ClearRun;
 use crate::analyses::is_finite;
@@ -56,12 +58,20 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     goal.free_memory
         .map_or(Ok(()), |free| memory::check(compilation, block, goal.examples.len(), free))?;
     let margin = goal.margin_or_default();
-    let are_integers = probes::fixed_arguments(compilation)?;
+    let is_integer = |&value: &Value| {
+        matches!(program.type_of(value).kind(), TypeKind::Int(..) | TypeKind::Index)
+    };
+    let (are_integers, integers) = (
+        Vec::from_iter(arguments.iter().map(is_integer)),
+        Integers::of(compilation, block, &names)?,
+    );
     let bounds = (0..names.len())
-        .map(|index| bounds_of(&goal, &names, index, are_integers[index]))
+        .map(|index| {
+            bounds_of(&goal, &names, index, (are_integers[index], integers.indices[index].as_ref()))
+        })
         .collect::<Result<Vec<_>>>()?;
     let synthetic = goal.examples.is_empty();
-    let examples = if synthetic {
+    let mut examples = if synthetic {
         let shape = |(&argument, name): (&Value, &String)| {
             let lacking = || {
                 refusal(format!(
@@ -70,10 +80,17 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             };
             tensor_shape(program.type_of(argument)).ok_or_else(lacking)
         };
-        probes::within(
-            &arguments.iter().zip(&names).map(shape).collect::<Result<Vec<_>>>()?,
-            &bounds,
-        )
+        let shapes = arguments.iter().zip(&names).map(shape).collect::<Result<Vec<_>>>()?;
+        let mut calls = probes::within(&shapes, &bounds);
+        for call in &mut calls {
+            for ((tensor, bounds), _) in
+                call.iter_mut().zip(&bounds).zip(&integers.are_whole).filter(|it| *it.1)
+            {
+                tensor
+                    .mapv_inplace(|it| it.round().max(bounds.low.ceil()).min(bounds.high.floor()));
+            }
+        }
+        calls
     } else {
         goal.examples.clone()
     };
@@ -88,7 +105,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         }
     }
 
-    let (expected, shapes) = observe(
+    let (mut expected, shapes) = observe(
         compilation,
         &examples,
         |shapes: &mut FxHashMap<Value, Vec<usize>>, op, value, tensor| {
@@ -115,15 +132,13 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         Some(tolerance) => tolerance,
         None => coarse::down(default_tolerance(compilation, &examples, &expected)?),
     };
-    let proved = prove_ranges(compilation, &bounds)?;
-    let results = compilation.program.last_op(block).map_or(&[][..], |end| end.operands());
-    let proved_output = results
-        .iter()
-        .try_fold(0.0, |most: f64, result| Some(most.max(proved.get(result)?.magnitude())));
-    // Many results grow with the square of the arguments, and so with that of their margin.
-    let largest = Interval::of(expected.iter().flatten().flatten()).magnitude().max(tolerance);
-    let limit = largest * margin.max(NARROW_MARGIN).powi(2);
-    let probes = probes::Probe::of_examples(&examples, &expected);
+    for call in integers.made_up(&examples, &bounds) {
+        let results = ClearRun::new(compilation)?.run(&call).ok();
+        if let Some(results) = results.filter(|results| results.iter().all(is_finite)) {
+            examples.push(call);
+            expected.push(results);
+        }
+    }
 
     let why = if goal.tolerance.is_some() {
         "it was asked for"
@@ -140,12 +155,14 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let is_declared = goal.ranges.iter().any(|(declared, _)| declared == name);
         let why = if is_declared {
             "they were declared".into()
+        } else if integers.indices[index].is_some() {
+            "it indexes a table".into()
         } else {
             let own = Figure(margin_of(&goal, index));
             format!("{}, with a margin of {own}", Counted(examples.len(), "example"))
         };
         let seen: Vec<_> = examples.iter().map(|example| &example[index]).collect();
-        let is_free = !is_declared && !are_integers[index];
+        let is_free = !is_declared && !are_integers[index] && integers.indices[index].is_none();
         let own = is_free.then(|| columns::estimate(&seen, *bounds, margin)).flatten();
         let choice = match &own {
             Some(Columns { axis, .. }) => format!("{bounds}, and narrower along axis {axis}"),
@@ -154,21 +171,48 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         result = result.decision(DecisionRecord::new(format!("bounds of {name}"), choice, why));
         columns.push(own);
     }
-    Calibration {
+    let calibration = Calibration {
         names,
         examples,
         synthetic,
-        expected,
+        expected: Vec::new(),
         bounds,
         columns,
-        proved_output,
-        limit,
-        probes,
+        whole: integers.indices.iter().map(|it| it.as_ref().is_some_and(Indices::is_all)).collect(),
+        fixed: are_integers,
+        labels: Vec::new(),
+        proved_output: None,
+        limit: f64::INFINITY,
+        probes: Vec::new(),
         tolerance,
+        asked_tolerance: tolerance,
         margin,
-    }
-    .store(compilation);
+    };
+    calibration.with_results(compilation, expected)?.store(compilation);
     Ok(result)
+}
+
+impl Calibration {
+    /// This, with the results that the entry function now gives.
+    pub(crate) fn measure(self, compilation: &Compilation) -> Result<Self> {
+        let run = ClearRun::new(compilation)?;
+        let expected = self.examples.iter().map(|call| run.run(call)).collect::<Result<_>>()?;
+        self.with_results(compilation, expected)
+    }
+
+    /// This, with the results `expected` of its examples, and what follows from them.
+    fn with_results(self, compilation: &Compilation, expected: Vec<Vec<Tensor>>) -> Result<Self> {
+        let (program, proved) = (&compilation.program, prove_ranges(compilation, &self.bounds)?);
+        let end = program.last_op(program.single_block(compilation.entry())?);
+        let proved_output = (end.map_or(&[][..], |end| end.operands()).iter())
+            .try_fold(0.0, |most: f64, result| Some(most.max(proved.get(result)?.magnitude())));
+        // Many results grow with the square of the arguments, and so with that of their margin.
+        let largest =
+            Interval::of(expected.iter().flatten().flatten()).magnitude().max(self.tolerance);
+        let limit = largest * self.margin.max(NARROW_MARGIN).powi(2);
+        let probes = probes::Probe::of_examples(&self.examples, &expected);
+        Ok(Self { expected, proved_output, limit, probes, ..self })
+    }
 }
 
 /// Gives each handler that declares no levels a few, unless it stands in a CKKS schedule, which has counted them.
@@ -240,6 +284,9 @@ fn check_goal(goal: &Goal, names: &[String]) -> Result<()> {
     if let Some(margin) = goal.margin.filter(|margin| !(margin.is_finite() && *margin >= 1.0)) {
         faults.push(format!("the margin must be 1 or more, not {margin}"));
     }
+    if let Some(gap) = goal.gap.filter(|gap| !(gap.is_finite() && *gap > 0.0)) {
+        faults.push(format!("the gap must be a positive number, not {gap}"));
+    }
     if let Batch::Size(size) = goal.batch
         && !(1..=MOST_LANES).contains(&size)
     {
@@ -293,23 +340,32 @@ fn margin_of(goal: &Goal, index: usize) -> f64 {
 }
 
 /// The declared bounds of an argument, or those of its examples with a margin. Integers steer the program, and get none.
-fn bounds_of(goal: &Goal, names: &[String], index: usize, is_integer: bool) -> Result<Interval> {
+fn bounds_of(
+    goal: &Goal,
+    names: &[String],
+    index: usize,
+    (is_integer, indices): (bool, Option<&Indices>),
+) -> Result<Interval> {
     let name = &names[index];
     let seen = (!goal.examples.is_empty())
         .then(|| Interval::of(goal.examples.iter().flat_map(|example| &example[index])));
+    let of_table = indices.map(|indices| indices.bounds(seen));
     match (goal.ranges.iter().rfind(|(declared, _)| declared == name), seen) {
         (Some(&(_, range)), Some(seen)) if range.hull(seen) != range => Err(Error::new(
             ErrorKind::Range,
             format!("the examples of {name} span {seen}, outside its declared range {range}"),
         )),
         (Some(&(_, range)), _) => Ok(range),
+        (None, _) if indices.is_some_and(Indices::is_all) => Ok(of_table.unwrap_or(Interval::ALL)),
         (None, Some(seen)) if is_integer => Ok(seen),
         (None, Some(seen)) => {
             let seen = coarse::outwards(seen);
             // A few numbers say little of the sign or the size of the next.
             let count: usize = goal.examples.iter().map(|example| example[index].len()).sum();
             let mirrored = Interval { low: -seen.magnitude(), high: seen.magnitude() };
-            Ok(if count < FEW_EXAMPLES { mirrored } else { seen }.widened(margin_of(goal, index)))
+            let own =
+                if count < FEW_EXAMPLES { mirrored } else { seen }.widened(margin_of(goal, index));
+            Ok(of_table.into_iter().fold(own, Interval::hull))
         }
         (None, None) => Err(refusal(format!(
             "nothing is known of the size of {name}; give examples, or a range for it"

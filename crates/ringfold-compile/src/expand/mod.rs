@@ -1,7 +1,8 @@
-//! Stage 4: writes all work on secrets with sums, products, linear operations and functions of one number.
+//! Stage 5: writes all work on secrets with sums, products, linear operations and functions of one number.
 
 pub(crate) mod collect_polynomials;
 pub(crate) mod expand_arithmetic;
+pub(crate) mod expand_comparisons;
 pub(crate) mod expand_functions;
 pub(crate) mod fold_empty_tensors;
 

@@ -46,6 +46,10 @@ pub struct Goal {
     pub tolerance: Option<f64>,
     /// The factor by which measured ranges are widened.
     pub margin: Option<f64>,
+    /// The least difference that a comparison must tell apart.
+    pub gap: Option<f64>,
+    /// Shell patterns for the names of the weights that a client file may hold.
+    pub share: Vec<String>,
     /// The level of security.
     pub security: Security,
     /// Parameters to use, in place of the compiler's choice.
@@ -94,6 +98,12 @@ pub struct Calibration {
     pub bounds: Vec<Interval>,
     /// For each argument, narrower bounds for its columns or channels, if it has any.
     pub columns: Vec<Option<Columns>>,
+    /// For each argument, whether a client accepts only whole numbers in it.
+    pub whole: Vec<bool>,
+    /// For each argument, whether a probe must keep an example's value: an integer that steers the program, or one-hot digits.
+    pub(crate) fixed: Vec<bool>,
+    /// For each result, whether it is a whole number that comparisons decide. It is empty if none is.
+    pub(crate) labels: Vec<bool>,
     /// The largest size of any result for arguments within the bounds that pass the guard, where intervals prove one.
     pub proved_output: Option<f64>,
     /// The largest size of any result that is planned for, unless all within the bounds are.
@@ -102,11 +112,26 @@ pub struct Calibration {
     pub(crate) probes: Vec<Probe>,
     /// The largest absolute error of any output.
     pub tolerance: f64,
+    /// The same for the source's results, which an epilogue makes of those.
+    pub asked_tolerance: f64,
     /// The factor by which measured ranges are widened.
     pub margin: f64,
 }
 
 impl Calibration {
+    /// The most that an `error` of the outputs moves the source's results.
+    pub fn as_asked(&self, error: f64) -> f64 {
+        error * (self.asked_tolerance / self.tolerance)
+    }
+
+    /// `call` with whole numbers in the arguments that take no others.
+    pub(crate) fn snapped(&self, mut call: Vec<Tensor>) -> Vec<Tensor> {
+        for (tensor, _) in call.iter_mut().zip(&self.whole).filter(|it| *it.1) {
+            tensor.mapv_inplace(f64::round);
+        }
+        call
+    }
+
     /// The least and the greatest value of each element of each argument.
     pub(crate) fn ends(&self) -> Vec<[Tensor; 2]> {
         let ends = |((example, bounds), columns): ((&Tensor, &Interval), &Option<Columns>)| {

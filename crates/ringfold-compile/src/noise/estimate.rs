@@ -36,7 +36,7 @@ const REFUSED_GUARD: f64 = 8.0;
 const MOST_GUARD_STRAIN: f64 = 16.0;
 
 /// The deviations that noise under `parameters` passes once in 2^24 elements.
-pub(super) fn tail(parameters: &Parameters) -> f64 {
+pub(crate) fn tail(parameters: &Parameters) -> f64 {
     if parameters.has_real_slots() { REAL_TAIL } else { TAIL }
 }
 
@@ -50,7 +50,7 @@ pub(crate) struct Estimate {
     /// The same two on ordinary probes.
     pub(crate) usual_noise: f64,
     pub(crate) usual_deviation: f64,
-    /// The noise over the most that composite signs and the guard can take.
+    /// The noise over the most that composite signs, comparisons and the guard can take.
     pub(crate) overload: f64,
     /// The most bits by which a value outgrew its modulus; negative if all fit.
     pub(crate) excess: f64,
@@ -70,10 +70,13 @@ fn differences<'a>(a: &'a Reading, b: &'a Reading) -> impl Iterator<Item = f64> 
     a.outputs.iter().flatten().zip(b.outputs.iter().flatten()).map(|(a, b)| a - b)
 }
 
-/// How far noise has moved the guard, over the most that leaves its verdict as it is.
-fn guard_strain(exact: &Reading, noisy: &Reading) -> f64 {
+/// How far noise has moved the guard or a compared number, over the most that leaves its verdict as it is.
+fn strain(exact: &Reading, noisy: &Reading) -> f64 {
     let room = (Checks::GUARD_THRESHOLD - Checks::GUARD_MASK).max(exact.guard) / 2.0;
-    ((noisy.guard - exact.guard).abs() / room).min(MOST_GUARD_STRAIN)
+    // A number within its room of a tie, as the padding is, may end on either side.
+    let compared = exact.compared.iter().zip(&noisy.compared).filter(|(a, _)| a.abs() >= 1.0);
+    let compared = compared.map(|(a, b)| (a - b).abs());
+    compared.fold(((noisy.guard - exact.guard).abs() / room).min(MOST_GUARD_STRAIN), f64::max)
 }
 
 /// The index and the noiseless reading of each of `probes` that is not refused.
@@ -170,7 +173,7 @@ pub(crate) fn estimate(
         // Where no run can be spared for an ordinary probe, it is taken to be as noisy as any.
         usual_noise: if again.iter().any(is_ordinary) { usual(&errors) } else { noise },
         usual_deviation: usual(&deviations),
-        overload: pairs().map(|(a, b)| guard_strain(a, b)).fold(noisy_run.overload, f64::max),
+        overload: pairs().map(|(a, b)| strain(a, b)).fold(noisy_run.overload, f64::max),
         excess: noisy_run.excess,
         worst: indices[errors.iter().position(|&error| error == noise).unwrap_or(0)],
         largest_result: noisy_run.largest_result,
@@ -211,7 +214,7 @@ pub(crate) fn variances(
             differences(exact, noisy).map(|error| error * error).sum::<f64>() / count as f64
         };
         let pairs = || exact.iter().zip(&noisy);
-        let overload = pairs().map(|(a, b)| guard_strain(a, b)).fold(noisy_run.overload, f64::max);
+        let overload = pairs().map(|(a, b)| strain(a, b)).fold(noisy_run.overload, f64::max);
         Ok(pairs().map(mean_square).fold((overload * budget / SEEN_TAIL).powi(2), f64::max))
     };
     origins.into_iter().zip(0..).map(variance).collect()

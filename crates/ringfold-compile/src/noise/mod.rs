@@ -10,6 +10,6 @@ mod simulation;
 mod sources;
 mod worst_case;
 
-pub(crate) use estimate::{Estimate, Origin, estimate, noisiest, variances};
+pub(crate) use estimate::{Estimate, Origin, estimate, noisiest, tail, variances};
 pub use simulation::Simulation;
 pub(crate) use worst_case::{SlotBounds, Tails};

@@ -69,6 +69,8 @@ pub(super) struct NoisyRun {
     pub(super) imaginary: Option<FxHashMap<Value, Tensor>>,
     /// The largest imaginary part that has gone into a composite sign, over the room that it has there.
     pub(super) overload: f64,
+    /// The slots that the comparisons of the batch at hand have taken, each over the room that noise has there.
+    pub(super) compared: Vec<f64>,
     /// The most bits by which a value has outgrown its modulus; negative while all fit.
     pub(super) excess: f64,
     /// The largest slot of any result, padding included.
@@ -93,6 +95,7 @@ impl NoisyRun {
             strayed: Vec::new(),
             imaginary: None,
             overload: 0.0,
+            compared: Vec::new(),
             excess: f64::NEG_INFINITY,
             work: 0,
             watched: FxHashMap::default(),

@@ -21,9 +21,10 @@ use super::sources::{FLOAT_NOISE, Noise, noise};
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::is_handled;
 use crate::analyses::clear_run::ClearRun;
-use crate::approximate::watch::IMAGINARY_ROOM;
+use crate::approximate::watch::{IMAGINARY_ROOM, NOISE_ROOM};
 use crate::goal::parameters::chosen_parameters;
 use crate::pack::PERIOD;
+use crate::schedule::expand_polynomials::COPIES_PERIOD;
 
 /// No vector is shorter.
 const LEAST_WIDTH: usize = 64;
@@ -44,6 +45,8 @@ pub(super) struct Reading {
     pub(super) outputs: Vec<Tensor>,
     /// The largest size of the guard in its lane; 0 if there is none, and infinite if a value left its interval.
     pub(super) guard: f64,
+    /// The slots of its lane that comparisons take, each over the room that noise has there.
+    pub(super) compared: Vec<f64>,
     /// What a client would say.
     refusal: Option<Refusal>,
 }
@@ -87,6 +90,12 @@ impl Simulation {
         let uses =
             program.ops(block).flat_map(|op| op.operands().iter().map(move |&it| (it, op.id())));
         let last_users: FxHashMap<Value, Op> = uses.collect();
+        // No fold narrows the slots below the copies that a later series is spread over.
+        let copies = program
+            .ops(block)
+            .zip(1..)
+            .filter_map(|(op, at)| Some((at, COPIES_PERIOD.get(op).ok()??)));
+        let copies = Vec::from_iter(copies);
         let noisy_run = Arc::new(Mutex::new(NoisyRun::new(0, 0..0)));
         let (shared, owned) = (noisy_run.clone(), parameters.clone());
         let table = MethodTable::new("*").key("simulate").observing().linked("*", move |op| {
@@ -96,7 +105,13 @@ impl Simulation {
             let spent = op.operands().iter().filter(|it| last_users.get(it) == Some(&op.id()));
             position
                 .map(|&position| {
-                    method(op, (position, spent.copied().collect()), owned.clone(), shared.clone())
+                    let least = copies.iter().find(|it| it.0 > position).map_or(0, |it| it.1);
+                    method(
+                        op,
+                        (position, spent.copied().collect(), least),
+                        owned.clone(),
+                        shared.clone(),
+                    )
                 })
                 .transpose()
         });
@@ -205,10 +220,12 @@ impl Simulation {
                 results[own..].iter().flat_map(|guard| guard.iter().skip(lane).step_by(lanes));
             let has_strayed = noisy_run.strayed.get(lane) == Some(&true);
             let guard = if has_strayed { f64::INFINITY } else { Interval::of(guard).magnitude() };
-            Ok(Reading { outputs: self.packing.unpack(&results, lane)?, guard, refusal })
+            let compared = noisy_run.compared.iter().copied().skip(lane).step_by(lanes).collect();
+            Ok(Reading { outputs: self.packing.unpack(&results, lane)?, guard, compared, refusal })
         };
         let readings = refusals.into_iter().enumerate().map(reading).collect();
         noisy_run.strayed.fill(false);
+        noisy_run.compared.clear();
         readings
     }
 
@@ -240,10 +257,10 @@ impl Simulation {
     }
 }
 
-/// The method of `op`, which is at `position` and is the last user of the values that are `spent`.
+/// The method of `op`, which is at `position` and is the last user of the values that are `spent`, and keeps `least` slots.
 fn method(
     op: OpRef<'_>,
-    (position, spent): (usize, Vec<Value>),
+    (position, spent, least): (usize, Vec<Value>, usize),
     parameters: Parameters,
     noisy_run: Arc<Mutex<NoisyRun>>,
 ) -> Result<Method<Datum>> {
@@ -253,14 +270,17 @@ fn method(
     let width = PERIOD
         .get(op)?
         .filter(|period| period.is_power_of_two())
-        .map(|period| width_for(period, &parameters));
+        .map(|period| width_for(period, &parameters).max(least));
     let interval = INTERVAL.get(op)?.map(|ends| Interval::of(&ends));
     let bound = (op.name() == ckks::BOOTSTRAP).then(|| attr::BOUND.get(op)).transpose()?;
     let bound = bound.map(|bound| bound.unwrap_or(1.0));
-    let imaginary_room = IMAGINARY_ROOM.get(op)?;
+    let (imaginary_room, noise_room) = (IMAGINARY_ROOM.get(op)?, NOISE_ROOM.get(op)?);
     Ok(Method::new(move |call: &mut Call<'_, Datum>| {
         if let Some(interval) = interval {
             lock(&noisy_run).check_interval(&call.operand(0)?.tensor()?, interval)?;
+        }
+        if let Some(room) = noise_room {
+            lock(&noisy_run).compared.extend(call.operand(0)?.tensor()?.iter().map(|it| it / room));
         }
         if let Some(bound) = bound {
             lock(&noisy_run).check_bound(&call.operand(0)?.tensor()?, bound)?;

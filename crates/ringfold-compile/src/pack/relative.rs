@@ -6,6 +6,8 @@ use ringfold_dialects::tensor::Operation;
 
 /// What one more key costs to make, send and keep, spread over the runs that it will serve.
 pub(crate) const KEY: f64 = 1.5;
+/// The same for a key of many megabytes.
+pub(crate) const LARGE_KEY: f64 = 2.5;
 /// A rotation with a share of its key, before it is known which keys are held anyway.
 pub(crate) const KEYED_ROTATION: f64 = 1.0 + KEY / 3.0;
 /// The decomposition that baby steps share and each of those steps: where one sum takes them, and where several do.

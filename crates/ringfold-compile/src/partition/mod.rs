@@ -1,4 +1,4 @@
-//! Stage 10, `partition-model`: shares the work of one run among ranks.
+//! Stage 11, `partition-model`: shares the work of one run among ranks.
 //!
 //! Linear transforms are [cut into pieces](pieces), the operations are gathered into [tasks], each task is
 //! [placed](placement) on the rank where it would end first, and each rank gets [a function](functions) that sends and

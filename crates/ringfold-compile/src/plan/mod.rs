@@ -1,4 +1,4 @@
-//! Stage 8: chooses the ring, the batch and the parameters, for the least predicted time that meets the tolerance.
+//! Stage 9: chooses the ring, the batch and the parameters, for the least predicted time that meets the tolerance.
 //!
 //! `choose-ring` runs before the packing and the schedule, since it prices them.
 

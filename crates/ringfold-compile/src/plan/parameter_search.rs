@@ -47,6 +47,18 @@ const BOOTSTRAP_SHARE: f64 = 0.75;
 /// What one bit for each coefficient of a key is worth, in transforms of one limb.
 const KEY_BIT_EFFORT: f64 = 0.1;
 
+/// What one key switch at every depth and its key cost. Time goes by the number of primes, and the size of keys by their bits.
+fn effort(parameters: &Parameters) -> f64 {
+    let at = |depth| {
+        let key_bits =
+            parameters.digits(depth) as f64 * (parameters.log_q(depth) + parameters.log_p());
+        parameters.key_switch_cost(depth)
+            + KEY_BIT_EFFORT * key_bits
+            + parameters.limbs(depth) as f64
+    };
+    (0..=parameters.levels()).map(at).sum()
+}
+
 /// Parameters that were tried, and how they did.
 #[derive(Clone)]
 pub(super) struct Assessment {
@@ -168,7 +180,14 @@ impl<'a> ParameterSearch<'a> {
         let bare = (!self.switches_keys).then(|| spec.clone().with_special_bits(&[]));
         // Special primes also quieten public-key encryption, so they go only where they do not fit.
         let secure = spec.build().or_else(|fault| bare.map_or(Err(fault), |bare| bare.build()));
-        secure.or_else(|_| spec.build_insecure()).map_err(refusal)
+        // The quickest special primes may make keys that are far larger than they need be.
+        let lean = |quickest: Parameters| {
+            let fewer = Some(quickest.digits(0).saturating_sub(1))
+                .filter(|&it| it > 0 && self.switches_keys);
+            let lean = fewer.and_then(|digits| spec.clone().with_digits(digits).build().ok());
+            lean.filter(|lean| effort(lean) < effort(&quickest)).unwrap_or(quickest)
+        };
+        secure.map(lean).or_else(|_| spec.build_insecure()).map_err(refusal)
     }
 
     /// The program with its states under `parameters`.
@@ -287,17 +306,6 @@ impl<'a> ParameterSearch<'a> {
         log_n: u32,
         choices: impl Iterator<Item = BitWidths>,
     ) -> Option<(BitWidths, Parameters)> {
-        let effort = |parameters: &Parameters| -> f64 {
-            // Time goes by the number of primes, and the size of keys by their bits.
-            let at = |depth| {
-                let key_bits = parameters.digits(depth) as f64
-                    * (parameters.log_q(depth) + parameters.log_p());
-                parameters.key_switch_cost(depth)
-                    + KEY_BIT_EFFORT * key_bits
-                    + parameters.limbs(depth) as f64
-            };
-            (0..=parameters.levels()).map(at).sum()
-        };
         let secure = choices.filter_map(|widths| {
             Some((
                 widths,
@@ -444,7 +452,7 @@ impl<'a> ParameterSearch<'a> {
 
     /// The error for a tolerance that `best` does not meet, which names the noisiest operation.
     pub(super) fn refusal(&self, best: &Assessment, way_out: &str) -> Error {
-        let (tolerance, estimate) = (Figure(self.calibration.tolerance), best.estimate);
+        let (tolerance, estimate) = (Figure(self.calibration.asked_tolerance), best.estimate);
         if best.error <= self.calibration.tolerance {
             let whose = match Goal::of(self.compilation).and_then(|goal| goal.parameters.clone()) {
                 Some(pinned) => pinned.to_string(),
@@ -481,7 +489,7 @@ impl<'a> ParameterSearch<'a> {
         };
         let message = format!(
             "a tolerance of {tolerance} cannot be met: {cause}. The best that can be is {}",
-            Figure((best.error - self.rounding()) * 1.125)
+            Figure(self.calibration.as_asked(best.error - self.rounding()) * 1.125)
         );
         let place = blamed.map_or(&self.deepest, |op| op.location());
         Error::new(ErrorKind::Tolerance, message).at(place).note(way_out)

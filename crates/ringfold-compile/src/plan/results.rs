@@ -4,19 +4,27 @@
 //! for the bound that intervals prove, or the client refuses results past a limit that lies so far under the room that a
 //! wrap lands within it once in 2^[`WRAP_BITS`] times.
 
-use ringfold_ckks::Parameters;
+use ringfold_ckks::{Needs, Parameters};
 use ringfold_dialects::{ckks, is_secret};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Block, Builder, Program};
-use ringfold_plan::{Packing, Tile, WRAP_BITS, coarse};
+use ringfold_ir::{Block, Builder, Program, Result};
+use ringfold_plan::{Checks, Packing, Replies, Tile, WRAP_BITS, coarse};
 
 use crate::analyses::CkksState;
+use crate::analyses::periods::periods;
 use crate::goal::Calibration;
+use crate::noise::{Estimate, tail};
+use crate::pack::OwnSlots;
 
 /// The fewest bits between the limit and the room.
 const LEAST_SPARE_BITS: f64 = 2.0;
 /// The room of the guard, which is refused long before.
 const GUARD_ROOM: f64 = 8.0;
+/// The most error that a compact reply adds to a guard and to a label.
+const GUARD_ERROR: f64 = 0.1;
+const LABEL_ERROR: f64 = 0.1;
+/// A guard that only just passes is this many times as noisy as on the probes, which stop short of that.
+const GUARD_STEEPENING: f64 = 32.0;
 
 /// What the results of a plan may be.
 #[derive(Clone, Copy)]
@@ -25,6 +33,8 @@ pub(super) struct Room {
     pub(super) limit: f64,
     /// The size that the modulus must hold.
     needed: f64,
+    /// The same, as coarse as the limit, since a client file shows it.
+    announced: f64,
     has_guard: bool,
 }
 
@@ -38,6 +48,11 @@ impl Room {
     ) -> Self {
         let Calibration { proved_output, limit, tolerance, .. } = *calibration;
         let packing = Packing::of(packed);
+        let tolerance = if calibration.labels.is_empty() {
+            tolerance
+        } else {
+            tolerance + 2.0 * Checks::GUARD_MASK
+        };
         // A user's own operation may leave anything in the padding.
         let bound = proved_output.map_or(f64::INFINITY, |bound| bound.max(largest) + tolerance);
         let exact = bound.min(limit.max(largest) + tolerance);
@@ -50,7 +65,9 @@ impl Room {
         let coefficients = tiles.map(Tile::least_period).min().unwrap_or(1);
         let spare = (WRAP_BITS / coefficients as f64).max(LEAST_SPARE_BITS);
         let has_guard = packing.is_some_and(|packing| packing.checks.guard.is_some());
-        Self { limit, needed: bound.min(limit * spare.exp2()), has_guard }
+        let [needed, announced] =
+            [bound, bound.log2().ceil().exp2()].map(|it| it.min(limit * spare.exp2()));
+        Self { limit, needed, announced, has_guard }
     }
 
     /// The index, the depth and the scale of each secret result, and the size that it needs room for.
@@ -76,6 +93,43 @@ impl Room {
             (2.0 * size * scale).log2() - parameters.log_q(depth)
         };
         self.results(assigned, block).into_iter().map(lacking).fold(f64::NEG_INFINITY, f64::max)
+    }
+
+    /// What a client needs of each result of `block`. The noise of sending it has `deviation`.
+    pub(super) fn replies(
+        self,
+        (compilation, block): (&Compilation, Block),
+        parameters: &Parameters,
+        (estimate, deviation): (&Estimate, f64),
+    ) -> Result<Replies> {
+        let tail = tail(parameters);
+        let (program, packing) = (&compilation.program, Packing::of(compilation));
+        let (Some(packing), Some(end)) = (packing, program.last_op(block)) else {
+            return Ok(Replies(Vec::new()));
+        };
+        let (periods, mut owners) = (periods(program, block, &packing)?, packing.owners());
+        let guard_noise = (GUARD_STEEPENING * estimate.overload).min(1.0)
+            * (Checks::GUARD_THRESHOLD - Checks::GUARD_MASK)
+            / 2.0;
+        let reply = |result| {
+            let owner = owners.next();
+            let tile = owner.and_then(|owner| owner.tiles.as_ref()?.first());
+            let least = tile.map(|tile| tile.period() * packing.lanes).or(packing.checks.guard);
+            let period = periods.get(result).filter(|_| OwnSlots::of(compilation).is_none());
+            let period =
+                period.zip(least).map_or(parameters.slots(), |(&own, least)| own.max(least));
+            let (size, noise, deviation) = match owner {
+                None => (GUARD_ROOM, guard_noise, GUARD_ERROR / tail),
+                Some(owner) if owner.is_label => {
+                    (self.announced, estimate.noise, LABEL_ERROR / tail)
+                }
+                Some(_) => (self.announced, estimate.noise, deviation),
+            };
+            // Spare room keeps a sample that overflows from spoiling its neighbours.
+            let size = if packing.lanes > 1 { f64::INFINITY } else { size };
+            Needs { period, size, noise: noise / tail, deviation }
+        };
+        Ok(Replies(end.operands().iter().map(reply).collect()))
     }
 
     /// Lowers the results of `block`. `assigned` is a copy of `program` that has its states.

@@ -15,6 +15,7 @@ use crate::analyses::key_plan::key_plan;
 use crate::emit::straight_line;
 use crate::goal::parameters::PARAMETERS;
 use crate::goal::{Calibration, Goal};
+use crate::noise::tail;
 use crate::pack::Target;
 use crate::schedule::split_tiles::tiles_of_values;
 
@@ -68,12 +69,22 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         .memory_limit
         .map_or(Ok(memory.freely(goal.free_memory)), |limit| memory.within(limit))?;
     let work = memory.work(&residency, &cost);
+    let (calibration, tail) = (search.calibration.clone(), tail(&parameters));
+    // A reply adds about the noise that a result has, and stays well under the grid.
+    let grid = Checks::grid(calibration.tolerance);
+    let deviation = (fit.estimate.usual_noise / tail).clamp(grid / 24.0, grid / 8.0);
+    let deviation = deviation.min(0.85 * (calibration.tolerance - fit.error) / tail);
+    let replies =
+        fit.room.replies((compilation, block), &parameters, (&fit.estimate, deviation))?;
+    let noise = fit.estimate.usual_noise;
+    let sending = if fit.flooding.is_some() { 0.0 } else { noise.hypot(tail * deviation) - noise };
+    let predicted_error = calibration.as_asked(fit.usual_error + sending);
     let reason = format!(
         "the program takes {}, and the predicted error is {}, or {} on the hardest inputs, of the {} allowed",
         Counted(search.levels, "level"),
-        Figure(fit.usual_error),
-        Figure(fit.error),
-        Figure(search.calibration.tolerance)
+        Figure(predicted_error),
+        Figure(calibration.as_asked(fit.error + sending)),
+        Figure(calibration.asked_tolerance)
     );
     let result = PassResult::changed(1)
         .decision(DecisionRecord::new("parameters", parameters.to_string(), reason))
@@ -81,12 +92,12 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     fit.room.lower(&mut compilation.program, &assigned.program, block, &parameters);
     let checks = Checks { limit: fit.room.limit, ..packing.checks };
     Packing { checks, ..(*packing).clone() }.store(compilation);
-    if let Some(flooding) = fit.flooding {
-        flooding.store(compilation);
+    match fit.flooding {
+        Some(flooding) => flooding.store(compilation),
+        None => replies.store(compilation),
     }
     compilation.workspace.insert(PARAMETERS, parameters.clone());
-    Plan { parameters, keys, ranges, predicted_error: fit.usual_error, cost, work, residency }
-        .store(compilation);
+    Plan { parameters, keys, ranges, predicted_error, cost, work, residency }.store(compilation);
     Ok(result)
 }
 

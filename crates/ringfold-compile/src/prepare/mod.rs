@@ -12,7 +12,7 @@ use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
-use crate::analyses::range::observe;
+use crate::analyses::range::{observe, values_on};
 use crate::analyses::shapes::Shapes;
 use crate::emit::{finish, snapshot, straight_line, sweep, write_shapes};
 use crate::goal::Goal;
@@ -59,15 +59,8 @@ fn shaped_block(compilation: &mut Compilation) -> Result<Option<(Block, Shapes)>
 /// What `value` holds on each example. There is nothing without examples, or where they do not run.
 fn on_examples(compilation: &Compilation, value: Value) -> Vec<Tensor> {
     let Some(goal) = Goal::of(compilation) else { return Vec::new() };
-    let arguments = compilation.program.function_arguments(compilation.entry()).unwrap_or_default();
-    if let Some(index) = arguments.iter().position(|&argument| argument == value) {
-        return goal.examples.iter().filter_map(|example| example.get(index).cloned()).collect();
-    }
-    let seen = observe(compilation, &goal.examples, move |seen: &mut Vec<_>, _, own, tensor| {
-        seen.extend((own == value).then(|| tensor.clone()));
-        Ok(())
-    });
-    seen.map(|(_, seen)| seen).unwrap_or_default()
+    let seen = values_on(compilation, &goal.examples, &[value]);
+    seen.ok().and_then(|mut seen| seen.remove(&value)).unwrap_or_default()
 }
 
 /// Ends a pass that has rewritten `block`: erases the tensor operations and the public work that nothing uses now.

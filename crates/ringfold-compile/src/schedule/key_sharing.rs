@@ -12,7 +12,10 @@ use ringfold_ir::{Block, OpRef, Result};
 use rustc_hash::FxHashMap;
 
 use crate::goal::Goal;
-use crate::pack::relative;
+use crate::pack::{Target, relative};
+
+/// From this ring on, a key has megabytes.
+const LARGE_RING: u32 = 15;
 
 /// The steps of a logical roll or linear transform. Other operations have none.
 pub(super) fn rotation_steps(op: OpRef<'_>) -> Result<Vec<i64>> {
@@ -29,6 +32,7 @@ pub(super) struct KeySharing {
     uses: FxHashMap<Vec<i64>, usize>,
     /// Without a goal the keys are the caller's, who expects one for each roll.
     may_compose: bool,
+    price: f64,
 }
 
 impl KeySharing {
@@ -37,12 +41,21 @@ impl KeySharing {
         for op in compilation.program.ops(block) {
             *uses.entry(rotation_steps(op)?).or_default() += 1;
         }
-        Ok(Self { held: BTreeSet::new(), uses, may_compose: Goal::of(compilation).is_some() })
+        // Beside those of bootstraps, or in a small ring, a few more keys are not felt.
+        let is_felt = Target::of(compilation)
+            .is_some_and(|it| it.log_n >= LARGE_RING && it.bootstrapping.is_none());
+        let price = if is_felt { relative::LARGE_KEY } else { relative::KEY };
+        Ok(Self {
+            held: BTreeSet::new(),
+            uses,
+            may_compose: Goal::of(compilation).is_some(),
+            price,
+        })
     }
 
     /// What a new key costs each of the operations that have `steps`.
     fn key_price(&self, steps: &[i64]) -> f64 {
-        relative::KEY / self.uses.get(steps).copied().unwrap_or(1) as f64
+        self.price / self.uses.get(steps).copied().unwrap_or(1) as f64
     }
 
     /// The rotations whose sum is `step`: two with held keys, where for so many `tiles` that is cheaper than a new key.

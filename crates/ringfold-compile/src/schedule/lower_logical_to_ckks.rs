@@ -12,6 +12,7 @@ use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Builder, NewOp, Program, Result, Value};
 use rustc_hash::FxHashMap;
 
+use super::expand_polynomials::COPIES_PERIOD;
 use super::key_sharing::{KeySharing, rotation_steps};
 use crate::analyses::tile_counts::TileCounts;
 use crate::approximate::watch::OperandMarks;
@@ -64,7 +65,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let (name, operands) = (op.name().to_owned(), op.operands().to_vec());
         let steps = rotation_steps(op)?;
         let shape = op.result_types().next().and_then(|ty| State::of(ty).shape);
-        let (interval, period, marks) = (INTERVAL.get(op)?, PERIOD.get(op)?, OperandMarks::of(op)?);
+        let (interval, marks) = (INTERVAL.get(op)?, OperandMarks::of(op)?);
+        let periods = [(&PERIOD, PERIOD.get(op)?), (&COPIES_PERIOD, COPIES_PERIOD.get(op)?)];
         let mut lowering =
             Lowering { builder: Builder::before(&mut compilation.program, id), interval, marks };
         let value = match (logical::as_binary(&name), name.as_str()) {
@@ -95,10 +97,12 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let ty =
             State { shape, ..State::default() }.merged_into(compilation.program.type_of(value));
         compilation.program.set_type(value, ty);
-        if let Some((period, sum)) =
-            period.zip(compilation.program.producer(value).map(|op| op.id()))
-        {
-            PERIOD.set(compilation.program.attributes_mut(sum), period);
+        for (attribute, period) in periods {
+            if let Some((period, last)) =
+                period.zip(compilation.program.producer(value).map(|op| op.id()))
+            {
+                attribute.set(compilation.program.attributes_mut(last), period);
+            }
         }
         compilation.program.replace_op(id, &[value]);
         changed += 1;

@@ -1,4 +1,4 @@
-//! Stage 7: turns work on slot vectors into CKKS operations, with their bootstraps, their guard and their rescales.
+//! Stage 8: turns work on slot vectors into CKKS operations, with their bootstraps, their guard and their rescales.
 
 pub(crate) mod expand_polynomials;
 mod key_sharing;

@@ -16,10 +16,12 @@ use ringfold_plan::Packing;
 
 use super::lower_logical_to_ckks::UNPLACED;
 use super::place_rescales::{LANDING, earliest_depths};
+use crate::analyses::periods::periods;
 use crate::analyses::tile_counts::TileCounts;
 use crate::approximate::watch::{OPERAND_WATCH, RESULT_WATCH, Watch};
 use crate::emit::{bind, finish, snapshot, straight_line};
 use crate::goal::{Goal, probes};
+use crate::pack::OwnSlots;
 
 const DITHERED_SLOTS: usize = 16;
 /// A bootstrap of a user's schedule is watched at this multiple of its bound, where it is still nearly as exact.
@@ -97,6 +99,11 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
 
     let slots =
         goal.parameters.as_ref().map_or(DITHERED_SLOTS, |it| it.slots().min(DITHERED_SLOTS));
+    let periods = periods(&compilation.program, block, &packing)?;
+    let period_of =
+        |term: &Term| periods.get(&term.value).filter(|_| OwnSlots::of(compilation).is_none());
+    let period =
+        terms.iter().map(|term| *period_of(term).unwrap_or(&packing.slots)).fold(slots, usize::max);
     let mut sum = None;
     for term in &terms {
         sum = Some(add_term(compilation, sum, term, last, slots));
@@ -115,7 +122,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     compilation.program.properties_mut(function).remove("res_attrs");
     finish(compilation);
     let mut packing = (*packing).clone();
-    packing.checks.guard = Some(packing.slots.max(slots));
+    packing.checks.guard = Some(period);
     packing.store(compilation);
     result.stats.changed += terms.len();
     Ok(result)

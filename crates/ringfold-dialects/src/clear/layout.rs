@@ -1,5 +1,6 @@
 //! Operations that move elements and compute nothing.
 
+use ndarray::Axis;
 use ringfold_ir::Tensor;
 
 use super::arrays::{broadcast, build, by_growth, flat, remap};
@@ -75,13 +76,52 @@ pub(super) fn gather(source: &Tensor, indices: &Tensor) -> Result<Tensor, String
 
 /// The slices of `value` at `indices` along `axis`, or what is wrong with an index.
 pub(super) fn take(value: &Tensor, indices: &Tensor, axis: usize) -> Result<Tensor, String> {
-    let extent = value.shape()[axis];
+    let positions = positions(indices, value.shape()[axis])?;
+    Ok(remap(value, axis, positions.len(), 0.0, |index| Some(positions[index])))
+}
+
+/// The position that each of `indices` names among `extent`.
+fn positions(indices: &Tensor, extent: usize) -> Result<Vec<usize>, String> {
     let position = |&index: &f64| {
         let whole = (index.fract() == 0.0).then(|| crate::tensor::axis(index as i64, extent));
         whole.flatten().ok_or_else(|| format!("there is no index {index} among {extent}"))
     };
-    let positions = flat(indices).iter().map(position).collect::<Result<Vec<_>, _>>()?;
-    Ok(remap(value, axis, positions.len(), 0.0, |index| Some(positions[index])))
+    flat(indices).iter().map(position).collect()
+}
+
+/// A row of `width` for each of `indices` among `count`, with a 1 at its digit of the place value `step`.
+pub(super) fn one_hot(
+    indices: &Tensor,
+    count: usize,
+    (step, width): (usize, usize),
+) -> Result<Tensor, String> {
+    let mut elements = vec![0.0; indices.len() * width];
+    for (row, position) in elements.chunks_mut(width).zip(positions(indices, count)?) {
+        row[position / step % width] = 1.0;
+    }
+    Ok(build(&[indices.len(), width], elements))
+}
+
+/// A tensor of `shape` that has along `axis` what `pick` makes of the positions and the elements of `value`, in order.
+pub(super) fn sorted(
+    value: &Tensor,
+    axis: usize,
+    descending: bool,
+    shape: &[usize],
+    pick: fn(usize, f64) -> f64,
+) -> Tensor {
+    let mut result = Tensor::zeros(shape);
+    for (row, mut picked) in value.lanes(Axis(axis)).into_iter().zip(result.lanes_mut(Axis(axis))) {
+        // The two zeros are equal, and a NaN is the largest.
+        let key = |at: usize| if row[at].is_nan() { f64::NAN } else { row[at] + 0.0 };
+        let mut order = Vec::from_iter(0..row.len());
+        order.sort_by(|&a, &b| match descending {
+            true => key(b).total_cmp(&key(a)),
+            false => key(a).total_cmp(&key(b)),
+        });
+        picked.iter_mut().zip(order).for_each(|(place, at)| *place = pick(at, row[at]));
+    }
+    result
 }
 
 /// The second of `operands` where the first is not 0, and otherwise the third, all broadcast to `shape`.

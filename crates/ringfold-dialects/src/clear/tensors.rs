@@ -113,6 +113,19 @@ impl Operation {
             Self::Greater { or_equal } => {
                 zip(value, &rest[0], |x, y| f64::from(x > y || *or_equal && x == y))
             }
+            Self::Equal => zip(value, &rest[0], |x, y| f64::from(x == y)),
+            Self::Sign => map(value, |x| if x == 0.0 { 0.0 } else { x.signum() }),
+            Self::Round { mode } => map(value, |x| mode.apply(x)),
+            Self::Sort { axis, descending } => {
+                layout::sorted(value, position(*axis, rank), *descending, shape, |_, x| x)
+            }
+            Self::ArgSort { axis, descending, .. } => {
+                layout::sorted(value, position(*axis, rank), *descending, shape, |at, _| at as f64)
+            }
+            Self::OneHot { count, step, width } => {
+                layout::one_hot(value, *count, (*step, width.unwrap_or(*count)))
+                    .map_err(|why| self.refusal(shapes, &why))?
+            }
             Self::ReplaceNan { value: fill } => map(value, |x| if x.is_nan() { *fill } else { x }),
             Self::RoundLarge { digits } => map(value, |x| round_large(x, *digits as i32)),
             Self::LinearMap { .. } => linear::sparse(value, rest)

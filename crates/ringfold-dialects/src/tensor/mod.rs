@@ -52,6 +52,32 @@ keywords! {
     }
 }
 
+keywords! {
+    /// Which whole number a number is rounded to.
+    RoundMode {
+        /// The nearest, and the even one of two.
+        Nearest = "nearest",
+        /// The greatest that is not above it.
+        Down = "down",
+        /// The least that is not below it.
+        Up = "up",
+        /// The one that is left without its fraction.
+        TowardsZero = "towards_zero",
+    }
+}
+
+impl RoundMode {
+    /// `x`, rounded.
+    pub fn apply(self, x: f64) -> f64 {
+        match self {
+            Self::Nearest => x.round_ties_even(),
+            Self::Down => x.floor(),
+            Self::Up => x.ceil(),
+            Self::TowardsZero => x.trunc(),
+        }
+    }
+}
+
 impl Operation {
     /// Its name without the dialect's, or the name of its function.
     pub fn short_name(&self) -> &str {

@@ -8,7 +8,7 @@ use ringfold_ir::{ErrorKind, NewOp, OpRef, Result, Value};
 
 use super::composite::{attention, einsum, norms, recurrent, resampling, scans};
 use super::describe::{check_spelling, decomposition, operations, or_none, take};
-use super::{AttentionStage, Cell, PadMode, Recipe, Step};
+use super::{AttentionStage, Cell, PadMode, Recipe, RoundMode, Step};
 use crate::Expect::{Any, Public};
 use crate::define::{Definition, define, many, maybe, one};
 use crate::{AttrValue, Attribute, Port, torch};
@@ -366,9 +366,24 @@ operations! {
     /// The elements of the flattened source at the indices, and 0 where an index is -1.
     Gather, GATHER = "ringfold_tensor" "gather", "layout", &[one("source", Any), one("indices", Public)];
     /// The slices of the value at the indices along an axis, as in `numpy.take`: a look-up in a table.
-    Take, TAKE = "ringfold_tensor" "take", "layout", &[VALUE, one("indices", Public)] => {
+    Take, TAKE = "ringfold_tensor" "take", "layout", &[VALUE, one("indices", Any)] => {
         /// The axis.
         axis: i64 = 0,
+    };
+    /// The elements at the indices along an axis, as in `numpy.take_along_axis`. The other axes broadcast.
+    TakeAlong, TAKE_ALONG = "ringfold_tensor" "take_along", "layout", &[VALUE, one("indices", Any)] => {
+        /// The axis.
+        axis: i64,
+    };
+    by scans::take_along;
+    /// Each index as a new last axis, which is 1 at `index / step % width` and otherwise 0. A negative index counts from the end.
+    OneHot, ONE_HOT = "ringfold_tensor" "one_hot", "layout", &[one("indices", Any)] => {
+        /// The number of indices that there are.
+        count: usize,
+        /// The place value of the digit.
+        step: usize = 1,
+        /// The values of the digit; `count` if absent.
+        width: Option<usize> = None,
     };
     /// `yes` where the condition is not 0, and otherwise `no`, with broadcasting.
     Where, WHERE = "ringfold_tensor" "where", "layout", &[one("condition", Any), one("yes", Any), one("no", Any)];
@@ -390,10 +405,35 @@ operations! {
     Maximum, MAXIMUM = "ringfold_tensor" "maximum", "function", PAIR, Commutative;
     /// The smaller of two elements, with broadcasting.
     Minimum, MINIMUM = "ringfold_tensor" "minimum", "function", PAIR, Commutative;
-    /// 1 where `lhs` is the greater, and otherwise 0. On secrets it may only steer a `where` whose sides meet.
-    Greater, GREATER = "ringfold_tensor" "greater", "function", PAIR => {
+    /// 1 where `lhs` is the greater, and otherwise 0.
+    Greater, GREATER = "ringfold_tensor" "greater", "comparison", PAIR => {
         /// Whether a tie gives 1.
         or_equal: bool = false,
+    };
+    /// 1 where the two are equal, and otherwise 0. Secrets must be whole numbers.
+    Equal, EQUAL = "ringfold_tensor" "equal", "comparison", PAIR, Commutative;
+    /// -1, 0 or 1, as the element is negative, zero or positive.
+    Sign, SIGN = "ringfold_tensor" "sign", "comparison", SINGLE;
+    /// Each element as a whole number.
+    Round, ROUND = "ringfold_tensor" "round", "comparison", SINGLE => {
+        /// Which one.
+        mode: RoundMode = RoundMode::Nearest,
+    };
+    /// The elements along an axis, in order.
+    Sort, SORT = "ringfold_tensor" "sort", "comparison", SINGLE => {
+        /// The axis.
+        axis: i64 = -1,
+        /// Whether the largest comes first.
+        descending: bool = false,
+    };
+    /// The positions along an axis that would sort it. Of equal elements, the earlier comes first.
+    ArgSort, ARG_SORT = "ringfold_tensor" "arg_sort", "comparison", SINGLE => {
+        /// The axis.
+        axis: i64 = -1,
+        /// Whether the largest comes first.
+        descending: bool = false,
+        /// How many positions are kept: 1 for an argmax or an argmin; all if absent.
+        count: Option<usize> = None,
     };
     /// `log(exp(lhs) + exp(rhs))`, with broadcasting.
     LogAddExp, LOG_ADD_EXP = "ringfold_tensor" "log_add_exp", "function", PAIR;

@@ -140,9 +140,15 @@ impl Operation {
             Self::Matmul | Self::Linear => {
                 count * shapes[0].last().map_or(1, |&inner| inner.max(1))
             }
+            Self::Sort { .. } | Self::ArgSort { .. } => read * (read.max(2).ilog2() as usize),
             Self::Conv { .. } => count * product(&shapes[1][1..]).max(1),
             Self::AveragePool { kernel, .. } | Self::MaxPool { kernel, .. } => {
                 count.max(read).saturating_mul(product(kernel))
+            }
+            Self::AdaptiveAveragePool { size } | Self::AdaptiveMaxPool { size } => {
+                let windows = size.iter().rev().zip(shapes[0].iter().rev());
+                let window = windows.map(|(&new, &old)| old / new.max(1) + 2);
+                count.saturating_mul(product(&Vec::from_iter(window)))
             }
             _ => self.recipe(shapes)?.map_or(Ok(count.max(read)), |recipe| recipe.steps())?,
         })
@@ -182,6 +188,7 @@ impl Operation {
             | Self::Maximum
             | Self::Minimum
             | Self::Greater { .. }
+            | Self::Equal
             | Self::Where => rest
                 .iter()
                 .try_fold(value.to_vec(), |joint, shape| broadcast_shapes(&joint, shape))
@@ -251,6 +258,20 @@ impl Operation {
                 [low, high] if low < high => unchanged(),
                 _ => Err(format!("the interval must be [low, high], not {interval:?}")),
             },
+            Self::Sort { axis, .. } => axis_rule(*axis, rank).and_then(|_| unchanged()),
+            Self::ArgSort { axis, count, .. } => {
+                let (axis, mut shape) = (axis_rule(*axis, rank)?, value.to_vec());
+                shape[axis] = count.unwrap_or(value[axis]);
+                require(shape[axis] <= value[axis], || {
+                    format!("an axis of {} has no {} positions", value[axis], shape[axis])
+                })?;
+                Ok(shape)
+            }
+            Self::OneHot { count, step, width } => {
+                let width = width.unwrap_or(*count);
+                require(*step > 0 && width > 0, || "the step and the width must not be 0".into())?;
+                Ok([value, &[width]].concat())
+            }
             Self::Gather => Ok(rest[0].to_vec()),
             Self::Take { axis } => {
                 let axis = axis_rule(*axis, rank)?;

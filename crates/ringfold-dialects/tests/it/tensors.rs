@@ -79,7 +79,13 @@ fn stored_answers_of_pytorch_are_met_for_every_operation() {
     // PyTorch has nothing like these, which have tests of their own.
     tested.extend([tensor::GATHER, tensor::LINEAR_MAP, tensor::LINEAR_NEST, tensor::MAP]);
     // The random operands would not do for these.
-    tested.extend([tensor::TAKE, tensor::WHERE, tensor::ROUND_LARGE]);
+    tested.extend([
+        tensor::TAKE,
+        tensor::TAKE_ALONG,
+        tensor::ONE_HOT,
+        tensor::WHERE,
+        tensor::ROUND_LARGE,
+    ]);
     let registry = registry();
     let dialects = [semantic::DIALECT, tensor::DIALECT].map(|name| registry.dialect(name).unwrap());
     let all = dialects.iter().flat_map(|dialect| dialect.operations()).map(|spec| &**spec.name());

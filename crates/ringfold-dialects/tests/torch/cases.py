@@ -349,6 +349,22 @@ def cumulative_sum():
     return {"axis": chosen, "exclusive": is_exclusive, "reverse": is_reversed}, [x], run
 
 
+def ranking(part):
+    def case():
+        x, is_descending = shape(1), coin()
+        fields = {"axis": axis(len(x)), "descending": is_descending}
+        options = {"dim": fields["axis"], "descending": is_descending, "stable": True}
+        return fields, [x], lambda x: x.sort(**options)[part].double()
+
+    return case
+
+
+ROUNDINGS = {
+    "nearest": torch.round,
+    "down": torch.floor,
+    "up": torch.ceil,
+    "towards_zero": torch.trunc,
+}
 SAME_NAME = "relu sigmoid tanh erf exp log sqrt rsqrt reciprocal abs sin cos"
 CASES = {
     "add": pair(torch.add),
@@ -411,6 +427,11 @@ CASES = {
     "greater": pair(lambda x, y: (x > y).double()),
     "replace_nan": single(torch.nan_to_num, value=[2.0]),
     "function": single(lambda x, name: getattr(torch, name)(x), name=["atan", "expm1", "sinc"]),
+    "equal": pair(lambda x, y: (x == y).double()),
+    "sign": single(torch.sign),
+    "round": single(lambda x, mode: ROUNDINGS[mode](x), mode=list(ROUNDINGS)),
+    "sort": ranking(0),
+    "arg_sort": ranking(1),
 }
 
 

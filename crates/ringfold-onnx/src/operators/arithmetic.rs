@@ -22,7 +22,6 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("Add", 2, &[], One(|n, t| sum(t, Add, n.operands()?))),
     operator("Sub", 2, &[], One(|n, t| sum(t, Subtract, n.operands()?))),
     operator("Mul", 2, &[], Direct(|_| Ok(Multiply))),
-    operator("Div", 2, &[], Direct(|_| Ok(Divide))),
     operator("Pow", 2, &[], Direct(|_| Ok(Power))),
     operator("Sum", MANY, &[], One(|n, t| join(n, t, Add))),
     operator("Mean", MANY, &[], One(mean)),
@@ -45,13 +44,12 @@ pub(super) const OPERATORS: &[Operator] = &[
         Direct(|_| Ok(Softplus { beta: 1.0, threshold: SOFTPLUS_THRESHOLD })),
     ),
     operator("Gelu", 1, &["approximate"], Direct(gelu)),
-    operator("Shrink", 1, &["bias", "lambd"], Direct(shrink)),
-    operator("ThresholdedRelu", 1, &["alpha"], Direct(thresholded)),
+    operator("Shrink", 1, &["bias", "lambd"], One(shrink)),
+    operator("ThresholdedRelu", 1, &["alpha"], One(thresholded)),
     operator("GeGLU", 2, &["approximate"], One(|n, t| gated(n, t, gelu(n)?))),
     operator("SwiGLU", 2, &["alpha"], One(swiglu)),
     operator("PRelu", 2, &[], Direct(|_| Ok(Prelu))),
     operator("Clip", 3, &["min", "max"], One(clip)),
-    operator("Greater GreaterOrEqual Less LessOrEqual", 2, &[], One(compare)),
     operator("IsNaN", 1, &[], One(|n, t| t.is_nan(n.input(0)?))),
     operator("Where", 3, &[], One(choose)),
     operator("Identity", 1, &[], One(|n, _| n.input(0))).taking(Takes::Anything),
@@ -91,21 +89,28 @@ fn gelu(node: &Node<'_>) -> Result<Operation> {
     Ok(Gelu { tanh: node.choice("approximate", "none", &[("none", false), ("tanh", true)])? })
 }
 
-fn shrink(node: &Node<'_>) -> Result<Operation> {
+fn shrink(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let (bias, edge) = (node.float("bias")?.unwrap_or(0.0), node.float("lambd")?.unwrap_or(0.5));
-    if bias != edge || edge < 0.0 {
-        return Err(unsupported(format!(
-            "it jumps at {edge}, unless bias is lambd and not negative"
-        )));
+    let x = node.input(0)?;
+    if bias == edge && edge >= 0.0 {
+        return terms.apply(Operation::function("softshrink", &[edge])?, &[x]);
     }
-    Operation::function("softshrink", &[edge])
+    let (negative, zero) = (terms.apply(Negate, &[x])?, terms.number(0.0)?);
+    [(x, -bias), (negative, bias)].into_iter().try_fold(zero, |rest, (side, shift)| {
+        let is_past = terms.with_number(Greater { or_equal: false }, side, edge)?;
+        let shrunk = terms.with_number(Add, x, shift)?;
+        terms.apply(Where, &[is_past, shrunk, rest])
+    })
 }
 
-fn thresholded(node: &Node<'_>) -> Result<Operation> {
-    match node.float("alpha")?.unwrap_or(1.0) {
-        0.0 => Ok(Relu),
-        alpha => Err(unsupported(format!("it jumps at {alpha}; only an alpha of 0 is continuous"))),
+fn thresholded(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let (x, alpha) = (node.input(0)?, node.float("alpha")?.unwrap_or(1.0));
+    if alpha == 0.0 {
+        return terms.apply(Relu, &[x]);
     }
+    let operands =
+        [terms.with_number(Greater { or_equal: false }, x, alpha)?, x, terms.number(0.0)?];
+    terms.apply(Where, &operands)
 }
 
 fn swiglu(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -136,15 +141,6 @@ fn clip(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
         (None, None) => Ok(x),
         (min, max) => terms.apply(Clamp { min, max }, &[x]),
     }
-}
-
-fn compare(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let (mut pair, name) = (node.operands()?, &node.proto.op_type);
-    if name.starts_with("Less") {
-        pair.reverse();
-    }
-    terms.check_ties(pair)?;
-    terms.apply(Greater { or_equal: name.ends_with("OrEqual") }, &pair)
 }
 
 fn choose(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {

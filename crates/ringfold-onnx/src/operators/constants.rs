@@ -1,9 +1,11 @@
 //! Operators that make constants, and those of shape arithmetic, which are only of use on constants.
 
 use ringfold_dialects::element::Element;
+use ringfold_dialects::tensor::{Operation, RoundMode};
 use ringfold_ir::Result;
 
 use super::Rule::{Branch, One};
+use super::orders::truth;
 use super::{Operator, Takes, operator};
 use crate::node::{Node, required};
 use crate::proto::AttributeType;
@@ -31,17 +33,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("Cast", 1, &["to", "saturate", "round_mode"], One(cast)).taking(Takes::Labels),
     operator("CastLike", 2, &["saturate", "round_mode"], One(cast_like)),
     operator("If", 1, &["then_branch", "else_branch"], Branch),
-    operator("Equal", 2, &[], One(equal)),
-    operator("And", 2, &[], One(|n, t| test(n, t, |[a, b]| a != 0.0 && b != 0.0))),
-    operator("Or", 2, &[], One(|n, t| test(n, t, |[a, b]| a != 0.0 || b != 0.0))),
-    operator("Xor", 2, &[], One(|n, t| test(n, t, |[a, b]| (a != 0.0) != (b != 0.0)))),
-    operator("Not", 1, &[], One(|n, t| test(n, t, |[a]| a == 0.0))),
-    operator("Floor", 1, &[], One(|n, t| fold(n, t, |[x]| x.floor()))),
-    operator("Ceil", 1, &[], One(|n, t| fold(n, t, |[x]| x.ceil()))),
-    operator("Round", 1, &[], One(|n, t| fold(n, t, |[x]| x.round_ties_even()))),
-    operator("Sign", 1, &[], One(|n, t| fold(n, t, |[x]| if x == 0.0 { x } else { x.signum() }))),
     operator("NonZero", 1, &[], One(non_zero)),
-    operator("Mod", 2, &["fmod"], One(remainder)),
 ];
 
 fn stored_value(node: &Node<'_>, terms: &mut Terms) -> Result<Option<Term>> {
@@ -131,7 +123,11 @@ fn convert(terms: &mut Terms, x: Term, to: Element) -> Result<Term> {
             Element::Signed(_) | Element::Unsigned(_) if !from.is_float() => {
                 terms.with_element(x, to)
             }
-            _ => Err(unsupported("it would have to round a value under encryption")),
+            Element::Boolean => truth(terms, x),
+            _ => {
+                let whole = terms.apply(Operation::Round { mode: RoundMode::TowardsZero }, &[x])?;
+                terms.with_element(whole, to)
+            }
         };
     };
     // An integer wraps into a narrower type. ONNX does not say what a float does.
@@ -145,29 +141,6 @@ fn convert(terms: &mut Terms, x: Term, to: Element) -> Result<Term> {
     terms.combine([x], to, |[x]| to.convert(x).unwrap_or(x))
 }
 
-fn fold<const N: usize>(
-    node: &Node<'_>,
-    terms: &mut Terms,
-    f: fn([f64; N]) -> f64,
-) -> Result<Term> {
-    let operands = node.operands()?;
-    operands.iter().try_for_each(|&x| terms.check_exact(x))?;
-    terms.combine(operands, terms[node.input(0)?].element, f)
-}
-
-fn test<const N: usize>(
-    node: &Node<'_>,
-    terms: &mut Terms,
-    f: fn([f64; N]) -> bool,
-) -> Result<Term> {
-    terms.combine(node.operands()?, Element::Boolean, |numbers| f(numbers).into())
-}
-
-fn equal(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    terms.check_ties(node.operands()?)?;
-    test(node, terms, |[a, b]| a == b)
-}
-
 /// The coordinates of the elements that are not 0, a row for each axis. Operator set 9 makes ranges with it.
 fn non_zero(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let x = node.input(0)?;
@@ -179,15 +152,4 @@ fn non_zero(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
         let (axis, flat) = (index / found.len(), found[index % found.len()]);
         (flat / shape[axis + 1..].iter().product::<usize>() % shape[axis]) as f64
     })
-}
-
-fn remainder(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    match node.flag("fmod", false)? {
-        true => fold(node, terms, |[a, b]| a % b),
-        // The result has the sign of the divisor. Adding it only where needed keeps a small dividend exact.
-        false => fold(node, terms, |[a, b]| match a % b {
-            rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
-            rest => rest,
-        }),
-    }
 }

@@ -1,18 +1,20 @@
 //! Operators that pick elements by their indices.
 
 use ringfold_dialects::element::Element;
-use ringfold_dialects::tensor::Operation::{Concatenate, Take, Where};
+use ringfold_dialects::tensor::Operation::{Concatenate, OneHot, Take, TakeAlong, Where};
 use ringfold_dialects::tensor::axis;
 use ringfold_ir::Result;
 
 use super::Rule::One;
 use super::{Operator, Takes, operator};
-use crate::node::Node;
+use crate::node::{Node, required};
 use crate::terms::{Term, Terms};
 use crate::{invalid, unsupported};
 
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Gather", 2, &["axis"], One(gather)).taking(Takes::Labels),
+    operator("GatherElements", 2, &["axis"], One(gather_elements)),
+    operator("OneHot", 3, &["axis"], One(one_hot)),
     operator("GatherND", 2, &["batch_dims"], One(gather_slices)),
     operator("ScatterND", 3, &["reduction"], One(scatter_slices)),
     operator("Trilu", 2, &["upper"], One(triangle)),
@@ -41,7 +43,45 @@ fn gather(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     for &index in terms.known(indices).unwrap_or_default() {
         position(index as i64, terms[x].shape[axis])?;
     }
-    terms.apply(Take { axis: axis as i64 }, &[x, indices])
+    look_up(terms, x, axis, indices)
+}
+
+/// The slices of `table` at `indices` along `axis`.
+pub(super) fn look_up(terms: &mut Terms, table: Term, axis: usize, indices: Term) -> Result<Term> {
+    let is_row = terms[table].shape.iter().product::<usize>() == terms[table].shape[axis];
+    let counts = terms
+        .known(table)
+        .is_some_and(|all| all.iter().zip(0..).all(|(&own, at)| own == f64::from(at)));
+    let found = terms.apply(Take { axis: axis as i64 }, &[table, indices])?;
+    if !(is_row && counts && terms[indices].is_label) {
+        return Ok(found);
+    }
+    // Classes that count from 0 are their own positions.
+    let shaped = terms.reshape(indices, &terms.shape(found))?;
+    terms.with_element(shaped, terms[table].element)
+}
+
+fn gather_elements(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let [mut x, indices] = node.operands()?;
+    let axis = node.axis(0, terms.rank(x))?;
+    for (other, extent) in terms.shape(indices).into_iter().enumerate().filter(|it| it.0 != axis) {
+        x = terms.slice(x, other, 0, extent)?;
+    }
+    terms.apply(TakeAlong { axis: axis as i64 }, &[x, indices])
+}
+
+fn one_hot(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let [indices, _, values] = node.operands()?;
+    let (count, rank) = (required(node.scalar(1, terms)?, "depth")? as usize, terms.rank(indices));
+    let digits = terms.apply(OneHot { count, step: 1, width: None }, &[indices])?;
+    let mut order = Vec::from_iter(0..rank);
+    order.insert(node.axis(-1, rank + 1)?, rank);
+    let operands = [
+        terms.permute(digits, &order)?,
+        take(terms, values, 0, &[1], &[])?,
+        take(terms, values, 0, &[0], &[])?,
+    ];
+    terms.apply(Where, &operands)
 }
 
 /// Slices that are named by coordinates on the first axes of a tensor.

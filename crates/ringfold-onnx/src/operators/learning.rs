@@ -5,6 +5,7 @@ use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::Result;
 
 use super::Rule::{One, Several};
+use super::indexing::look_up;
 use super::layout::as_matrix;
 use super::normalization::LEAST_NORM;
 use super::{MANY, Operator, Takes, operator};
@@ -95,7 +96,20 @@ fn classifier(node: &Node<'_>, terms: &mut Terms) -> Result<Vec<Term>> {
         // ONNX does not say how one score becomes two.
         return Err(unsupported("it needs a row of coefficients for each class, but has only one"));
     }
-    Ok(vec![terms.opaque(Form::Label)?, scores])
+    let &[rows, count] = &terms[scores].shape[..] else { return Err(invalid("it needs rows")) };
+    let Some(classes) = node.ints("classlabels_ints")?.filter(|classes| classes.len() == count)
+    else {
+        return Ok(vec![terms.opaque(Form::Label)?, scores]);
+    };
+    // No transform changes which score is the largest.
+    let plain = match &terms[scores].form {
+        Form::Apply(Sigmoid | Softmax { .. }, operands) => operands[0],
+        _ => scores,
+    };
+    let best = terms.apply(ArgSort { axis: 1, descending: true, count: Some(1) }, &[plain])?;
+    let best = terms.reshape(best, &[rows]).map(|best| terms.as_label(best))?;
+    let classes = terms.constant(&[count], Element::INT64, classes.iter().map(|&it| it as f64))?;
+    Ok(vec![look_up(terms, classes, 0, best).map(|label| terms.as_label(label))?, scores])
 }
 
 fn scaler(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
@@ -137,7 +151,7 @@ fn extractor(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
         x = as_matrix(terms, x, 0)?;
     }
     let indices = terms.reshape(indices, &[terms[indices].shape.iter().product()])?;
-    terms.apply(Take { axis: -1 }, &[x, indices])
+    look_up(terms, x, terms.rank(x) - 1, indices)
 }
 
 fn vectorizer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {

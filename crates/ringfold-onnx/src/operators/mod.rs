@@ -8,6 +8,7 @@ mod indexing;
 mod layout;
 mod learning;
 mod normalization;
+mod orders;
 mod quantization;
 mod recurrent;
 mod reductions;
@@ -74,6 +75,7 @@ const TABLES: &[&[Operator]] = &[
     indexing::OPERATORS,
     layout::OPERATORS,
     normalization::OPERATORS,
+    orders::OPERATORS,
     quantization::OPERATORS,
     recurrent::OPERATORS,
     reductions::OPERATORS,
@@ -122,13 +124,21 @@ impl Operator {
     /// The outputs of `node`, or the first few of them.
     pub fn evaluate(&self, node: &Node<'_>, terms: &mut Terms) -> Result<Vec<Term>> {
         let inputs = || node.inputs.iter().flatten().copied();
-        let is_label = |input: &Term| matches!(terms[*input].form, Form::Label);
-        if self.takes == Takes::Labels
-            && let Some(label) = inputs().find(is_label)
-            && inputs().all(|input| is_label(&input) || terms.known(input).is_some())
-        {
-            return Ok(vec![label]);
+        let gives_label = self.takes == Takes::Labels
+            && inputs().any(|input| terms[input].is_label)
+            && inputs().all(|input| terms[input].is_label || terms.known(input).is_some());
+        match self.compute(node, terms) {
+            Ok(outputs) if gives_label => {
+                Ok(outputs.into_iter().map(|it| terms.as_label(it)).collect())
+            }
+            // Its classes may be text, which matters only if the label is not left out.
+            Err(_) if gives_label => Ok(vec![terms.opaque(Form::Label)?]),
+            outcome => outcome,
         }
+    }
+
+    fn compute(&self, node: &Node<'_>, terms: &mut Terms) -> Result<Vec<Term>> {
+        let inputs = || node.inputs.iter().flatten().copied();
         if self.takes != Takes::Anything {
             inputs().try_for_each(|input| terms.check_tensor(input))?;
         }

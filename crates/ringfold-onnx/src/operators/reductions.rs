@@ -6,7 +6,7 @@ use ringfold_ir::Result;
 use super::Rule::One;
 use super::{Operator, operator};
 use crate::node::{self, Node, required};
-use crate::terms::{Form, Term, Terms};
+use crate::terms::{Term, Terms};
 
 const REDUCE: &[&str] = &["axes", "keepdims", "noop_with_empty_axes"];
 
@@ -36,12 +36,6 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("GlobalAveragePool", 1, &[], One(|n, t| global(n, t, MEAN))),
     operator("GlobalMaxPool", 1, &[], One(|n, t| global(n, t, MAX))),
     operator("CumSum", 2, &["exclusive", "reverse"], One(running_sum)),
-    operator(
-        "ArgMax ArgMin",
-        1,
-        &["axis", "keepdims", "select_last_index"],
-        One(|_, t| t.opaque(Form::Label)),
-    ),
 ];
 
 fn reduce(node: &Node<'_>, terms: &mut Terms, x: Term, reduction: Reduction) -> Result<Term> {

@@ -36,7 +36,7 @@ pub(super) enum Form {
     /// Known elements, in row-major order.
     Constant(Tensor),
     Apply(Operation, Vec<Term>),
-    /// A class label, which cannot be computed.
+    /// Text, or a class label that is no number. It cannot be computed.
     Label,
     Sequence(Vec<Term>),
 }
@@ -49,6 +49,8 @@ pub(super) struct Facts {
     pub element: Element,
     /// Whether every element is proved to be above 0.
     pub positive: bool,
+    /// Whether it is a class label: the position of the best score, or what a table of classes makes of that.
+    pub is_label: bool,
     /// The term that this one tests for NaN.
     pub nan_test: Option<Term>,
     /// Whether every element is proved to be a whole number.
@@ -120,6 +122,7 @@ impl Terms {
         };
         let whole = self.is_whole(&form, element);
         self.all.push(Facts {
+            is_label: matches!(form, Form::Label),
             form,
             shape,
             element,
@@ -143,6 +146,12 @@ impl Terms {
             }
             _ => false,
         }
+    }
+
+    /// Marks `term` as a label, unless it is a constant.
+    pub fn as_label(&mut self, term: Term) -> Term {
+        self.all[term.0].is_label |= self.known(term).is_none();
+        term
     }
 
     /// Adds a term that is not a tensor of numbers.
@@ -248,7 +257,7 @@ impl Terms {
     /// Refuses a term that is not a tensor which can be computed.
     pub fn check_tensor(&self, term: Term) -> Result<()> {
         let what = match self[term].form {
-            Form::Label => "a label or an index, which cannot be chosen under encryption",
+            Form::Label => "text, or a label that is no number",
             Form::Sequence(_) => "a sequence, where a tensor is needed",
             _ => return Ok(()),
         };
@@ -266,7 +275,8 @@ impl Terms {
         let shapes: Vec<_> = operands.iter().map(|&x| self[x].shape.as_slice()).collect();
         let shape = operation.result_shape(&shapes)?;
         let element = match operation {
-            Operation::Greater { .. } => Element::Boolean,
+            Operation::Greater { .. } | Operation::Equal => Element::Boolean,
+            Operation::ArgSort { .. } => Element::INT64,
             Operation::Where => self[operands[1]].element,
             _ => self[operands[0]].element,
         };

@@ -1,6 +1,6 @@
 //! Writing terms to a Program.
 
-use ringfold_dialects::TensorBuilder;
+use ringfold_dialects::{Interval, TensorBuilder};
 use ringfold_ir::Result;
 use ringfold_ir::pass::Compilation;
 
@@ -50,7 +50,15 @@ impl Terms {
             let name = facts.name.as_deref().unwrap_or_default();
             builder.set_location(facts.location.clone());
             values[index] = match &facts.form {
-                Form::Input(role) => Some(builder.input(name, *role, &facts.shape)?),
+                Form::Input(role) => {
+                    if let Some(range) = facts.element.integers() {
+                        builder.set_integer(
+                            name,
+                            Interval { low: range.start, high: range.end - 1.0 },
+                        );
+                    }
+                    Some(builder.input(name, *role, &facts.shape)?)
+                }
                 Form::Constant(tensor) if needed[index] => Some(builder.constant(name, tensor)?),
                 Form::Apply(operation, operands) if needed[index] => {
                     Some(builder.apply(operation, &written(&values, operands))?)

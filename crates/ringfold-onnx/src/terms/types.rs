@@ -17,7 +17,14 @@ fn only_moves(operation: &Operation) -> bool {
     operation.moves_elements()
         || matches!(
             operation,
-            Maximum | Minimum | Clamp { .. } | Max { .. } | Min { .. } | MaxPool { .. }
+            Maximum
+                | Minimum
+                | Clamp { .. }
+                | Max { .. }
+                | Min { .. }
+                | MaxPool { .. }
+                | Sort { .. }
+                | TakeAlong { .. }
         )
 }
 
@@ -68,10 +75,8 @@ impl Terms {
                 if !element.is_float() && element != Element::Boolean =>
             {
                 if !facts.whole {
-                    return Err(unsupported(
-                        "its integer result would have to be rounded under encryption",
-                    )
-                    .note("use floating-point numbers"));
+                    return Err(unsupported("its integer result would have to be rounded")
+                        .note("use floating-point numbers"));
                 }
                 for &term in inputs.iter().chain([&output]) {
                     let facts = &mut self.all[term.0];
@@ -94,7 +99,9 @@ impl Terms {
         };
         let keeps_whole = match operation {
             Add | Subtract | Multiply | Negate | Abs | Relu | Prelu | Product { .. } => true,
-            Greater { .. } => return true,
+            Greater { .. } | Equal | Sign | Round { .. } | ArgSort { .. } | OneHot { .. } => {
+                return true;
+            }
             Power => self.known(operands[1]).is_some_and(|all| all.iter().all(|&x| x >= 0.0)),
             Clamp { min, max } => min.iter().chain(max).all(is_whole),
             Pad { value, .. } => is_whole(value),

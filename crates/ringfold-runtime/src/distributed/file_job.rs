@@ -60,7 +60,7 @@ impl DistributedServer {
                 Ok::<_, Error>(arguments)
             };
             input.reader.verify()?;
-            let form = read(0..runs.min(1))?.answered(Vec::new());
+            let form = read(0..runs.min(1))?.answered(Vec::new(), &server.plan);
             let mut finished = Finished::resume(&input, output.as_ref(), &server.plan, form);
             let (first, samples) = (finished.runs(), input.description.calls);
             let done = AtomicUsize::new(first);

@@ -160,7 +160,7 @@ impl DistributedServer {
                 Ok(())
             };
             self.lead(job, server, Stream { runs: arguments.runs.len(), source, sink }, &poll)?;
-            Ok(arguments.answered(results))
+            Ok(arguments.answered(results, &server.plan))
         })
     }
 

@@ -13,7 +13,7 @@ use ringfold_dialects::ckks::ckks_error;
 use ringfold_ir::interp::as_argument;
 use ringfold_ir::{Datum, Result, Type};
 
-use self::mask::mask_guard;
+use self::mask::mask_results;
 pub use self::model::{Compiled, ServerModel};
 pub use self::model_file::ModelIdentity;
 pub use self::report::Report;
@@ -83,10 +83,10 @@ impl Server {
         poll: impl Fn() -> Result<()> + Sync,
     ) -> Result<Encrypted> {
         self.check(arguments)?;
-        Ok(arguments.answered(self.evaluate(&arguments.runs, poll)?))
+        Ok(arguments.answered(self.evaluate(&arguments.runs, poll)?, &self.plan))
     }
 
-    /// The results of `runs`, with their guards masked. Every result that leaves a server comes from here.
+    /// The results of `runs`, with their guards and labels masked. Every result that leaves a server comes from here.
     pub(crate) fn evaluate(
         &self,
         runs: &[Vec<Part>],
@@ -101,7 +101,7 @@ impl Server {
         let engine = self.executable.engine().expect("a model is linked with an engine");
         let handed_out = |results: &Vec<Datum>| {
             let mut parts = results.iter().map(part_of).collect::<Result<Vec<_>>>()?;
-            mask_guard(engine, self.plan.packing().checks, &mut parts).map(|()| parts)
+            mask_results(engine, &self.plan, &mut parts).map(|()| parts)
         };
         self.executable.run_all(calls, poll)?.iter().map(handed_out).collect()
     }

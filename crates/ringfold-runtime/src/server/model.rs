@@ -174,7 +174,7 @@ impl ServerModel {
         &self.report
     }
 
-    /// All that a client needs. It holds no weight.
+    /// All that a client needs. It holds no weight that was not shared.
     pub fn client_plan(&self) -> &Arc<ClientPlan> {
         &self.plan
     }

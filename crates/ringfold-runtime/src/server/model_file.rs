@@ -198,6 +198,11 @@ impl Stored for ServerModel {
         let source = has_source.then(|| read(SOURCE, shared)).transpose()?;
         let hash = model_hash.map_or(plan.model_id(), Identity::from);
         let (plan, limit) = (with_results_of(plan, &lowered), report.memory_limit);
+        let report = Report {
+            request_bytes: plan.request_bytes(),
+            reply_bytes: plan.reply_bytes(),
+            ..report
+        };
         let mut model =
             Self::assemble((lowered, scheduled, source), (plan, hash), report, Workspace::new());
         (model.findings, model.cost) = (Some(reader.json(FINDINGS)?), cost);

@@ -31,6 +31,12 @@ pub struct Report {
     pub rotation_keys: usize,
     /// The bytes of all evaluation keys as they are stored and sent.
     pub key_bytes: u64,
+    /// The bytes of a client's encrypted arguments for one run, without the file's header.
+    #[serde(default)]
+    pub request_bytes: u64,
+    /// The same of its results.
+    #[serde(default)]
+    pub reply_bytes: u64,
     /// The samples in one run.
     pub batch_size: usize,
     /// How the ranges of intermediate values are known.
@@ -73,6 +79,8 @@ impl Report {
                 .filter(|(kind, _)| matches!(kind, KeyKind::Rotation(_)))
                 .count(),
             key_bytes: plan.keys().stored_bytes(),
+            request_bytes: plan.request_bytes(),
+            reply_bytes: plan.reply_bytes(),
             batch_size: plan.batch_size(),
             ranges: compiled.ranges,
             tolerance: plan.tolerance(),
@@ -112,6 +120,12 @@ impl fmt::Display for Report {
         )?;
         writeln!(f, "device      {}", self.device)?;
         writeln!(f, "keys        {:.1} MB, with {rotation_keys}", self.key_bytes as f64 / 1e6)?;
+        writeln!(
+            f,
+            "messages    a request of {}, and a reply of {}",
+            Bytes(self.request_bytes),
+            Bytes(self.reply_bytes)
+        )?;
         writeln!(
             f,
             "one run     {batch_size} in a batch, {rotations}, {}, about {} s on one processor thread and {} of memory",

@@ -69,7 +69,8 @@ impl Facts {
         let inputs = plan.inputs().iter().map(|input| {
             let is_public = plan.public_inputs().any(|public| public == input);
             let role = if is_public { "NOT encrypted" } else { "encrypted" };
-            format!("{:?}: {:?} in {}, {role}", input.name, input.shape, input.bounds)
+            let kind = if input.is_whole { " whole numbers" } else { "" };
+            format!("{:?}: {:?}{kind} in {}, {role}", input.name, input.shape, input.bounds)
         });
         let narrower = plan.inputs().iter().filter_map(|input| {
             let Columns { axis, bounds } = input.columns.as_ref()?;
@@ -83,6 +84,11 @@ impl Facts {
             .add("column_bounds", narrower)
             .add("columns", plan.convention().and_then(|own| own.get(COLUMNS)).map(Json::to_string))
             .add("outputs", plan.output_shapes().map(|own| format!("{own:?}")).collect::<Json>())
+            .add("prologue", plan.prologue().map(|own| own.operations().join(", ")))
+            .add("epilogue", plan.epilogue().map(|own| own.operations().join(", ")))
+            .add("client_learns", plan.disclosures())
+            .add("request_bytes", plan.request_bytes())
+            .add("reply_bytes", Some(plan.reply_bytes()).filter(|&bytes| bytes > 0))
             .add("batch_size", plan.batch_size())
             .add("tolerance", plan.tolerance())
             .add("grid", plan.grid())

@@ -171,6 +171,12 @@ pub(super) struct CompileFlags {
     /// The factor by which measured ranges are widened [default: 2, or 4 for few examples]
     #[arg(long, value_name = "FACTOR")]
     margin: Option<f64>,
+    /// The least difference that a comparison must tell apart [default: from the examples, or 1 for integers]
+    #[arg(long, value_name = "G", allow_negative_numbers = true)]
+    gap: Option<f64>,
+    /// A shell pattern for the names of weights that the client file may hold; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    share: Vec<String>,
     /// The level of security: 128, 192 or 256
     #[arg(long, value_name = "BITS", default_value = "128", value_parser = security)]
     security: Security,
@@ -199,6 +205,8 @@ impl CompileFlags {
             ("--tolerance", self.tolerance.is_some()),
             ("--range", !self.ranges.is_empty()),
             ("--margin", self.margin.is_some()),
+            ("--gap", self.gap.is_some()),
+            ("--share", !self.share.is_empty()),
             ("--security", self.security != Security::default()),
             ("--parameters", self.parameters.is_some()),
             ("--batch-size", self.batch_size.is_some()),
@@ -266,6 +274,8 @@ impl CompileFlags {
         options =
             self.memory_limit.iter().map(|limit| limit.0).fold(options, Options::with_memory_limit);
         options = self.margin.into_iter().fold(options, Options::with_margin);
+        options = self.gap.into_iter().fold(options, Options::with_gap);
+        options = self.share.iter().fold(options, Options::with_share);
         options = self.pinned()?.into_iter().fold(options, Options::with_parameters);
         if !self.pipeline.is_empty() {
             options = options.with_pipeline(pipeline(&self.pipeline)?);

@@ -1,7 +1,9 @@
 //! From a source to a model: the pipeline, and what a model keeps of its stages.
 
-use ringfold_client::Input;
+use std::time::Instant;
+
 use ringfold_client::compiled::plan_of;
+use ringfold_client::{ClientPlan, Input};
 use ringfold_compile::passes::{
     NARROW_MARGIN, assign_ckks_state, fold_masks, recognize_functions, tiles_of_values,
 };
@@ -11,6 +13,7 @@ use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
 use ringfold_plan::Packing;
 use ringfold_runtime::{Compiled, ServerModel};
 
+use super::explain::Replanning;
 use super::{Model, Options, Progress, Reference, Source, reference};
 use crate::onnx::Integers;
 
@@ -45,7 +48,7 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
     }
     let source = options.prepare(source)?;
     let pipeline = options.pipeline.clone().unwrap_or_else(default_pipeline);
-    let mut goal = options.goal(examples);
+    let (mut goal, start) = (options.goal(examples), Instant::now());
     let Stages { calibrated, scheduled, edited, lowered } =
         match lower(&pipeline, &source, goal.clone(), options) {
             // Few examples get a wide margin by default, unless the tolerance cannot be met with it.
@@ -55,7 +58,7 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
                     && goal.margin_or_default() > NARROW_MARGIN =>
             {
                 goal.margin = Some(NARROW_MARGIN);
-                lower(&pipeline, &source, goal, options)?
+                lower(&pipeline, &source, goal.clone(), options)?
             }
             outcome => outcome?,
         };
@@ -65,31 +68,37 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
         let message = "the pipeline left no plan; a model needs at least calibrate, pack-tensors and select-parameters";
         return Err(Error::new(ErrorKind::NotReady, message));
     };
-    Integers::of(&source).map_or(Ok(()), |integers| integers.prove(&calibration.bounds))?;
+    let Calibration { names, examples, bounds, columns, whole, .. } = &*calibration;
+    let input = |index: usize| {
+        let shape = examples[0][index].shape().to_vec();
+        Input::new(names[index].clone(), shape, bounds[index], columns[index].clone(), whole[index])
+    };
+    let tolerances = (calibration.asked_tolerance, calibration.tolerance);
+    let client_plan =
+        plan_of(&lowered, plan.keys.clone(), (0..names.len()).map(input).collect(), tolerances)?;
+    let bounds = &bounds[..client_plan.inputs().len()];
+    Integers::of(&source).map_or(Ok(()), |integers| integers.prove(bounds))?;
     let reference = Reference::link(&source).or_else(|_| Reference::link(&calibrated))?;
     let unedited = || Simulation::new(scheduled.as_ref().unwrap_or(&lowered)).ok();
     if options.pipeline.is_some()
         && let Some(simulation) = edited.or_else(unedited)
     {
-        check_meaning(&reference, &simulation, (&calibration, &plan))
+        check_meaning(&reference, &simulation, (examples, &client_plan, &plan))
             .map_err(|fault| reference::with_advice_on_passes(fault, pipeline.names()))?;
     }
     let rewrites = [recognize_functions(), fold_masks()];
     let has_rewritten = |report: &PassReport| {
         report.result.stats.changed > 0 && rewrites.iter().any(|pass| pass.name() == report.name)
     };
-    if lowered.reports.iter().any(has_rewritten) {
-        check_rewrites(&reference, &calibration)?;
+    if let Some(uncut) =
+        Calibration::of(&calibrated).filter(|_| lowered.reports.iter().any(has_rewritten))
+    {
+        check_rewrites(&reference, &uncut)?;
     }
-    let Calibration { names, examples, bounds, columns, tolerance, .. } = &*calibration;
-    let input = |index: usize| {
-        let shape = examples[0][index].shape().to_vec();
-        Input::new(names[index].clone(), shape, bounds[index], columns[index].clone())
-    };
-    let (inputs, mut workspace) = ((0..names.len()).map(input), options.workspace_for(&source));
+    let mut workspace = options.workspace_for(&source);
     workspace.set_residency(plan.residency);
     let served = ServerModel::new(Compiled {
-        plan: plan_of(&lowered, plan.keys.clone(), inputs.collect(), *tolerance)?,
+        plan: client_plan,
         memory_limit: Goal::of(&lowered).and_then(|goal| goal.memory_limit),
         lowered,
         scheduled,
@@ -101,7 +110,10 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
         cost: plan.cost,
         work: plan.work,
     })?;
-    Ok(Model::new(served, Some(reference.into()), None))
+    let mut source = source;
+    goal.store(&mut source);
+    let replanning = Replanning::new(source, pipeline, start.elapsed()).map(Into::into);
+    Ok(Model { replanning, ..Model::new(served, Some(reference.into()), None) })
 }
 
 /// Refuses a source whose results on an example changed when its formulas and masks were rewritten.
@@ -135,7 +147,7 @@ fn check_rewrites(reference: &Reference, calibration: &Calibration) -> Result<()
 fn check_meaning(
     reference: &Reference,
     simulation: &Simulation,
-    (calibration, plan): (&Calibration, &Plan),
+    (examples, client_plan, plan): (&[Vec<Tensor>], &ClientPlan, &Plan),
 ) -> Result<()> {
     let refusal = |how: String| {
         Error::new(
@@ -143,17 +155,23 @@ fn check_meaning(
             format!("the pipeline changes what the source computes: {how}"),
         )
     };
-    let calls = &calibration.examples[..calibration.examples.len().min(CHECKED_EXAMPLES)];
-    let outputs = simulation.run(calls, 0).map_err(|fault| match fault.kind() {
+    let refused = |fault: Error| match fault.kind() {
         ErrorKind::Range => {
             refusal(format!("on an example, {}", fault.message())).at(fault.location())
         }
         _ => fault,
-    })?;
-    for (call, found) in calls.iter().zip(outputs) {
-        let error = reference::distance(&found, &reference.run(call)?);
-        if error > calibration.tolerance + plan.predicted_error {
-            let (error, tolerance) = (Figure(error), Figure(calibration.tolerance));
+    };
+    let calls =
+        examples.iter().take(CHECKED_EXAMPLES).map(|call| &call[..client_plan.inputs().len()]);
+    let prepared = calls.clone().map(|call| Ok(client_plan.prepared(call)?.into_owned()));
+    let prepared = prepared.collect::<Result<Vec<_>>>().map_err(refused)?;
+    for (call, found) in calls.zip(simulation.run(&prepared, 0).map_err(refused)?) {
+        let error = reference::distance(
+            &client_plan.finished(found).map_err(refused)?,
+            &reference.run(call)?,
+        );
+        if error > client_plan.tolerance() + plan.predicted_error {
+            let (error, tolerance) = (Figure(error), Figure(client_plan.tolerance()));
             return Err(refusal(format!(
                 "an example's result is off by {error}, past the tolerance of {tolerance}"
             )));

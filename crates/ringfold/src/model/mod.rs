@@ -21,8 +21,8 @@ use ringfold_runtime::{Report, Server, ServerModel};
 use ringfold_sync::{OnceLock, Turn};
 
 pub use self::compile::compile;
-use self::explain::Findings;
 pub use self::explain::{Explanation, KeySize, Layer};
+use self::explain::{Findings, Replanning};
 pub use self::options::{Options, Progress};
 #[cfg(feature = "cli")]
 pub(crate) use self::partition::shares;
@@ -41,6 +41,8 @@ pub struct Model {
     reference: Option<Arc<Reference>>,
     /// Only a loaded model has them.
     findings: Option<Findings>,
+    /// Only a model that was compiled here, with built-in passes, can be planned again.
+    replanning: Option<Arc<Replanning>>,
     simulation: OnceLock<Result<Simulation>>,
     /// The client of [`Model::run`], on every back end.
     own_client: Arc<Turn<Option<Arc<Client>>>>,
@@ -61,8 +63,8 @@ impl Model {
         reference: Option<Arc<Reference>>,
         findings: Option<Findings>,
     ) -> Self {
-        let (simulation, own_client, session, elsewhere) = Default::default();
-        Self { served, reference, findings, simulation, own_client, session, elsewhere }
+        let (replanning, simulation, own_client, session, elsewhere) = Default::default();
+        Self { served, reference, findings, replanning, simulation, own_client, session, elsewhere }
     }
 
     /// This model, with servers that evaluate on `backend`. It is made once, and then keeps its own encoded weights.
@@ -78,7 +80,11 @@ impl Model {
         }
         let served = self.served.clone().on(backend)?;
         let moved = Self::new(served, self.reference.clone(), self.findings.clone());
-        let moved = Self { own_client: self.own_client.clone(), ..moved };
+        let moved = Self {
+            own_client: self.own_client.clone(),
+            replanning: self.replanning.clone(),
+            ..moved
+        };
         Ok(cell.get_or_init(|| Box::new(moved)))
     }
 
@@ -112,7 +118,7 @@ impl Model {
         self.client_plan().inputs()
     }
 
-    /// All that a client needs. It holds no weight.
+    /// All that a client needs. It holds no weight that was not shared.
     pub fn client_plan(&self) -> &Arc<ClientPlan> {
         self.served.client_plan()
     }
@@ -131,7 +137,9 @@ impl Model {
 
     /// This model, with servers that take at most `bytes` for one run. It is an error if they cannot.
     pub fn with_memory_limit(self, bytes: u64) -> Result<Self> {
-        Ok(Self::new(self.served.with_memory_limit(bytes)?, self.reference, self.findings))
+        let limited =
+            Self::new(self.served.with_memory_limit(bytes)?, self.reference, self.findings);
+        Ok(Self { replanning: self.replanning, ..limited })
     }
 
     /// A server for the keys in the file at `path`. Those that the memory limit leaves no room for stay in that file.
@@ -177,7 +185,8 @@ impl Stored for Model {
 
     fn writer(&self) -> Result<Writer<'_>> {
         // A schedule that cannot be explained can still be served.
-        let explained = || self.explain().map(Findings::of).unwrap_or_default();
+        let replanning = self.replanning.as_deref().filter(|own| own.is_quick());
+        let explained = || self.explain_with(replanning).map(Findings::of).unwrap_or_default();
         self.served.writer_with(|| serde_json::json!(explained()))
     }
 

@@ -56,6 +56,22 @@ impl Options {
         self
     }
 
+    /// Sets the least difference that a comparison must tell apart. A nearer pair is right, or refused.
+    ///
+    /// The default follows from the examples, and is 1 for integers.
+    pub fn with_gap(mut self, gap: f64) -> Self {
+        self.goal.gap = Some(gap);
+        self
+    }
+
+    /// Lets the client file hold the weights whose names match the shell `pattern`.
+    ///
+    /// Work that needs no other weight may then move to the client.
+    pub fn with_share(mut self, pattern: impl Into<String>) -> Self {
+        self.goal.share.push(pattern.into());
+        self
+    }
+
     /// Sets the level of security. The default is 128 bits.
     pub fn with_security(mut self, security: Security) -> Self {
         self.goal.security = security;

@@ -151,8 +151,19 @@ impl Model {
         let (waiting, mut simulated) = (refusals.others(calls.len()), Vec::new());
         let mut batches: Vec<_> = waiting.chunks(self.report().batch_size).rev().collect();
         while let Some(samples) = batches.pop() {
-            match (self.simulation()?.run(&pick(calls, samples), samples[0] as u64), samples) {
-                (Ok(results), _) => simulated.extend(samples.iter().copied().zip(results)),
+            let prepared = samples
+                .iter()
+                .map(|&sample| Ok(self.client_plan().prepared(&calls[sample])?.into_owned()));
+            let prepared = prepared.collect::<Result<Vec<_>>>()?;
+            match (self.simulation()?.run(&prepared, samples[0] as u64), samples) {
+                (Ok(results), _) => {
+                    for (&sample, results) in samples.iter().zip(results) {
+                        match self.client_plan().finished(results) {
+                            Ok(results) => simulated.push((sample, results)),
+                            Err(reason) => refusals.add(sample, reason),
+                        }
+                    }
+                }
                 (Err(fault), _) if fault.kind() != ErrorKind::Range => return Err(fault),
                 (Err(reason), &[sample]) => refusals.add(sample, reason),
                 (Err(_), _) => batches.extend(samples.chunks(samples.len().div_ceil(2)).rev()),

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use ringfold_dialects::tensor::UserFunction;
+use ringfold_dialects::tensor::{RoundMode, UserFunction};
 
 use super::Operation::{self, *};
 use super::tape::record;
@@ -97,6 +97,28 @@ methods! {
     };
     /// The elements of the flattened tensor at the public `indices`, and 0 where an index is -1.
     gather[indices]() => Gather;
+    /// The slices at `indices` along `axis`. Secret indices are whole numbers, which the client makes one-hot.
+    take[indices](axis: i64) => Take { axis };
+    /// 1 where the element is above that of `other`, and otherwise 0.
+    greater[other]() => Greater { or_equal: false };
+    /// 1 where it is not below, and otherwise 0.
+    greater_or_equal[other]() => Greater { or_equal: true };
+    /// 1 where two whole numbers are equal, and otherwise 0.
+    equal[other]() => Equal;
+    /// `yes` where the element is not 0, and otherwise `no`.
+    select[yes, no]() => Where;
+    /// -1, 0 or 1.
+    sign() => Sign;
+    /// The nearest whole number, and the even one of two.
+    round() => Round { mode: RoundMode::Nearest };
+    /// The greatest whole number that is not above the element.
+    floor() => Round { mode: RoundMode::Down };
+    /// The elements along `axis`, from the smallest.
+    sort(axis: i64) => Sort { axis, descending: false };
+    /// The position of the largest element along `axis`, which stays with extent 1.
+    argmax(axis: i64) => ArgSort { axis, descending: true, count: Some(1) };
+    /// The same of the smallest.
+    argmin(axis: i64) => ArgSort { axis, descending: false, count: Some(1) };
     /// The larger of each pair of elements.
     maximum[other]() => Maximum;
     /// The smaller of each pair of elements.

@@ -106,7 +106,7 @@ fn correlation(a: &[f64], b: &[f64]) -> f64 {
 #[test]
 fn a_raw_guard_predicts_no_activation_and_no_score() {
     const LANES: usize = 2048;
-    let model = model(|hidden| hidden.tanh(), Options::default().with_batch_size(LANES));
+    let model = model(|hidden| hidden.sin(), Options::default().with_batch_size(LANES));
     let ((client, server), mut random) = (roles(&model), Random::new(2));
     let hidden = Vec::from_iter((0..LANES).map(|_| random.number()));
     let calls = Vec::from_iter(hidden.iter().map(|&hidden| call(hidden, &mut random)));
@@ -135,5 +135,54 @@ fn a_raw_guard_predicts_no_activation_and_no_score() {
     for part in parts {
         // Chance passes seven deviations once in 10^11 times.
         assert!(strongest(guard, part) < 7.0 / (LANES as f64).sqrt());
+    }
+}
+
+#[test]
+fn a_raw_label_tells_nothing_of_the_scores_but_their_order() {
+    const LANES: usize = 1024;
+    let weight = ndarray::array![[1.0, -1.0, 0.0], [0.0, 0.5, 1.0]];
+    let source = trace([("x", Input::encrypted([2]))], |[x]| x.matmul(&weight).argmax(0)).unwrap();
+    // The first score leads by 0.2 or more.
+    let mut random = Random::new(3);
+    let mut draw = || {
+        vec![
+            ndarray::arr1(&[1.0 + 0.5 * random.number(), 0.3 * random.number()])
+                .into_dyn()
+                .into_shared(),
+        ]
+    };
+    let calls = Vec::from_iter((0..LANES).map(|_| draw()));
+    let options = pinned(ParameterSpec::from_levels(15, 26, 36).with_digits(3)).with_gap(0.15);
+    let model = compile(source, &calls[..64], &options.with_batch_size(LANES)).unwrap();
+    let (client, server) = roles(&model);
+    let reply = server.run(&client.encrypt_all(&calls).unwrap()).unwrap();
+    assert!(client.decrypt_all(&reply).unwrap().iter().flatten().flatten().all(|&it| it == 0.0));
+
+    let engine = Engine::new(reply.parameters());
+    let label = engine.decrypt(reply.ciphertexts().next().unwrap(), client.secret_key()).unwrap();
+    let slots = engine.decode_complex(&label).unwrap();
+    let mean = |lane: usize| {
+        slots.iter().skip(lane).step_by(LANES).sum::<Complex64>() * LANES as f64
+            / slots.len() as f64
+    };
+    let means = Vec::from_iter((0..LANES).map(mean));
+    // What a comparison leaves of its argument is under 2^-16, and the mask must be far above that.
+    let deviation = (means.iter().map(|it| it.re * it.re).sum::<f64>() / LANES as f64).sqrt();
+    assert!(deviation > 1.0 / 128.0, "{deviation}");
+    let parts: [fn(&Complex64) -> f64; 3] = [|it| it.re, |it| it.im, |it| it.re.abs()];
+    for (part, degree) in
+        parts.into_iter().flat_map(|part| (1..=64).map(move |it| (part, f64::from(it))))
+    {
+        for lead in [[2.0, -0.5], [1.0, -1.0]] {
+            let wave = |call: &Vec<Tensor>| {
+                (degree * ((lead[0] * call[0][0] + lead[1] * call[0][1]) / 4.0).acos()).cos()
+            };
+            let found = correlation(
+                &Vec::from_iter(means.iter().map(part)),
+                &Vec::from_iter(calls.iter().map(wave)),
+            );
+            assert!(found.abs() < 7.0 / (LANES as f64).sqrt(), "{found} at degree {degree}");
+        }
     }
 }

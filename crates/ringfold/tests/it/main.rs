@@ -7,6 +7,7 @@ mod bootstrapping;
 mod cancelling;
 mod check_and_run;
 mod cli;
+mod client_parts;
 mod clients;
 mod command;
 mod compilation_files;

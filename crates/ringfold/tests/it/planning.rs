@@ -167,7 +167,8 @@ fn flooding_dwarfs_the_real_noise_and_counts_in_the_tolerance() {
 
 #[test]
 fn flooding_refuses_a_range_that_is_only_measured() {
-    let source = trace([("x", Input::encrypted([8]))], |[x]| (x * x.roll(1) + 10.0).log()).unwrap();
+    let source =
+        trace([("x", Input::encrypted([8]))], |[x]| (x * x.roll(1) + 10.0).log() * 0.3).unwrap();
     let call = vec![Array1::linspace(-3.0, 3.0, 8).into_dyn().into_shared()];
     let options = Options::default().with_tolerance(1e-2).with_flooding(Flooding::new(20, 1));
     let fault = compile(source, &[call], &options).unwrap_err();

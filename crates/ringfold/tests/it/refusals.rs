@@ -38,6 +38,8 @@ fn model(batch_size: usize) -> Model {
     let weight = ndarray::array![[100.0], [-100.0]];
     let source = trace([("x", Input::encrypted([2]))], |[x]| x.matmul(&weight).tanh()).unwrap();
     let options = Options::default().with_tolerance(TOLERANCE).with_batch_size(batch_size);
+    let options =
+        options.with_pipeline(ringfold::default_pipeline().without("cut-client-parts").unwrap());
     compile(source, &Vec::from_iter(rows(64).into_iter().map(call)), &options).unwrap()
 }
 
@@ -137,6 +139,7 @@ fn with_plain_guard() -> Model {
     assert!(!model.client_plan().has_guard());
     edited(&model, |plan, _| {
         plan["outputs"].as_array_mut().unwrap().pop();
+        plan.as_object_mut().unwrap().remove("compact");
         plan["checks"] = json!({"limit": 1.0, "guard": 4});
     })
 }

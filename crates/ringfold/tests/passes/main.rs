@@ -31,6 +31,8 @@ use ringfold_dialects::tensor_shape;
 
 const EXPECTED: &str = "// expected:\n";
 const EXAMPLES: usize = 40;
+/// It is left out of the other passes' tests, whose last functions it would take away.
+const CUT: &str = "cut-client-parts";
 /// It needs back ends, which no file can name.
 const UNTESTABLE: &str = "select-implementations";
 
@@ -130,6 +132,9 @@ fn compile(
 
     // `choose-ring` runs an observer on its copies too, and the real run comes last.
     let mut pipeline = ringfold::default_pipeline();
+    if pass != CUT {
+        pipeline = pipeline.without(CUT)?;
+    }
     let [after, scheduled] = [pass, "assign-ckks-state"].map(|name| {
         let seen = Arc::new(Mutex::new(None::<Compilation>));
         let kept = seen.clone();

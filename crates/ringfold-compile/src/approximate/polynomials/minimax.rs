@@ -1,118 +1,42 @@
-//! The best single polynomial of a given degree for a function on [-1, 1].
+//! The single polynomial of the least largest error, by Remez's exchange from the Chebyshev truncation.
 //!
-//! The function is sampled once on a grid with 32 points to each swing of the error, and at its kinks, where the
-//! error has a spike that a grid would step over. The Chebyshev truncation starts the exchange and is its fallback.
+//! It suits every function, and no other fit of its depth has a smaller worst case.
 
-use ringfold_ckks::Chebyshev;
+use std::rc::Rc;
+
 use ringfold_ir::Result;
 
-use super::remez::{Deviation, Terms, exchange, largest};
+use super::remez::{exchange, largest};
+use super::samples::{Sampled, degrees};
+use super::{Approximation, Circuit, Cost, Fit};
 
-const POINTS_PER_SWING: usize = 32;
-const LEAST_GRID: usize = 2048;
-const MAX_KINKS: usize = 16;
-/// What the error between the points may add to that at the points.
-const BETWEEN_POINTS: f64 = 1.01;
-/// Coefficients below this fraction of the function's size are rounding noise.
-const NOISE: f64 = 1e-14;
+/// The depth of the largest, of degree 2047. An exchange takes the square of the degree.
+const MOST_DEPTH: usize = 11;
 
-/// A function of many points at once.
-pub(super) type Sampler<'a> = &'a dyn Fn(Vec<f64>) -> Result<Vec<f64>>;
+pub(super) struct Minimax(pub Rc<Sampled>);
 
-/// A function's values on a grid and at special points.
-pub(super) struct Samples {
-    grid: Vec<f64>,
-    values: Vec<f64>,
-    special: Vec<(f64, f64)>,
-    /// The interpolant on the grid, with exact zeros in place of noise.
-    series: Chebyshev,
-    terms: Terms,
-    noise: f64,
-}
-
-impl Samples {
-    /// The size of the grid that serves `degree`.
-    pub(super) fn size_for(degree: usize) -> usize {
-        (POINTS_PER_SWING * (degree + 1).next_power_of_two()).max(LEAST_GRID)
+impl Approximation for Minimax {
+    fn costs(&self) -> Vec<Cost> {
+        self.0.costs(MOST_DEPTH)
     }
 
-    /// Samples `function` on the grid of `size`, at its kinks, and at those of `marks` that are in [-1, 1].
-    pub(super) fn new(function: Sampler<'_>, size: usize, marks: &[f64]) -> Result<Self> {
-        let grid = Chebyshev::grid(size);
-        let values = function(grid.clone())?;
-        let noise = NOISE * values.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
-        let mut points = kinks(function, &grid, &values, noise)?;
-        points.extend(marks.iter().filter(|x| x.abs() < 1.0));
-        let special = points.iter().copied().zip(function(points.clone())?).collect();
-
-        let clean = |&c: &f64| if c.abs() > noise { c } else { 0.0 };
-        let raw = Chebyshev::interpolate(&values);
-        let series = Chebyshev::new(raw.coefficients().iter().map(clean).collect::<Vec<_>>());
-        // The constant and linear terms are free to break the parity, as in a sigmoid or a ReLU.
-        let is_within = |terms: &Terms| {
-            series.coefficients().iter().enumerate().skip(2).all(|(k, &c)| terms.has(k) || c == 0.0)
+    fn fit(&self, size: usize) -> Result<Fit> {
+        let degree = degrees(MOST_DEPTH)[size];
+        let samples = self.0.samples(degree)?;
+        let start = samples.series.truncated(degree);
+        let error = largest(&samples.deviations(&start));
+        let (series, error) = match samples.is_noise(error) {
+            true => (start, error),
+            false => exchange(
+                start,
+                degree,
+                samples.terms,
+                |series| samples.deviations(series),
+                |error, bound| error <= 1.02 * bound,
+            ),
         };
-        let terms = [Terms::Even, Terms::Odd].into_iter().find(is_within).unwrap_or(Terms::All);
-        Ok(Self { grid, values, special, series, terms, noise })
+        let (name, swings) = (format!("degree {}", series.degree()), 1.0 + series.degree() as f64);
+        let fit = Fit::new(name, Circuit::chain([series]), samples.between_points(error), swings);
+        Ok(Fit { is_exact: samples.is_noise(fit.error), ..fit })
     }
-
-    /// The fit of at most `degree`, which is 1 or more, and its largest error.
-    pub(super) fn fit(&self, degree: usize) -> (Chebyshev, f64) {
-        let start = self.series.truncated(degree);
-        let error = largest(&self.deviations(&start));
-        let (series, error) = if self.is_noise(error) {
-            (start, error)
-        } else {
-            let measure = |series: &Chebyshev| self.deviations(series);
-            exchange(start, degree, self.terms, measure, |error, bound| error <= 1.02 * bound)
-        };
-        (series, BETWEEN_POINTS * error + self.noise)
-    }
-
-    /// Whether `error` is so near to rounding that no degree would lower it.
-    pub(super) fn is_noise(&self, error: f64) -> bool {
-        error <= 32.0 * self.noise
-    }
-
-    fn deviations(&self, series: &Chebyshev) -> Vec<Deviation> {
-        let fitted = series.on_grid(self.grid.len() - 1);
-        let mut all: Vec<Deviation> = (0..fitted.len())
-            .map(|j| Deviation { x: self.grid[j], error: self.values[j] - fitted[j] })
-            .collect();
-        for &(x, value) in &self.special {
-            let place = all.partition_point(|point| point.x > x);
-            all.insert(place, Deviation { x, error: value - series.value(x) });
-        }
-        all
-    }
-}
-
-/// The points where the slope jumps: where the second difference stands out from those nearby, then zoomed in on.
-fn kinks(function: Sampler<'_>, grid: &[f64], values: &[f64], noise: f64) -> Result<Vec<f64>> {
-    const ZOOM: usize = 16;
-    let bends = |values: &[f64]| -> Vec<f64> {
-        values.windows(3).map(|v| (v[0] - 2.0 * v[1] + v[2]).abs()).collect()
-    };
-    let mut sharp: Vec<(f64, usize)> = (bends(values).windows(7).enumerate())
-        .filter(|(_, b)| b[3] > b[2] && b[3] >= b[4] && b[3] > 2.0 * b[0].max(b[6]) + noise)
-        .map(|(j, b)| (b[3], j + 4))
-        .collect();
-    sharp.sort_by(|a, b| b.0.total_cmp(&a.0));
-    // Each is a centre and a radius.
-    let mut found: Vec<(f64, f64)> =
-        sharp.iter().take(MAX_KINKS).map(|&(_, j)| (grid[j], grid[j] - grid[j + 1])).collect();
-    for _ in 0..if found.is_empty() { 0 } else { 8 } {
-        let around = |&(centre, radius): &(f64, f64)| {
-            (0..=ZOOM).map(move |i| centre + radius * (2.0 * i as f64 / ZOOM as f64 - 1.0))
-        };
-        let points: Vec<f64> = found.iter().flat_map(around).collect();
-        let values = function(points.clone())?;
-        for (n, kink) in found.iter_mut().enumerate() {
-            let first = n * (ZOOM + 1);
-            let bends = bends(&values[first..=first + ZOOM]);
-            let sharpest = (0..bends.len()).max_by(|&a, &b| bends[a].total_cmp(&bends[b]));
-            *kink = (points[first + 1 + sharpest.unwrap_or(0)], 2.0 * kink.1 / ZOOM as f64);
-        }
-    }
-    Ok(found.into_iter().map(|kink| kink.0).collect())
 }

@@ -1,22 +1,67 @@
-//! The sign function as a chain of small odd polynomials, for |x| = x sign(x) beyond a single polynomial's reach.
+//! The sign function as a chain of small odd polynomials, for comparisons and for |x| = x sign(x).
 //!
 //! Each stage is the best fit of 1 on [gap, 1]. With an error t it maps that interval to [1 - t, 1 + t], which is
-//! scaled to be the next stage's. The first gap is chosen to balance the error of x sign(x) inside it against the
+//! scaled to be the next stage's. For |x|, the first gap is chosen to balance the error of x sign(x) inside it against the
 //! last stage's t, which bounds the error outside it.
 
 use ringfold_ckks::Chebyshev;
 
+use super::Cost;
 use super::remez::{Deviation, Terms, exchange, level};
 
 /// The levels of the largest stage, of degree 31.
 const STAGE_DEPTH: usize = 5;
 /// What a stage's values stay within, so that noise does not take them out of the next one's interval.
-const CEILING: f64 = 0.99;
+pub(crate) const CEILING: f64 = 0.99;
+
+/// No sign is deeper.
+const MOST_DEPTH: usize = 60;
+/// A smaller error than this is reached by a last cubic, which squares the error before it.
+const LEAST_FITTED_ERROR: f64 = 1e-7;
+
+/// The degrees of the stages that take `depth` levels in all.
+pub(super) fn stage_degrees(depth: usize) -> Vec<usize> {
+    let count = depth.div_ceil(STAGE_DEPTH);
+    (0..count).map(|i| (1 << ((depth + i) / count)) - 1).collect()
+}
+
+/// What odd stages of `degrees` take.
+pub(crate) fn cost_of_stages(degrees: &[usize]) -> Cost {
+    degrees.iter().map(|&degree| Cost::of_series(degree, true, 1)).fold(Cost::default(), Cost::then)
+}
+
+/// The shallowest stages that are within `error` of 1 on [`gap`, 1], with a last one of the least degree; and their error.
+pub(crate) fn sign_within(gap: f64, error: f64) -> (Vec<Chebyshev>, f64) {
+    if error < LEAST_FITTED_ERROR {
+        let (mut stages, rough) = sign_within(gap, (error / 2.0).sqrt().max(LEAST_FITTED_ERROR));
+        stages.last_mut().into_iter().for_each(|last| *last = &*last * CEILING);
+        // (3 s - s^3) / 2, of s = x / CEILING.
+        let cubic = CEILING.powi(-3) / 8.0;
+        stages.push(Chebyshev::new([0.0, 1.5 / CEILING - 3.0 * cubic, 0.0, -cubic]));
+        return (stages, 2.0 * rough * rough);
+    }
+    // A polynomial of degree d has at most the slope d.
+    let mut depth = (-gap.log2()).ceil().max(1.0) as usize;
+    let mut best = loop {
+        match chain(&stage_degrees(depth), gap) {
+            found if found.1 <= error || depth >= MOST_DEPTH => break found,
+            _ => depth += 1,
+        }
+    };
+    let mut degrees = stage_degrees(depth);
+    while let Some(last) = degrees.last_mut().filter(|last| **last > 3) {
+        *last -= 2;
+        match chain(&degrees, gap) {
+            smaller if smaller.1 <= error => best = smaller,
+            _ => break,
+        }
+    }
+    best
+}
 
 /// The stages that take `depth` levels in all, and the largest error of x sign(x) on [-1, 1].
 pub(super) fn composite_sign(depth: usize) -> (Vec<Chebyshev>, f64) {
-    let count = depth.div_ceil(STAGE_DEPTH);
-    let degrees: Vec<usize> = (0..count).map(|i| (1 << ((depth + i) / count)) - 1).collect();
+    let degrees = stage_degrees(depth);
     let mut best = (Vec::new(), f64::INFINITY);
     let (mut narrow, mut wide) = (-(depth as f64), 0.0);
     for _ in 0..12 {
@@ -51,7 +96,7 @@ fn chain(degrees: &[usize], mut gap: f64) -> (Vec<Chebyshev>, f64) {
 }
 
 /// The odd series of `degree` that is nearest to 1 on [`gap`, 1], and its error.
-fn stage(degree: usize, gap: f64) -> (Chebyshev, f64) {
+pub(crate) fn stage(degree: usize, gap: f64) -> (Chebyshev, f64) {
     let spread = |count: usize| -> Vec<f64> {
         let at = |t: f64| (gap * gap + (1.0 - gap * gap) * (1.0 + t) / 2.0).sqrt();
         Chebyshev::grid(count).into_iter().map(at).collect()

@@ -28,6 +28,9 @@ pub(super) struct Magnitude {
     sum: f64,
     bits: f64,
     squared_bits: f64,
+    /// The sums of the numbers themselves and of their squares.
+    signed: f64,
+    squares: f64,
 }
 
 impl Magnitude {
@@ -43,6 +46,8 @@ impl Magnitude {
         sum: 0.0,
         bits: 0.0,
         squared_bits: 0.0,
+        signed: 0.0,
+        squares: 0.0,
     };
 
     fn note(&mut self, number: f64, before: f64) {
@@ -51,6 +56,8 @@ impl Magnitude {
         self.has_positive |= number > 0.0;
         self.has_negative |= number < 0.0;
         self.numbers += 1.0;
+        self.signed += number;
+        self.squares += number * number;
         if size > 0.0 {
             let bits = size.log2();
             self.nonzero += 1.0;
@@ -74,6 +81,8 @@ impl Magnitude {
             sum: self.sum + other.sum,
             bits: self.bits + other.bits,
             squared_bits: self.squared_bits + other.squared_bits,
+            signed: self.signed + other.signed,
+            squares: self.squares + other.squares,
         }
     }
 
@@ -107,6 +116,13 @@ impl Magnitude {
         self.most * self.numbers / self.sum
     }
 
+    /// The greatest absolute value, or that of so many `deviations` from the mean where the examples fell short of it.
+    pub(super) fn reach(&self, deviations: f64) -> f64 {
+        let mean = self.signed / self.numbers;
+        let variance = (self.squares / self.numbers - mean * mean).max(0.0);
+        self.most.max(mean.abs() + deviations * variance.sqrt())
+    }
+
     /// The most by which chance moves the level, for bits of this `deviation`. The factor stays above the quantile
     /// of Student's t for 1 in 5,000.
     pub(super) fn noise(&self, deviation: f64) -> f64 {
@@ -133,6 +149,14 @@ impl Magnitudes {
             size.note(number, before);
         }
         self.before = tensor.clone();
+    }
+
+    /// One group for each position along `kept`, in a shape that broadcasts to the value's.
+    pub(super) fn along(&self, kept: usize) -> ArrayD<Magnitude> {
+        let others = (0..self.elements.ndim()).filter(|&axis| axis != kept).map(Axis);
+        others.fold(self.elements.clone(), |groups, axis| {
+            groups.fold_axis(axis, Magnitude::NONE, Magnitude::with).insert_axis(axis)
+        })
     }
 
     /// The groups of elements, in a shape that broadcasts to the value's. With `by_sign`, a group has one sign.

@@ -9,6 +9,7 @@
 mod extremes;
 mod magnitudes;
 mod masks;
+mod neurons;
 mod normalization;
 mod softmax;
 mod units;
@@ -71,14 +72,6 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     Ok(result)
 }
 
-fn comparison(what: &str) -> Error {
-    let message = format!("this {what}, and a jump cannot be computed under encryption");
-    Error::new(ErrorKind::Unsupported, message).note(
-        "A choice compiles if its sides meet where the comparison turns, as in where(x > 0, x, 0.1 * x). \
-         Otherwise use a continuous function, such as clamp or sigmoid, or choose after decryption.",
-    )
-}
-
 /// One operation that is being rewritten.
 struct Expansion<'a, 'e> {
     emit: &'a mut Emit<'e>,
@@ -105,10 +98,6 @@ impl Expansion<'_, '_> {
             LayerNorm { rank, epsilon } => self.layer_norm(*rank, *epsilon, evidence)?,
             Softmax { axis } => self.softmax(*axis, false, evidence)?,
             LogSoftmax { axis } => self.softmax(*axis, true, evidence)?,
-            Greater { .. } => return Err(comparison("compares secrets")),
-            Where if self.emit.shapes.is_secret(self.operands[0]) => {
-                return Err(comparison("chooses by a secret condition"));
-            }
             _ => return Ok(None),
         }))
     }

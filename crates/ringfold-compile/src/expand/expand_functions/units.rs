@@ -2,11 +2,12 @@
 //!
 //! A function is fitted on one interval for all its elements. The variances of a column near 10 and of one near 0.03
 //! span five powers of ten together, and hardly a factor of two apart. So a homogeneous function is rewritten as
-//! `f(x) = f(s) f(x / s)`, and a logarithm as `log(x / s) + log(s)`, with a constant tensor `s` of powers of two. That
+//! `f(x) = f(s) f(x / s)`, and a logarithm as `log(x / s) + log(s)`, with a constant tensor `s`. That
 //! holds for every `s`, so the examples decide only what it gains, and what is refused.
 //!
 //! - Where no argument is 0, a fit's cost follows the ratio of the interval's ends, and groups are [`centred`].
 //! - At a kink, or a root near 0, a fit's error follows the largest argument, and small groups are [`lifted`].
+//! - Between two layers with weights, `s` folds into them at no cost, so each neuron gets [its own](neurons) interval.
 
 use ndarray::ArrayD;
 use ringfold_dialects::tensor::Operation::{self, *};
@@ -17,6 +18,7 @@ use ringfold_ir::{Block, Counted, Datum, Figure, Op, OpRef, Result, Tensor, Valu
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::magnitudes::{LEAST_EXAMPLES, Magnitude, Magnitudes};
+use super::neurons;
 use crate::analyses::clear_run::ClearRun;
 use crate::analyses::range::observe;
 use crate::analyses::shapes::Shapes;
@@ -101,7 +103,12 @@ pub(super) fn equalize(
     let mut chosen = Vec::new();
     for site in &sites {
         if let Some(sizes) = sizes.get(&site.argument) {
-            chosen.extend(site.scale(compilation, calibration, sizes)?.map(|scale| (site, scale)));
+            let of_neurons = || {
+                let op = compilation.program.op(site.op);
+                neurons::scale(op, shapes, sizes).filter(|_| site.law == Law::Kink)
+            };
+            let scale = site.scale(compilation, calibration, sizes)?.or_else(of_neurons);
+            chosen.extend(scale.map(|scale| (site, scale)));
         }
     }
     for (site, (scale, reason)) in chosen {

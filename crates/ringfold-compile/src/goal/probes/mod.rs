@@ -9,7 +9,7 @@ use ringfold_dialects::Interval;
 use ringfold_ir::Tensor;
 
 pub(crate) use self::special::{corner_ends, special_calls};
-pub(crate) use self::variations::{faintly_lit, fixed_arguments, variations};
+pub(crate) use self::variations::{faintly_lit, variations};
 
 /// The calls of each random kind.
 const DRAWS: usize = 8;

@@ -12,6 +12,7 @@ use crate::goal::Calibration;
 
 /// The most constants of the model that are tried for one argument, and the most arguments that are zeroed in turn.
 const MOST_CONSTANTS: usize = 8;
+const FAINTNESS: [f64; 3] = [1e-3, 1.0 / 128.0, 1.0 / 16.0];
 const RANDOM_CORNERS: usize = 4;
 /// The share of the width by which corners lie inside the bounds.
 const INSET: f64 = 1.0 / 512.0;
@@ -82,8 +83,9 @@ pub(crate) fn special_calls(
         each(&mut |index| corner(index, &mut |away| away < 0.0)),
         each(&mut |index| ends[index][0].clone()),
         each(&mut |index| ends[index][1].clone()),
-        each(&mut |index| (&anchor[index] * 1e-3).into_shared()),
     ]);
+    // A faint input brings a whole layer near its kinks, where a least-squares fit is at its worst.
+    calls.extend(FAINTNESS.map(|share| each(&mut |index| (&anchor[index] * share).into_shared())));
     let mut generator = generator(4);
     for _ in 0..RANDOM_CORNERS {
         calls.push(each(&mut |index| corner(index, &mut |_| uniform(&mut generator) < 0.5)));

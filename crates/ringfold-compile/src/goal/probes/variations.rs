@@ -2,8 +2,7 @@
 
 use ndarray::Zip;
 use ringfold_dialects::Interval;
-use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Result, Tensor, TypeKind};
+use ringfold_ir::Tensor;
 
 use super::{generator, uniform};
 use crate::goal::Calibration;
@@ -18,22 +17,10 @@ const LIT_CALLS: usize = 16;
 const LIT_SHARE: f64 = 0.25;
 const FAINT: f64 = 1.0 / 16.0;
 
-/// For each argument, whether it is an integer, which steers the program and is never varied.
-pub(crate) fn fixed_arguments(compilation: &Compilation) -> Result<Vec<bool>> {
-    let program = &compilation.program;
-    let is_integer =
-        |&value: &_| matches!(program.type_of(value).kind(), TypeKind::Int(..) | TypeKind::Index);
-    Ok(program.function_arguments(compilation.entry())?.iter().map(is_integer).collect())
-}
-
 /// Calls that are like the examples: each scaled as a whole and element by element, and kept within the bounds.
 ///
 /// One example may sit where a function is flat or a unit is dead, and then hides what its errors do elsewhere.
-pub(crate) fn variations<'a>(
-    compilation: &Compilation,
-    calibration: &'a Calibration,
-) -> Result<impl Iterator<Item = Vec<Tensor>> + use<'a>> {
-    let fixed = fixed_arguments(compilation)?;
+pub(crate) fn variations(calibration: &Calibration) -> impl Iterator<Item = Vec<Tensor>> {
     let (ends, mut generator) = (calibration.ends(), generator(3));
     let elements: usize = calibration.examples[0].iter().map(Tensor::len).sum();
     let most = (MOST_ELEMENTS / elements.max(1)).max(FEWEST_CALLS);
@@ -53,9 +40,9 @@ pub(crate) fn variations<'a>(
                 false => Zip::from(tensor).and(low).and(high).map_collect(element).into_shared(),
             }
         };
-        example.iter().zip(&ends).zip(&fixed).map(tensor).collect()
+        calibration.snapped(example.iter().zip(&ends).zip(&calibration.fixed).map(tensor).collect())
     };
-    Ok(calibration.examples.iter().cycle().take(lacking).enumerate().map(vary))
+    calibration.examples.iter().cycle().take(lacking).enumerate().map(vary)
 }
 
 /// Examples in which some elements that are always at their argument's least value lie a little above it.
@@ -69,7 +56,7 @@ pub(crate) fn faintly_lit(calibration: &Calibration) -> Vec<Vec<Tensor>> {
             brightest.zip_mut_with(&example[index], |most, &x| *most = most.max(x));
         }
         let all = Interval::of(examples.iter().flat_map(|example| &example[index]));
-        let has_one_unit = calibration.columns[index].is_none();
+        let has_one_unit = calibration.columns[index].is_none() && !calibration.whole[index];
         brightest.mapv(|most| f64::from(has_one_unit && most == all.low) * FAINT * all.width())
     };
     let glows = Vec::from_iter((0..examples[0].len()).map(glow));

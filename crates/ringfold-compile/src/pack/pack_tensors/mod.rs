@@ -22,7 +22,7 @@ use super::memo::Memo;
 use super::relative::Prices;
 use super::search::{Choice, Class, choose_layouts};
 use super::slots::{Batch, Slots};
-use super::{Layouts, Target};
+use super::{Layouts, OwnSlots, Target};
 use crate::analyses::depth::rough_depth;
 use crate::analyses::shapes::Shapes;
 use crate::approximate::watch::{OperandMarks, WATCHED_OPERAND};
@@ -69,8 +69,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
 
     let target = Target::of(compilation);
     let slots = target.as_ref().map_or(MOST_SLOTS, |target| 1 << (target.log_n - 1));
+    let is_opaque = program.ops(block).any(|op| matches!(kind(op, &shapes), Ok(Kind::Opaque)));
     let can_batch = has_client
-        && !program.ops(block).any(|op| matches!(kind(op, &shapes), Ok(Kind::Opaque)))
+        && !is_opaque
         && program.arguments(block).iter().all(|&argument| shapes.is_secret(argument));
     let lanes = target.filter(|_| can_batch).map_or(1, |target| target.lanes.min(slots));
     let prices = Prices { is_deep: rough_depth(program, block, |_| None) > MOST_PLAIN_DEPTH };
@@ -100,6 +101,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         result.decisions.extend(packer.pack(id)?);
     }
     result.merge(PassResult::changed(packer.finish(block)));
+    if is_opaque {
+        OwnSlots.store(compilation);
+    }
     Ok(result)
 }
 
@@ -205,6 +209,11 @@ impl<'a> Packer<'a> {
             }
             let readers = readers.remove(&argument).unwrap_or_default();
             let program = &packer.compilation.program;
+            // Only the prologue reads it.
+            let is_fixed = Calibration::of(packer.compilation).is_some_and(|it| it.fixed[index]);
+            if is_fixed && program.uses(argument).is_empty() {
+                continue;
+            }
             let is_copied_user =
                 |op: &Op| graph.edge_of.get(op).is_some_and(|edge| readers.contains(edge));
             if readers.is_empty()
@@ -398,12 +407,14 @@ impl<'a> Packer<'a> {
     }
 
     fn pack_return(&mut self, id: Op, operands: &[Value]) {
+        let labels = Calibration::of(self.compilation).map_or(Vec::new(), |it| it.labels.clone());
         let mut results = Vec::new();
         for &operand in operands {
             let shape = self.shapes.shape(operand).unwrap_or_default().to_vec();
+            let is_label = labels.get(self.packing.outputs.len()) == Some(&true);
             let Some(&(mut batch)) = self.parts.get(&operand) else {
                 results.push(operand);
-                self.packing.outputs.push(Output { shape, tiles: None });
+                self.packing.outputs.push(Output { shape, tiles: None, is_label: false });
                 continue;
             };
             let (layout, lanes) = (self.layout(operand), self.packing.lanes);
@@ -420,7 +431,7 @@ impl<'a> Packer<'a> {
             let slots = &mut Slots::before(self.compilation, id, lanes);
             results
                 .extend((0..batch.tiles).map(|tile| slots.combine(&[batch], &[vec![tile]]).value));
-            self.packing.outputs.push(Output { shape, tiles: Some(Tile::all(layout)) });
+            self.packing.outputs.push(Output { shape, tiles: Some(Tile::all(layout)), is_label });
         }
         self.compilation.program.set_operands(id, &results);
     }

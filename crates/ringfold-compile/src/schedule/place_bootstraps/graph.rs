@@ -2,17 +2,18 @@
 
 use ringfold_ckks::Chebyshev;
 use ringfold_dialects::logical::{self, Arithmetic, Sides};
-use ringfold_dialects::tensor::{self, Operation};
+use ringfold_dialects::tensor::Operation;
 use ringfold_dialects::{State, ckks, is_secret, tiles};
 use ringfold_ir::{Block, Op, OpRef, Program, Result, Value};
 use ringfold_plan::Packing;
 use rustc_hash::FxHashMap;
 
 use crate::analyses::ckks_state::LEVELS;
+use crate::analyses::periods::periods;
 use crate::analyses::shapes::Shapes;
 use crate::analyses::tile_counts::TileCounts;
 use crate::approximate::watch::{OPERAND_WATCH, Watch};
-use crate::pack::{PERIOD, relative};
+use crate::pack::relative;
 use crate::schedule::lower_logical_to_ckks::whole_factor;
 
 /// So many unlike slots do not all land in range when they wrap.
@@ -54,7 +55,7 @@ pub(crate) fn read(
     if program.ops(block).any(|op| [ckks::DIALECT, ckks::EXTENSION].contains(&op.dialect())) {
         return Ok(None);
     }
-    let counts = TileCounts::of(program, block)?;
+    let (counts, periods) = (TileCounts::of(program, block)?, periods(program, block, packing)?);
     let node = |value, op: Option<Op>, inputs, (depth, work), period| Node {
         value,
         tiles: counts.get(value),
@@ -69,25 +70,16 @@ pub(crate) fn read(
         is_varied: false,
         watch: None,
     };
-    let fed = program.arguments(block).iter().zip(&packing.feeds).filter_map(|(&value, feed)| {
-        Some(node(value, None, Vec::new(), (0, 0.0), feed.tile.as_ref()?.period() * packing.lanes))
-    });
+    let fed = program.arguments(block).iter();
+    let fed = fed
+        .filter_map(|&value| Some(node(value, None, Vec::new(), (0, 0.0), *periods.get(&value)?)));
     let mut nodes: Vec<Node> = fed.collect();
     let mut indices: FxHashMap<Value, usize> =
         nodes.iter().map(|node| node.value).zip(0..).collect();
     for op in program.ops(block) {
         let operands = op.walk().flat_map(OpRef::operands);
         let inputs: Vec<usize> = operands.filter_map(|value| indices.get(value).copied()).collect();
-        let period_of = |value: &Value| match (indices.get(value), shapes.shape(*value)) {
-            (Some(&index), _) => nodes[index].period,
-            (None, Some(shape)) => shape.last().map_or(1, |slots| slots.next_power_of_two()),
-            (None, None) => packing.slots,
-        };
-        let is_known = [logical::DIALECT, logical::EXTENSION, tiles::DIALECT]
-            .contains(&op.dialect())
-            || op.name() == tensor::POLYNOMIAL;
-        let widest = op.operands().iter().map(period_of).max().filter(|_| is_known);
-        let period = PERIOD.get(op)?.or(widest).unwrap_or(packing.slots).min(packing.slots);
+        let period = op.results().first().and_then(|it| periods.get(it)).copied().unwrap_or(1);
         let watch = Watch::of(&OPERAND_WATCH, op)?;
         if let (Ok(Operation::Polynomial { interval, .. }), &[input]) =
             (Operation::of(op), &inputs[..])

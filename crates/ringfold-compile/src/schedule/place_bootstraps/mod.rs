@@ -11,6 +11,7 @@
 pub(crate) mod cuts;
 mod folding;
 pub(crate) mod graph;
+mod periods;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -122,7 +123,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         return Ok(PassResult::unchanged());
     };
     let shapes = Shapes::of(compilation)?;
-    let Some(nodes) = graph::read(&compilation.program, block, &shapes, &packing)? else {
+    let Some(mut nodes) = graph::read(&compilation.program, block, &shapes, &packing)? else {
         return Ok(PassResult::unchanged());
     };
     let mut ranges =
@@ -162,6 +163,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     for index in (0..nodes.len()).filter(|it| scalings.get(it).is_some_and(Scaling::lacks_watch)) {
         result.skip(compilation.program.value_location(nodes[index].value), UNGUARDED);
     }
+    periods::share(&mut nodes, &needs, &parameters);
     result.decisions = insert(&mut compilation.program, &nodes, &cuts, &needs, &scalings, levels);
     if is_measured {
         let accuracy = Accuracy::of(compilation).map_or(Accuracy::EXACT, |it| *it);

@@ -1,10 +1,10 @@
-//! Products, running sums and products, and logarithms of sums of exponentials.
+//! Products, running sums and products, picks along an axis, and logarithms of sums of exponentials.
 
 use ringfold_ir::Result;
 
 use crate::tensor::Operation::{self, *};
 use crate::tensor::PadMode;
-use crate::tensor::recipe::{Recipe, Step};
+use crate::tensor::recipe::{Recipe, Step, misfit};
 
 /// The most multiplications for which running sums are one product with a triangle of ones, and its longest side.
 const MOST_PRODUCTS: usize = 1 << 27;
@@ -80,6 +80,18 @@ pub(crate) fn cumulative_sum(
 
 pub(crate) fn cumulative_product(r: &Recipe, axis: i64) -> Result<Step> {
     along(r, axis, |rows, length| scan(r, rows, length, 1, (Multiply, 1.0)))
+}
+
+/// A sum over the axis, in which each index picks one term.
+pub(crate) fn take_along(r: &Recipe, axis: i64) -> Result<Step> {
+    let [x, indices] = r.operands();
+    let (axis, rank) = (r.axis(x, axis)?, r.shape(x).len());
+    if r.shape(indices).len() != rank {
+        return misfit("the indices must have as many axes as the value");
+    }
+    let picks = r.op(OneHot { count: r.shape(x)[axis], step: 1, width: None }, &[indices])?;
+    let rows = r.swap_with_last(r.reshape(x, &[r.shape(x), vec![1]].concat())?, axis)?;
+    r.op(Sum { axes: vec![-1], keepdims: false }, &[r.op(Multiply, &[picks, rows])?])
 }
 
 /// What `run` makes of the operand with `axis` last, and of that axis's extent. A number is its own running total.

@@ -15,6 +15,8 @@ pub(in crate::model) struct Findings {
     layers: Vec<(String, [Option<f64>; 3])>,
     /// The subject, the choice, the reason and the place of each.
     decisions: Vec<(String, String, String, Place)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    advice: Vec<String>,
 }
 
 /// As much of a location as messages show: its file, line and column, and its outermost label.
@@ -44,7 +46,11 @@ impl Findings {
             .decisions
             .into_iter()
             .map(|own| (own.subject, own.choice, own.reason, Place::of(&own.location)));
-        Self { layers: layers.collect(), decisions: decisions.collect() }
+        Self {
+            layers: layers.collect(),
+            decisions: decisions.collect(),
+            advice: explanation.advice,
+        }
     }
 
     /// Completes `explanation`. Its own ranges and errors stand if it `has_calls` behind them.
@@ -60,6 +66,9 @@ impl Findings {
         let decision = |(subject, choice, reason, place): &(_, _, _, Place)| {
             DecisionRecord::new(subject, choice, reason).at(&place.location())
         };
+        if !self.advice.is_empty() {
+            explanation.advice.clone_from(&self.advice);
+        }
         explanation.decisions = self.decisions.iter().map(decision).collect();
     }
 }

@@ -200,7 +200,7 @@ impl Explanation {
             &even_ticks(times.iter().map(|time| time.0).fold(0.0, f64::max), 1e-3),
             &times,
         );
-        let (summary, graph) = (escape(&self.report.to_string()), graph(&self.layers));
+        let (summary, graph) = (escape(&self.summary()), graph(&self.layers));
         let [layers, keys, decisions] =
             [self.layer_table(), self.key_table(), self.decision_table()].map(|rows| table(&rows));
         format!(

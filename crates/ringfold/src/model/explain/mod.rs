@@ -1,5 +1,6 @@
 //! A model's plan by source layer: as predicted, and as an encrypted run bears it out.
 
+mod advice;
 mod findings;
 mod html;
 mod layers;
@@ -10,6 +11,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ringfold_ckks::KeyKind;
+use ringfold_client::ClearFunction;
 use ringfold_compile::analyses::CkksState;
 use ringfold_compile::passes::tiles_of_values;
 use ringfold_compile::{Calibration, Layouts};
@@ -20,6 +22,7 @@ use ringfold_ir::{Datum, Location, Result, Tensor, Value};
 use ringfold_plan::Cost;
 use ringfold_runtime::CkksDatum;
 
+pub(super) use self::advice::Replanning;
 pub(super) use self::findings::Findings;
 use self::layers::{Group, groups, ranges_by_place};
 use self::rms::Squares;
@@ -84,6 +87,14 @@ pub struct Explanation {
     pub keys: Vec<KeySize>,
     /// What each pass decided, and why.
     pub decisions: Vec<DecisionRecord>,
+    /// The operations that a client runs before it encrypts.
+    pub prologue: Vec<String>,
+    /// Those that it runs after it decrypts.
+    pub epilogue: Vec<String>,
+    /// What a client is shown of the model.
+    pub client_learns: Vec<String>,
+    /// The costliest layer, and then what a tolerance ten times as loose would save, where that is known.
+    pub advice: Vec<String>,
 }
 
 /// The slots that the layers hand on in a debug run.
@@ -106,12 +117,22 @@ fn distance(a: &Tensor, b: &Tensor) -> f64 {
 
 impl Model {
     /// The plan by source layer, with ranges and simulated errors on a few of the examples. It needs no keys.
+    ///
+    /// Its advice on the tolerance takes a second compilation, the first time.
     pub fn explain(&self) -> Result<Explanation> {
+        self.explain_with(self.replanning.as_deref())
+    }
+
+    pub(super) fn explain_with(&self, replanning: Option<&Replanning>) -> Result<Explanation> {
         let examples = Calibration::of(self.compilation()).map(|calibration| {
             let stride = calibration.examples.len().div_ceil(SHOWN_EXAMPLES);
-            calibration.examples.iter().step_by(stride).cloned().collect::<Vec<_>>()
+            let calls = calibration.examples.iter().step_by(stride);
+            calls.map(|call| call[..self.inputs().len()].to_vec()).collect::<Vec<_>>()
         });
-        self.explanation(&self.groups()?, &examples.unwrap_or_default(), None)
+        let mut explanation =
+            self.explanation(&self.groups()?, &examples.unwrap_or_default(), None)?;
+        explanation.advice.extend(replanning.map(|own| own.advice(self.report())));
+        Ok(explanation)
     }
 
     /// Runs one call encrypted, decrypts what each layer gives, and compares that with the clear values.
@@ -152,8 +173,10 @@ impl Model {
             Some((*value, ndarray::stack(ndarray::Axis(0), &each).ok()?.into_shared()))
         };
         let decrypted: HashMap<_, _> = outputs().filter_map(batch).collect();
-        let simulated =
-            self.simulated_slots(arguments, &Vec::from_iter(decrypted.keys().copied()))?;
+        let simulated = self.simulated_slots(
+            &self.client_plan().prepared(arguments)?,
+            &Vec::from_iter(decrypted.keys().copied()),
+        )?;
         self.explanation(&groups, &[arguments.to_vec()], Some(&DebugRun { decrypted, simulated }))
     }
 
@@ -173,6 +196,7 @@ impl Model {
         let watched: Vec<_> =
             groups.iter().flat_map(|group| group.outputs.iter().copied()).collect();
         let trace = |call: &Vec<Tensor>| {
+            let call = &plan.prepared(call)?;
             Ok([
                 self.simulation()?.watch(call, &watched, false)?,
                 self.simulation()?.watch(call, &watched, true)?,
@@ -245,9 +269,14 @@ impl Model {
             level: parameters.levels() - depth,
             bytes: parameters.stored_key_bytes(kind, depth),
         };
+        let layers = groups.iter().map(layer).collect::<Result<Vec<_>>>()?;
         let mut explanation = Explanation {
             report: self.report().clone(),
-            layers: groups.iter().map(layer).collect::<Result<_>>()?,
+            prologue: plan.prologue().map(ClearFunction::operations).unwrap_or_default(),
+            epilogue: plan.epilogue().map(ClearFunction::operations).unwrap_or_default(),
+            client_learns: plan.disclosures(),
+            advice: advice::costliest(&layers).into_iter().collect(),
+            layers,
             keys: plan.keys().iter().map(key).collect(),
             decisions: self
                 .compilation()

@@ -22,6 +22,19 @@ pub(super) fn place(location: &Location) -> String {
 }
 
 impl Explanation {
+    /// The report, the client's part and the advice, with a heading before each line.
+    pub(super) fn summary(&self) -> String {
+        let parts = [("prologue", &self.prologue), ("epilogue", &self.epilogue)];
+        let parts = parts.into_iter().filter(|it| !it.1.is_empty());
+        let parts = parts.map(|(name, own)| (name, format!("{}, on the client", own.join(", "))));
+        let learnt = [("the client", format!("learns {}", self.client_learns.join("; ")))];
+        let lines =
+            parts.chain(learnt).chain(self.advice.iter().map(|line| ("advice", line.clone())));
+        lines.fold(self.report.to_string(), |all, (heading, line)| {
+            format!("{all}\n{heading:12}{}", printable(&line))
+        })
+    }
+
     pub(super) fn layer_table(&self) -> Table {
         let is_measured = self.layers.iter().any(|layer| layer.measured_error.is_some());
         let mut heading = vec![
@@ -127,7 +140,7 @@ impl fmt::Display for Table {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n\n{}", self.report, self.layer_table())?;
+        write!(f, "{}\n\n{}", self.summary(), self.layer_table())?;
         if !self.keys.is_empty() {
             write!(f, "\n{}", self.key_table())?;
         }

@@ -13,4 +13,4 @@ func.func @main(%x: !s8) -> !s {
 // %4 = tensor.sum(%3) : []
 // %5 = semantic.multiply(%4, 1.429e-1) : []
 // func.return(%5)
-// plan: rotations 8, products 1, plaintext products 1, rescales 3, levels 3, bootstraps 0, rotation keys 4, N 2^13, proved
+// plan: rotations 8, products 1, plaintext products 1, rescales 3, levels 3, bootstraps 0, rotation keys 4, N 2^13, measured

@@ -19,4 +19,4 @@ func.func @main(%x: !s1x4x4) -> !s {
 // %9 = tensor.relu(%8) : [1, 2, 2]
 // %10 = semantic.add(%7, %9) : [1, 2, 2]
 // func.return(%10)
-// plan: rotations 2, products 25, plaintext products 3, rescales 37, levels 14, bootstraps 0, rotation keys 2, N 2^15, measured
+// plan: rotations 2, products 24, plaintext products 3, rescales 36, levels 14, bootstraps 0, rotation keys 2, N 2^15, measured

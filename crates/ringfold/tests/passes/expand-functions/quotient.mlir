@@ -10,4 +10,4 @@ func.func @main(%x: !s4, %y: !s4) -> !s {
 // %1 = tensor.reciprocal(%0) : [4]
 // %3 = semantic.multiply(%2, %1) : [4]
 // func.return(%3)
-// plan: rotations 0, products 10, plaintext products 0, rescales 17, levels 7, bootstraps 0, rotation keys 0, N 2^14, proved
+// plan: rotations 0, products 9, plaintext products 0, rescales 12, levels 7, bootstraps 0, rotation keys 0, N 2^14, proved

@@ -16,4 +16,4 @@ func.func @main(%x: !s16) -> !s {
 // expected:
 // func.return 1, semantic.multiply 8, semantic.subtract 1, tensor.exp 1, tensor.linear 1
 // tensor.reciprocal 2, tensor.sum 3
-// plan: rotations 13, products 38, plaintext products 8, rescales 56, levels 21, bootstraps 0, rotation keys 4, N 2^15, measured
+// plan: rotations 15, products 38, plaintext products 8, rescales 56, levels 21, bootstraps 0, rotation keys 3, N 2^15, measured

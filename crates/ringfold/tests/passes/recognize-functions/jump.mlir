@@ -1,4 +1,4 @@
-// A choice whose sides do not meet is refused.
+// A choice whose sides do not meet stays a comparison.
 // range: -1 1
 !s4 = !fhelium_semantic.secret<{shape = [4]}>
 !p = !fhelium_semantic.public<{}>
@@ -11,4 +11,7 @@ func.func @main(%x: !s4) -> !s {
   return %y : !s
 }
 // expected:
-// error: this compares secrets, and a jump cannot be computed under encryption
+// %1 = tensor.greater(%0, 5.000e-1)
+// %2 = tensor.where(%1, %0, 0)
+// func.return(%2)
+// plan: rotations 0, products 43, plaintext products 0, rescales 62, levels 23, bootstraps 0, rotation keys 0, N 2^15, measured
