@@ -56,6 +56,7 @@ class Case:
         source: A NumPy function or a torch module of any number of rows. It is the oracle too.
         weights: Those of its first layer, a column for each unit. Their signs give the corners.
         share: The tolerance, as a share of the examples' largest output; `None` for the default.
+        cuts: Whether the client may get a prologue and an epilogue.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Case:
     share: float | None
     batch_size: int
     parameters: rf.Parameters | None = None
+    cuts: bool = True
 
     def expected(self, rows: Array) -> Array:
         """What NumPy or PyTorch makes of `rows`."""
@@ -77,6 +79,7 @@ class Case:
         data = self.data
         largest = float(np.abs(self.expected(data.examples)).max())
         ranges = {"x": data.declared} if data.declared else None
+        pipeline = None if self.cuts else rf.default_pipeline().without("cut-client-parts")
         if not data.shows_examples:
             return rf.compile(
                 self.source,
@@ -84,6 +87,7 @@ class Case:
                 ranges=ranges,
                 tolerance=(self.share or 1e-3) * largest,
                 parameters=self.parameters,
+                pipeline=pipeline,
             )
         return rf.compile(
             self.source,
@@ -92,6 +96,7 @@ class Case:
             tolerance=self.share and self.share * largest,
             batch_size=self.batch_size,
             parameters=self.parameters,
+            pipeline=pipeline,
         )
 
     def __str__(self) -> str:

@@ -14,8 +14,21 @@ import numpy as np
 import torch_layers
 import trained
 from case import Case, Data, Function, Random, pick
-from formulas import EXTREMES, KINKS, NORMS, POWERS, QUOTIENTS, SMOOTH, SOFTMAXES, Formula
-from tables import draw_table
+from formulas import (
+    EXTREMES,
+    JUMPS,
+    KINKS,
+    NORMS,
+    POWERS,
+    QUOTIENTS,
+    RANKS,
+    SMOOTH,
+    SOFTMAXES,
+    TAILS,
+    WHOLE,
+    Formula,
+)
+from tables import draw_counts, draw_table
 
 import ringfold as rf
 
@@ -34,6 +47,7 @@ class Effort:
         odd: Runs of one odd row. Every other one has ordinary neighbours.
         batches_odd: Whether the remaining odd rows are sent too, in one run.
         debug: Debug runs, each under a key of its own.
+        ties: Runs of rows on either side of a jump in the results.
     """
 
     ordinary: int
@@ -42,11 +56,13 @@ class Effort:
     odd: int
     batches_odd: bool
     debug: int
+    ties: int = 0
 
 
 THOROUGH = Effort(ordinary=2, resent=5, edges=2, odd=4, batches_odd=True, debug=2)
 LIGHT = Effort(ordinary=1, resent=3, edges=1, odd=2, batches_odd=False, debug=1)
 MINIMAL = Effort(ordinary=1, resent=1, edges=0, odd=1, batches_odd=False, debug=1)
+TIED = replace(MINIMAL, resent=0, ties=1)
 
 
 class Family(NamedTuple):
@@ -106,6 +122,21 @@ def _composite(random: Random) -> Case:
     data = draw_table(random, 30)
     formula = formulas.layer(random, data, {"ReLU": KINKS["ReLU"]}, (64, 100, 128))
     return _case(random, formula, data, (3e-4, 1e-4), (1, 32))
+
+
+def _comparing(steps: dict[str, Function], units: Sequence[int]) -> Callable[[Random], Case]:
+    """Comparisons are deep, so their rows travel in wide batches."""
+
+    def draw(random: Random) -> Case:
+        case = _one_step(steps, units, (None, 0.01))(random)
+        return replace(case, batch_size=pick(random, (64, 128)))
+
+    return draw
+
+
+def _whole(random: Random) -> Case:
+    data = draw_counts(random, pick(random, (2, 4)))
+    return _case(random, formulas.unscaled(random, data, WHOLE), data, (None,), WIDE_BATCH)
 
 
 def _two_layers(random: Random) -> Case:
@@ -187,6 +218,10 @@ FAMILIES = {
     "norm": Family(_one_step(NORMS, (8, 16), (None, 0.01, 0.03, 0.03), unscaled=0.3), LIGHT),
     "division": Family(_one_step(QUOTIENTS, (6, 8), (None, 0.01, 0.03)), LIGHT),
     "softmax": Family(_one_step(SOFTMAXES, (2, 3, 4), (None, 0.02, 0.05)), LIGHT),
+    "tail": Family(_one_step(TAILS, (2, 3, 4), (None, 0.01, 0.03)), LIGHT),
+    "comparison": Family(_comparing(JUMPS, (1, 2)), TIED),
+    "ranks": Family(_comparing(RANKS, (2, 3, 3)), TIED),
+    "whole": Family(_whole, MINIMAL),
     "sharp": Family(_sharp, MINIMAL),
     "composite": Family(_composite, MINIMAL),
     "two-layers": Family(_two_layers, LIGHT),

@@ -79,6 +79,37 @@ SOFTMAXES: dict[str, Function] = {
     "log-sum-exp": lambda h: np.log(np.exp(h / 2).sum(-1, keepdims=True)),
 }
 
+# Each is invertible, so the client computes it where nothing follows.
+TAILS: dict[str, Function] = {
+    "sigmoid": lambda h: 1 / (1 + np.exp(-2 * h)),
+    "tanh, doubled": lambda h: 2 * np.tanh(h) - 1,
+    "exp": lambda h: np.exp(h / 2),
+    "log of a square": lambda h: np.log(h * h + 0.5),
+    "log-softmax": lambda h: np.log(softmax(h / 2)),
+}
+JUMPS: dict[str, Function] = {
+    "threshold": lambda h: (h > 0.5) * 1.0,
+    "sign": lambda h: np.sign(h),
+    "where": lambda h: np.where(h >= 0, h + 1, -h / 2),
+    "band": lambda h: ((h > -0.5) & ~(h > 1)) * 1.0,
+    "round": lambda h: np.round(h / 2),
+    "floor": lambda h: np.floor(h / 2),
+}
+RANKS: dict[str, Function] = {
+    "argmax": lambda h: h.argmax(-1)[:, None],
+    "argmin": lambda h: h.argmin(-1)[:, None],
+    "argsort": lambda h: np.argsort(h, axis=-1, kind="stable"),
+    "median": lambda h: np.median(h, axis=-1, keepdims=True),
+}
+# Of whole numbers, where ties are common and must be exact.
+WHOLE: dict[str, Function] = {
+    "equal neighbours": lambda x: (x == np.roll(x, 1, axis=-1)) * 1.0,
+    "at least its neighbour": lambda x: (x >= np.roll(x, 1, axis=-1)) * 1.0,
+    "sign of a difference": lambda x: np.sign(x - np.roll(x, 1, axis=-1)),
+    "thirds": lambda x: x // 3,
+    "count over 2": lambda x: (x > 2).sum(-1, keepdims=True),
+}
+
 
 def dense(random: Random, inputs: int, outputs: int) -> Array:
     """Weights that keep the variance of independent inputs."""

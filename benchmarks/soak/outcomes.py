@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-KINDS = ("example", "held-out", "special", "odd", "neighbour")
+KINDS = ("example", "held-out", "special", "near tie", "odd", "neighbour")
 RIGHT, WRONG = "right", "wrong"
 OUT_OF_BOUNDS, REFUSED = "refused at encryption", "refused at decryption"
 VERDICTS = (RIGHT, OUT_OF_BOUNDS, REFUSED, WRONG)

@@ -6,6 +6,7 @@ Exits with status 1 if a check fails. README.md says what is drawn and what is c
 import argparse
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from checks import checks
@@ -17,11 +18,11 @@ from workers import Lost, run_jobs
 THREAD_VARIABLES = ("RINGFOLD_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
-def work(plan: tuple[str, int]) -> Outcome:
+def work(cuts: bool, plan: tuple[str, int]) -> Outcome:
     """Runs in a worker, which alone pays for importing torch and scikit-learn."""
     from trial import try_plan
 
-    return try_plan(plan)
+    return try_plan(plan, cuts)
 
 
 def arguments() -> argparse.Namespace:
@@ -30,6 +31,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("size", nargs="?", choices=SIZES, default="ten-minutes")
     parser.add_argument("--family", choices=FULL, action="append", help="only these families")
     parser.add_argument("--plan", type=int, action="append", help="only these numbers of them")
+    parser.add_argument("--no-cut", action="store_true", help="leave all work to the server")
     parser.add_argument("--results", type=Path, help="a JSON-lines file to resume from and add to")
     parser.add_argument("--workers", type=int, default=2, help="processes of one thread (2)")
     parser.add_argument("--plan-seconds", type=float, default=900, help="the most for a plan (900)")
@@ -56,7 +58,9 @@ def main() -> int:
     outcomes = [kept[plan] for plan in plans if plan in kept]
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     jobs = [plan for plan in plans if plan not in kept]
-    for plan, outcome in run_jobs(work, jobs, options.workers, options.plan_seconds):
+    for plan, outcome in run_jobs(
+        partial(work, not options.no_cut), jobs, options.workers, options.plan_seconds
+    ):
         if isinstance(outcome, Lost):
             outcome = Outcome(*plan, seconds=outcome.seconds, crash=outcome.reason)
         if options.results:

@@ -36,6 +36,13 @@ def draw_table(random: Random, width: int, may_hide_examples: bool = True) -> Da
     return Data(kind, rows[:count], rows[count:], declared, shows_examples)
 
 
+def draw_counts(random: Random, width: int) -> Data:
+    """Small whole numbers, in floats."""
+    count, low = pick(random, EXAMPLE_COUNTS), pick(random, (0, -4))
+    rows = random.integers(low, low + pick(random, (6, 12)), (count + HELD_OUT_ROWS, width)) * 1.0
+    return Data("whole", rows[:count], rows[count:])
+
+
 def _correlated(random: Random, shape: tuple[int, int]) -> Array:
     """Standard normal columns that share one factor."""
     loading = random.uniform(-0.7, 0.7, shape[1])

@@ -3,6 +3,7 @@
 import time
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from case import Array, Case, Random
 from families import FAMILIES, Effort, generator
 from outcomes import OUT_OF_BOUNDS, REFUSED, RIGHT, WRONG, LayerErrors, Outcome
 from roles import Reply, Roles
-from unusual_rows import edge_row, odd_rows, special_rows
+from unusual_rows import edge_row, near_ties, odd_rows, special_rows
 
 import ringfold as rf
 
@@ -29,12 +30,15 @@ class Row(NamedTuple):
     values: Array
 
 
-def try_plan(plan: tuple[str, int]) -> Outcome:
-    """The outcome of the plan with this family and number. An exception is part of it."""
+def try_plan(plan: tuple[str, int], cuts: bool = True) -> Outcome:
+    """The outcome of the plan with this family and number. An exception is part of it.
+
+    Unless the compiler `cuts`, the server does all the work.
+    """
     outcome, start = Outcome(*plan), time.monotonic()
     try:
         family, random = FAMILIES[outcome.family], generator(*plan)
-        try_case(family.draw(random), family.effort, random, outcome)
+        try_case(replace(family.draw(random), cuts=cuts), family.effort, random, outcome)
     except Exception as fault:  # noqa: BLE001
         place = traceback.extract_tb(fault.__traceback__)[-1]
         outcome.crash = f"{type(fault).__name__} in {place.name}: {_one_line(fault)}"
@@ -90,6 +94,8 @@ class RowSender:
             self._send([row])
         for _ in range(effort.edges):
             self._send([Row("special", *edge_row(random, self._case, self._roles.accepts))])
+        ties = near_ties(random, self._case, effort.ties * self._lanes)
+        self._send([Row("near tie", *named) for named in ties])
 
     def send_odd(self, random: Random, effort: Effort) -> None:
         """Odd rows, one to a ciphertext, so that the refusal of one hides no other's error."""

@@ -9,6 +9,7 @@ Named = tuple[str, Array]
 
 # How far from the examples' mean, in their deviations, the edge of the bounds is looked for.
 REACHES = np.geomspace(1000, 0.5, 150)
+BISECTIONS = 36
 
 
 def special_rows(random: Random, case: Case) -> list[Named]:
@@ -44,6 +45,24 @@ def edge_row(random: Random, case: Case, is_accepted: Callable[[Array], bool]) -
     rows = (mean + reach * deviation * direction for reach in REACHES)
     low, high = case.data.declared or (-np.inf, np.inf)
     return name, next(filter(is_accepted, (row.clip(low, high) for row in rows)), mean)
+
+
+def near_ties(random: Random, case: Case, count: int) -> list[Named]:
+    """Up to `count` rows between two held-out ones, ever nearer to where the results change most."""
+    rows: list[Named] = []
+    while len(rows) < count:
+        first, second = random.permutation(case.data.held_out)[:2]
+        low, high = first, second
+        for _ in range(BISECTIONS):
+            middle = (low + high) / 2
+            steps = np.abs(np.diff(case.expected(np.stack([low, middle, high])), axis=0)).max(1)
+            low, high = (low, middle) if steps[0] >= steps[1] else (middle, high)
+        shares = 10 ** random.uniform(-7, -1, 8)
+        rows += [(f"{share:.1e} before a tie", low + share * (first - low)) for share in shares[:4]]
+        rows += [
+            (f"{share:.1e} past a tie", high + share * (second - high)) for share in shares[4:]
+        ]
+    return rows[:count]
 
 
 def odd_rows(random: Random, case: Case) -> Iterator[Named]:
