@@ -42,6 +42,8 @@ nav:
           - docs/reference/capture.md
           - docs/reference/onnx.md
           - docs/reference/functions.md
+          - docs/reference/comparisons.md
+          - docs/reference/client-parts.md
           - docs/reference/data-files.md
           - docs/reference/ranks.md
           - docs/reference/limits.md
