@@ -106,32 +106,39 @@ def test_bad_declarations_are_named():
 
 
 def unsupported(x):
-    y = torch.sort(x).values
-    z = torch.floor(y)
-    return torch.sort(z).values + z.max(1).indices[:, None] + torch.sign(x)
+    y = torch.cummax(x, 1).values
+    z = torch.nextafter(y, x)
+    return torch.cummax(z, 0).values + z.mode(1).values[:, None] + torch.cummin(x, 0).values
 
 
 def test_unknown_calls_are_kept_and_reported_together():
-    assert '"torch.floor"' in rf.trace(unsupported, [X]).program.to_text()
+    assert '"torch.nextafter"' in rf.trace(unsupported, [X]).program.to_text()
     with pytest.raises(rf.UnsupportedError, match="5 operations") as caught:
         rf.compile(unsupported, [X])
     line = unsupported.__code__.co_firstlineno
-    for offset, name in [(1, "sort"), (2, "floor"), (3, "sort"), (3, "max"), (3, "sign")]:
+    for offset, name in [
+        (1, "cummax"),
+        (2, "nextafter"),
+        (3, "cummax"),
+        (3, "mode"),
+        (3, "cummin"),
+    ]:
         assert f"test_capture.py:{line + offset}: torch.{name} " in str(caught.value)
 
 
 def test_what_can_be_split_is_not_reported_beside_what_cannot():
-    with pytest.raises(rf.UnsupportedError, match="^1 operation .*\n.*torch.sign"):
-        rf.compile(lambda x: torch.sign(torch.kron(x, x)), [X])
+    with pytest.raises(rf.UnsupportedError, match="^1 operation .*\n.*torch.cummax"):
+        rf.compile(lambda x: torch.cummax(torch.kron(x, x), 0).values, [X])
 
 
 def test_a_handler_gives_an_unknown_call_its_meaning():
-    captured = rf.trace(lambda x: torch.floor(x + 1), [X])
-    with pytest.raises(rf.ProgramNotReadyError, match="torch.floor"):
+    captured = rf.trace(lambda x: torch.logdet(x @ x.T), [X])
+    with pytest.raises(rf.ProgramNotReadyError, match="torch.logdet"):
         _core.Reference(captured.compilation)
-    captured.workspace["torch_handlers"]["torch.floor"] = lambda op, xs, _: np.floor(xs[0])
+    handlers = captured.workspace["torch_handlers"]
+    handlers["torch.logdet"] = lambda op, xs, _: np.log(np.linalg.det(xs[0]))
     (found,) = _core.Reference(captured.compilation).run([X])
-    np.testing.assert_allclose(found, torch.floor(X + 1), atol=1e-6)
+    np.testing.assert_allclose(found, torch.logdet(X @ X.T), atol=1e-4)
 
 
 def test_unknown_calls_on_public_arguments_run():

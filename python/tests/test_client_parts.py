@@ -83,6 +83,13 @@ def test_what_loses_information_or_is_fitted_stays_on_the_server(function, tmp_p
     assert "epilogue" not in json.loads((tmp_path / "model.client.json").read_text())
 
 
+def test_nothing_moves_from_before_a_softmax(tmp_path):
+    model = rf.compile(lambda x: softmax(np.tanh(x @ WEIGHTS)), EXAMPLES, tolerance=0.01)
+    program = deployed(model, tmp_path)[0]["epilogue"]["program"]
+    assert "softmax" in program
+    assert "tanh" not in program
+
+
 @pytest.mark.parametrize("cuts", [True, False])
 def test_an_embedding_of_secret_ids(cuts, tmp_path):
     torch.manual_seed(0)

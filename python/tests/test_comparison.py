@@ -139,9 +139,8 @@ def test_torch_takes_over_only_a_source_that_treats_arrays_alike():
         )
 
     assert rf.trace(converts(1), [X]).frontend == "torch.export"
-    for function in converts(0.5), written(lambda y: y.sort()):
-        with pytest.raises(rf.UnsupportedError, match="arrays and torch tensors differently"):
-            rf.trace(function, [X[:, ::-1]])
+    with pytest.raises(rf.UnsupportedError, match="arrays and torch tensors differently"):
+        rf.trace(converts(0.5), [X[:, ::-1]])
 
 
 def test_random_numbers_and_state_are_refused():
@@ -212,7 +211,6 @@ def test_a_small_difference_is_not_taken_for_rounding():
         (lambda x: ~x, torch.tensor(X), rf.InputError, "the source fails: ~"),
         (lambda x: x.reshape(3), X, rf.InputError, "the source fails: cannot reshape"),
         (lambda x: x.flat[0], X, rf.UnsupportedError, "no attribute 'flat'"),
-        (lambda x: round(x[0, 0]), X, rf.UnsupportedError, "cannot be traced"),
         (lambda x: setattr(x, "data", x * 2) or x, torch.tensor(X), rf.UnsupportedError, ".data"),
         (lambda x: np.diag(x), np.ones(200_000), rf.LimitError, r"2\^28"),
         (lambda x: np.tile(x, 10**10), X, rf.LimitError, r"2\^28"),

@@ -110,10 +110,8 @@ def halves_into_integers(x):
 @pytest.mark.parametrize(
     ("function", "x"),
     [
-        (halves_into_integers, np.array([2, 4])),
         (lambda x: np.mean(x, dtype=int), np.array([2, 4])),
         (lambda x: np.reciprocal(x), np.array([1, 1])),
-        (lambda x: (x / 2).long(), torch.tensor([2, 4])),
         (lambda x: torch.zeros_like(x).copy_(x / 2), torch.tensor([2, 4])),
         (lambda x: nn.functional.avg_pool2d(x, 2), torch.full((1, 2, 2), 4)),
     ],
@@ -189,3 +187,12 @@ def test_a_public_index_out_of_range_is_named():
     for index in 5, -1:
         with pytest.raises(rf.InputError, match=r"types.py:\d+: .*there is no index"):
             model.reference(x, torch.tensor([index, 0]))
+
+
+@pytest.mark.parametrize(
+    ("function", "array"),
+    [(halves_into_integers, np.array), (lambda x: (x / 2).long(), torch.tensor)],
+)
+def test_a_cast_to_integers_truncates_though_no_example_shows_it(function, array):
+    model = rf.compile(function, [array([2, -4, 6])])
+    np.testing.assert_array_equal(model.simulate(array([3, -3, -1])), [1, -1, 0])

@@ -192,5 +192,4 @@ def test_a_choice_whose_sides_meet_compiles(where):
     x = np.linspace(-2, 2, 9)
     model = rf.compile(lambda x: where(x > 0, x, 0.1 * x), [x], tolerance=1e-2)
     np.testing.assert_allclose(model.simulate(x), np.maximum(x, 0.1 * x), 0, 1e-2)
-    with pytest.raises(rf.UnsupportedError, match=r"test_every_function.py:\d+"):
-        rf.compile(lambda x: where(x > 0, x + 1, x), [x])
+    assert "gap" not in [decision.subject for decision in model.explain().decisions]

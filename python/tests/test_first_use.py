@@ -208,17 +208,17 @@ def test_a_misspelled_operation_is_called_so():
 @pytest.mark.parametrize("is_mapped", [False, True])
 def test_a_handler_gets_the_keys_that_its_operation_declares(length, is_mapped):
     def neighbours(op, operands, workspace):
-        (x,) = operands
+        x = operands[0]
         if isinstance(x, rf.Ciphertext):
             return x.rotate(1) + x.conjugate().rotate(-2)
         return np.roll(x, 1) + np.roll(x, -2)
 
     weight, x = RNG.uniform(-1, 1, (length, length)), RNG.uniform(-1, 1, length)
     before = (lambda x: (x * x) @ weight) if is_mapped else (lambda x: x)
-    captured = rf.trace(lambda x: np.floor(before(x)), [x])
+    captured = rf.trace(lambda x: np.partition(before(x), 1), [x])
     (call,) = (op for op in captured.program.walk() if op.name == "torch.call")
     call.attributes.update({"ringfold.rotations": [1, -2], "ringfold.conjugates": True})
-    workspace = {"torch_handlers": {"numpy.floor": neighbours}}
+    workspace = {"torch_handlers": {"numpy.partition": neighbours}}
     if length == 6:
         with pytest.raises(rf.UnsupportedError, match="power of two"):
             rf.compile(captured, [x], workspace=workspace)

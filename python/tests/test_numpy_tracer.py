@@ -130,13 +130,10 @@ def adds_into_a_plain_array(x):
     ("function", "cause"),
     [
         (lambda x: x if x.sum() else -x, "steer a branch"),
-        (lambda x: x > 0, "cannot be compared"),
-        (lambda x: x == 0, "cannot be compared"),
-        (lambda x: max(x[0], x[1]), "cannot be compared"),
+        (lambda x: max(x[0], x[1]), "steer a branch"),
         (lambda x: math.exp(x[0]), "cannot become a Python number"),
         (lambda x: np.asarray(x, object), "cannot become a plain array"),
-        (lambda x: x[x], "an index cannot depend"),
-        (lambda x: x.astype(int), "cannot be rounded"),
+        (lambda x: x[x > 0], "shape"),
         (adds_into_a_plain_array, "in place"),
     ],
 )
@@ -147,13 +144,13 @@ def test_what_needs_a_value_is_refused_with_its_line(function, cause):
 
 def test_unknown_functions_are_reported_together():
     def function(x):
-        y = np.sort(x)
-        return np.floor(y) + x // 2
+        y = np.partition(x, 1)
+        return np.spacing(y) + np.nextafter(x, y)
 
     line = function.__code__.co_firstlineno
     with pytest.raises(rf.UnsupportedError) as caught:
         rf.compile(function, [V])
-    for offset, name in [(1, "sort"), (2, "floor"), (2, "floor_divide")]:
+    for offset, name in [(1, "partition"), (2, "spacing"), (2, "nextafter")]:
         assert f"test_numpy_tracer.py:{line + offset}: numpy.{name} " in str(caught.value)
 
 

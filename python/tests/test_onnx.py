@@ -105,13 +105,13 @@ def test_external_weights(tmp_path):
 def test_unsupported_operators_come_together_with_their_lines(tmp_path):
     def forward(x):
         y = torch.linalg.det(x)
-        return y.topk(1).values
+        return y.isinf()
 
     x = torch.ones(2, 3, 3)
     path = export(Function(forward).eval(), x, tmp_path, dynamo=True)
     done = ringfold(path, one_call(tmp_path, x))
     assert done.returncode == 1
     first = forward.__code__.co_firstlineno
-    for line, operator in enumerate(["Det", "TopK"], first + 1):
+    for line, operator in enumerate(["Det", "IsInf"], first + 1):
         [fault] = [text for text in done.stderr.splitlines() if f" {operator}: " in text]
         assert f"test_onnx.py:{line}" in fault

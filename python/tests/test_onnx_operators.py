@@ -93,11 +93,10 @@ def test_functions_of_one_number(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["Shrink", "ThresholdedRelu"])
-def test_a_function_that_jumps_is_refused(name, tmp_path):
-    graph = Graph(tmp_path, floats(3))
+def test_a_function_that_jumps_is_a_comparison(name, tmp_path):
+    graph = Graph(tmp_path, np.float32([-2, 0.2, 0.7, 1.5]))
     graph.add(name, "x")
-    with pytest.raises(rf.UnsupportedError, match=f"{name}: it jumps at"):
-        rf.compile(graph.path, [graph.x])
+    graph.check(graph.runtime(), tolerance=0.01)
 
 
 PAST = [floats(1, 2, 2, 2), floats(1, 2, 2, 2)]
@@ -251,7 +250,7 @@ def test_packed_weights_of_onnx_runtime(bits, has_zeros, tmp_path):
     graph.check(graph.runtime(), tolerance=1e-3)
 
 
-def test_indices_are_constant_or_public(tmp_path):
+def test_indices_are_public_or_secret(tmp_path):
     class Lookup(torch.nn.Embedding):
         def forward(self, x, ids):
             return x * super().forward(ids)
@@ -261,18 +260,17 @@ def test_indices_are_constant_or_public(tmp_path):
     torch.onnx.export(network, calls[0], path, dynamo=False, input_names=["x", "ids"])
     model = rf.compile(path, calls, inputs={"ids": rf.message()}, tolerance=1e-3)
     np.testing.assert_allclose(model.simulate(*calls[1]), network(*calls[1]).detach(), 0, 1e-3)
-    with pytest.raises(rf.UnsupportedError, match="indices must be public"):
-        rf.compile(path, calls)
+    model = rf.compile(path, calls, tolerance=1e-3)
+    np.testing.assert_allclose(model.simulate(*calls[1]), network(*calls[1]).detach(), 0, 1e-3)
 
 
-def test_a_choice_must_be_continuous(tmp_path):
+def test_a_choice_may_be_continuous_or_jump(tmp_path):
     graph, one = Graph(tmp_path, np.float32([-3, 5])), np.float32([1])
     condition = graph.add("Greater", "x", one)
     graph.add("Where", condition, "x", one)
     graph.check(graph.runtime(), tolerance=0.1)
     graph.add("Where", condition, "x", one - 1)
-    with pytest.raises(rf.UnsupportedError, match="compar"):
-        rf.compile(graph.path, [graph.x])
+    graph.check(graph.runtime(), tolerance=0.1)
 
 
 @pytest.mark.parametrize("kind", ["Mul", "Pad"])

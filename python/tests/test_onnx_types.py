@@ -202,12 +202,12 @@ def test_a_margin_ends_with_the_type_of_the_input(tmp_path):
 
 @pytest.mark.parametrize(
     "step",
-    [node("y = Div x a"), node("y = ReduceMean x"), node("y = Gemm x a", alpha=0.5)],
+    [node("y = ReduceMean x"), node("y = Gemm x a", alpha=0.5)],
     ids=lambda step: step.op_type,
 )
 def test_no_input_is_truncated(step, tmp_path):
     x = np.int32([[3]])
-    assert "rounded under encryption" in refusal(save(tmp_path, x, [step], a=x), x)
+    assert "would have to be rounded" in refusal(save(tmp_path, x, [step], a=x), x)
 
 
 def test_declared_output_shapes_are_checked(tmp_path):

@@ -24,7 +24,8 @@ def gap(x):
 
 @pytest.fixture(scope="module")
 def model():
-    return rf.compile(gap, ROWS, tolerance=TOLERANCE)
+    pipeline = rf.default_pipeline().without("cut-client-parts")
+    return rf.compile(gap, ROWS, tolerance=TOLERANCE, pipeline=pipeline)
 
 
 def refusal_of(call, *args):

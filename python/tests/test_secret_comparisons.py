@@ -52,6 +52,12 @@ CASES = {
     "sign of integers": (np.sign, whole(-2, 3, 6)),
     "argmax takes the first of equals": (np.argmax, whole(0, 3, 5)),
     "quotient and remainder": (lambda a: (a // 3, a % 3), whole(-10, 10, 4)),
+    "a negative divisor": (lambda a: (a // -2, a % -3), whole(-9, 9, 6)),
+    "halves round to even": (lambda a: (np.round(a / 2), np.round(a / 3)), whole(-7, 8, 8)),
+    "truncation of quotients": (lambda a: np.trunc(a / 3), whole(-7, 8, 8)),
+    "a mean of integers": (lambda a: (np.floor(a.mean(1)), a.mean(1) >= 1), whole(0, 3, 4, 3)),
+    "scaled pixels": (lambda a: (a / 255 > 0.2, 0.2 >= a / 255, a * 0.5 == 25.5), whole(49, 54, 6)),
+    "a hashed index": (lambda a: np.take([0.3, -1.7, 2.5], a % 3), whole(0, 10, 3)),
     "a computed index": (lambda x: np.take([0.3, -1.7, 2.5], np.argmax(x)), floats(3)),
     "topk": (lambda x: tuple(torch.topk(x, 2)), tensors(floats(4))),
     "torch's lower median": (lambda x: x.median(), tensors(floats(4))),
@@ -84,6 +90,34 @@ def test_a_pair_within_the_gap_is_right_or_refused(function):
     refused = assert_right_or_refused(model, lambda x: 1.0 * function(x), rows)
     assert 0 in refused
     assert np.abs(rows[refused] - 0.5).max() < gap
+
+
+def test_a_near_tie_refuses_only_its_own_sample_and_names_the_gap():
+    examples = np.random.default_rng(7).normal(size=(40, 2))
+    model = rf.compile(lambda x: x > 0, np.r_[examples, [[0, 1]]], gap=0.1, batch_size=2)
+    for call in [model.simulate, lambda rows: apart(model, rows)]:
+        with pytest.raises(rf.RangeError, match="nearer than the model's gap") as refusal:
+            call(np.array([[0, 1], [-0.2, 0.2]]))
+        assert refusal.value.samples == [0]
+        np.testing.assert_array_equal(refusal.value.results[1], [0, 1])
+
+
+def test_the_terms_of_several_ties_never_wrap_round_to_a_quiet_guard():
+    def bits(a, b, c):
+        return (a > 0.1) * 1.0 + (b > 0.1) * 2.0 + (c > 0.1) * 4.0
+
+    calls = [tuple(call) for call in np.random.default_rng(8).uniform(-1, 1, (40, 3, 1))]
+    model = rf.compile(bits, calls, gap=0.05)
+    client = model.client()
+    server = model.server(client.evaluation_keys)
+    for last in np.linspace(0.105, 0.125, 6):
+        with pytest.raises(rf.RangeError):
+            client.decrypt(server.run(client.encrypt([0.1000001], [0.1000001], [last])))
+
+
+def test_a_test_that_never_holds_on_the_examples_keeps_a_small_tolerance():
+    examples = np.random.default_rng(9).uniform(0, 1e6, (50, 2))
+    assert rf.compile(lambda x: np.where(x > 1.02e6, 0.9, 0), examples).report.tolerance <= 1e-3
 
 
 def test_ties_that_do_not_decide_an_argmax_are_no_reason_to_refuse():
@@ -163,3 +197,20 @@ def test_onnx_gives_what_its_runtime_does(name, tmp_path):
     for row in rows[40:, None]:
         (expected,) = session.run(None, {"x": row})
         np.testing.assert_allclose(model.simulate(row), expected, 0, model.report.tolerance)
+
+
+def test_an_onnx_label_is_left_out_only_beside_its_scores(tmp_path):
+    class Best(torch.nn.Module):
+        def forward(self, x):
+            return (x * 0.3, x.argmax(1)) if self.has_scores else tuple(x.max(1))
+
+    network, rows = Best(), torch.tensor(np.random.default_rng(10).normal(size=(20, 3))).float()
+    for network.has_scores in [True, False]:
+        torch.onnx.export(network, (rows[:1],), tmp_path / "model.onnx", dynamo=False)
+        found, expected = (
+            rf.compile(tmp_path / "model.onnx", rows).simulate(rows[:2]),
+            network(rows[:2]),
+        )
+        np.testing.assert_allclose(
+            numbers(found), numbers(expected[0] if network.has_scores else expected), atol=0.01
+        )

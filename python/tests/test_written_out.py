@@ -32,7 +32,8 @@ def assert_within(model, found, expected):
 
 
 def checked(function, rows, tolerance=0.02):
-    model = rf.compile(function, rows[:64], tolerance=tolerance)
+    pipeline = rf.default_pipeline().without("cut-client-parts")
+    model = rf.compile(function, rows[:64], tolerance=tolerance, pipeline=pipeline)
     assert_within(model, model.simulate(rows[64:]), function(rows[64:]))
     return model
 
@@ -206,5 +207,9 @@ def test_a_floor_that_the_examples_reach_is_kept():
 
 def test_a_small_jump_between_large_numbers_is_no_kink():
     rows = 1000000.5 + np.random.default_rng(0).uniform(-1, 1, (40, 4))
-    with pytest.raises(rf.UnsupportedError):
-        rf.compile(lambda x: np.where(x > 1000000.5, x - 1000000.3, 0), rows, tolerance=1e-2)
+    model = rf.compile(lambda x: np.where(x > 1000000.5, x - 1000000.3, 0), rows, tolerance=1e-2)
+    assert_within(
+        model,
+        model.simulate(1000000.5 + np.array([[0.1, -0.1, 1, -1]])),
+        np.array([[0.3, 0, 1.2, 0]]),
+    )

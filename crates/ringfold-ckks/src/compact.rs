@@ -17,6 +17,9 @@ use crate::{Ciphertext, Domain, Engine, Error, Identity, Parameters, Result};
 
 /// The rounding of 64-bit fractions stays under the last of so many bits.
 const MOST_BITS: u32 = 56;
+/// With these, a ciphertext takes at most 40 times the memory of its stored form.
+const LEAST_BITS: u32 = 16;
+const MOST_LIMBS: usize = 5;
 /// The share of the noise that may be added which a host and its guest may add to each other.
 const NEIGHBOUR_SHARE: f64 = 0.5;
 
@@ -58,7 +61,7 @@ impl Compaction {
         let scale = scale * (0.99 * factor).floor().max(1.0);
         let bits = least_bits(parameters, (depth, scale), needs);
         let own = Self { bits, period: needs.period, scale, is_guest: false };
-        own.check(parameters).is_ok().then_some(own)
+        own.check_at(parameters, depth).is_ok().then_some(own)
     }
 
     /// Those of a host and its guest, which are at `depth` and have these scales and needs, if neither is too noisy for the other.
@@ -93,12 +96,23 @@ impl Compaction {
         let fits = period.is_power_of_two()
             && period <= parameters.slots() >> u8::from(is_guest)
             && !(is_guest && parameters.has_real_slots());
-        if fits && (1..=MOST_BITS).contains(&bits) && scale >= 1.0 && scale.is_finite() {
+        if fits && (LEAST_BITS..=MOST_BITS).contains(&bits) && scale >= 1.0 && scale.is_finite() {
             return Ok(());
         }
         Err(Error::InvalidArgument(format!(
             "no compact ciphertext has {bits} bits, the period {period} and the scale {scale}"
         )))
+    }
+
+    /// The same for a ciphertext at `depth`.
+    pub fn check_at(self, parameters: &Parameters, depth: usize) -> Result<()> {
+        parameters.check_depth(depth)?;
+        if parameters.limbs(depth) > MOST_LIMBS {
+            return Err(Error::InvalidArgument(format!(
+                "no compact ciphertext has more than {MOST_LIMBS} primes"
+            )));
+        }
+        self.check(parameters)
     }
 
     /// The size of the stored form.
@@ -130,7 +144,7 @@ fn least_bits(parameters: &Parameters, (depth, scale): (usize, f64), needs: Need
         parameters.rescale_noise(2) * (needs.period as f64 / parameters.slots() as f64).sqrt();
     // Switching back rounds once more, unless no bit was dropped.
     let step = ((needs.deviation * scale / noise).powi(2) - 1.0).max(1.0).sqrt();
-    (parameters.log_q(depth) - step.log2()).ceil().max(1.0) as u32
+    (parameters.log_q(depth) - step.log2()).ceil().max(LEAST_BITS.into()) as u32
 }
 
 impl Engine {
@@ -201,7 +215,7 @@ impl Engine {
     ) -> Result<Ciphertext> {
         let (parameters, Compaction { bits, scale, is_guest, .. }) =
             (self.parameters(), compaction);
-        parameters.check_depth(depth).and(compaction.check(parameters))?;
+        compaction.check_at(parameters, depth)?;
         check_length("ciphertext", compaction.bytes(parameters) as u64, bytes)?;
         let mut numbers = vec![0; compaction.count(parameters)];
         unpack_bits(bytes, bits as usize, &mut numbers);

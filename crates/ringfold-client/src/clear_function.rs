@@ -103,7 +103,12 @@ impl Rebuilder {
         let operation = operation.ok_or_else(|| {
             op.error(ErrorKind::Unsupported, "is no operation that a client runs")
         })?;
-        self.count(operation.steps(&shapes)?, &operation.result_shape(&shapes)?)?;
+        let result = operation.result_shape(&shapes)?;
+        // Work on an empty tensor is not counted, and yet may follow its other axes.
+        if shapes.iter().copied().chain([&result[..]]).any(|shape| shape.contains(&0)) {
+            return Err(op.error(ErrorKind::Unsupported, "works on an empty tensor"));
+        }
+        self.count(operation.steps(&shapes)?, &result)?;
         let tensor = |operand: Known| match operand {
             Known::Constant(_, tensor) => Some(tensor),
             Known::Built(_) => None,

@@ -34,6 +34,8 @@ const CHECKSUM: &str = ",\"checksum\":\"";
 const MAX_FILE_BYTES: u64 = 1 << 28;
 /// The most that a plan may ask a client to make, as keys or as the ciphertexts of one run.
 const MAX_MADE_BYTES: u64 = 1 << 36;
+/// A layout may leave out elements, as that of a strided convolution does.
+const PREPARED_PER_SLOT: usize = 64;
 
 /// What every version of the file starts with.
 #[derive(Deserialize)]
@@ -149,6 +151,8 @@ struct ChecksRecord {
     /// The guard's period.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     guard: Option<usize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    gaps: bool,
 }
 
 impl ClientPlan {
@@ -261,6 +265,7 @@ impl ClientPlan {
             checks: (*checks != Checks::default()).then(|| ChecksRecord {
                 limit: Some(checks.limit).filter(|limit| limit.is_finite()),
                 guard: checks.guard,
+                gaps: checks.has_gaps,
             }),
             compact: self
                 .compactions
@@ -358,6 +363,13 @@ impl Record {
         let names = HashSet::<_>::from_iter(inputs.iter().map(|input| &input.name));
         let is_all_secret = feeds.iter().all(|feed| feed.tile.is_some());
         require(is_all_secret || names.len() == inputs.len(), "two arguments have one name")?;
+        // A client holds the prologue's results for a whole batch, which must then be of use.
+        let prepared = shapes[inputs.len()..].iter().map(|it| it.iter().product::<usize>());
+        let fed = PREPARED_PER_SLOT * feeds.len() * parameters.slots();
+        require(
+            prepared.sum::<usize>().saturating_mul(lanes) <= fed,
+            "its prologue gives far more than is sent",
+        )?;
         require(bytes <= MAX_MADE_BYTES, "the arguments of one run pass the limit of 64 GiB")?;
 
         let (mut elements, mut tiles, mut room) = (0, 0, MAX_LISTED_SLOTS);
@@ -393,8 +405,8 @@ impl Record {
             require(flooding.is_none(), "it has both noise flooding and compact results")?;
         }
 
-        let ChecksRecord { limit, guard } = self.checks.unwrap_or_default();
-        let checks = Checks { limit: limit.unwrap_or(f64::INFINITY), guard };
+        let ChecksRecord { limit, guard, gaps } = self.checks.unwrap_or_default();
+        let checks = Checks { limit: limit.unwrap_or(f64::INFINITY), guard, has_gaps: gaps };
         require(checks.limit > 0.0, "its limit on results is not positive")?;
         let is_period = |period: usize| period.is_power_of_two() && period <= parameters.slots();
         require(guard.is_none_or(is_period), "the period of its guard does not fit the slots")?;

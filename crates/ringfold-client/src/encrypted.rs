@@ -225,6 +225,14 @@ impl Description {
         for (run, records) in self.runs.iter().enumerate() {
             for (index, record) in records.iter().enumerate() {
                 let name = tensor_name(run, index);
+                let is_misplaced = |kept: Compaction| {
+                    !self.are_results || kept.is_guest && index + 1 < records.len()
+                };
+                if record.as_ref().and_then(ValueRecord::compaction).is_some_and(is_misplaced) {
+                    return Err(reader.malformed(
+                        "only a result is compact, and only the last of a run a guest",
+                    ));
+                }
                 record.iter().try_for_each(|own| own.check(reader, &name, &self.parameters.0))?;
             }
         }

@@ -1,5 +1,6 @@
 //! Encrypting calls, with a client's secret key or with its public key: into memory, or a few at a time into a file.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -121,9 +122,10 @@ impl Sender<'_> {
         self.check(calls)?;
         let packing = &self.plan.packing;
         let run = |batch: &[Vec<Tensor>]| {
+            let prepared = self.prepared(batch)?;
             let part = |feed: usize| match &packing.feeds[feed] {
                 own if own.tile.is_none() => Ok(Part::Public(packing.pack_feed(own, batch))),
-                _ => self.seal(&Pending::new(batch, feed)?).map(Part::Secret),
+                _ => self.seal(&Pending::new(batch, feed)?, &prepared).map(Part::Secret),
             };
             (0..packing.feeds.len()).map(part).collect()
         };
@@ -166,11 +168,16 @@ impl Sender<'_> {
         let pending =
             batches().flat_map(|batch| secret_feeds().map(|feed| Pending::new(batch, feed)));
         let pending = pending.collect::<Result<Vec<_>>>()?;
-        let stored = |own: &Pending<'_>| poll().and_then(|()| self.stored(own));
+        let of_batch = |all: &[Pending<'_>]| {
+            let prepared = self.prepared(all[0].batch)?;
+            let stored = |own: &Pending<'_>| poll().and_then(|()| self.stored(own, &prepared));
+            side_by_side(all.iter().collect(), usize::MAX, stored)
+        };
         let made =
             pending.chunks(at_once(self.engine, parameters.primes().len())).flat_map(|some| {
-                match side_by_side(some.iter().collect(), usize::MAX, stored) {
-                    Ok(all) => all.into_iter().map(Ok).collect(),
+                let batches = some.chunk_by(|a, b| std::ptr::eq(a.batch, b.batch));
+                match side_by_side(batches.collect(), usize::MAX, of_batch) {
+                    Ok(all) => all.into_iter().flatten().map(Ok).collect(),
                     Err(fault) => vec![Err(fault)],
                 }
             });
@@ -213,16 +220,18 @@ impl Sender<'_> {
         writer.save(path, WriteMode::default())
     }
 
-    fn seal(&self, &Pending { batch, feed, seed }: &Pending<'_>) -> Result<Ciphertext> {
+    /// Each call of `batch` with the results of the prologue.
+    fn prepared<'c>(&self, batch: &'c [Vec<Tensor>]) -> Result<Vec<Cow<'c, [Tensor]>>> {
+        batch.iter().map(|call| self.plan.prepared(call)).collect()
+    }
+
+    fn seal(
+        &self,
+        &Pending { feed, seed, .. }: &Pending<'_>,
+        prepared: &[Cow<'_, [Tensor]>],
+    ) -> Result<Ciphertext> {
         let (packing, depth) = (&self.plan.packing, self.plan.depths[feed]);
-        let feed = &packing.feeds[feed];
-        let slots = match feed.argument < self.plan.inputs.len() {
-            true => packing.pack_feed(feed, batch),
-            false => {
-                let prepared = batch.iter().map(|call| self.plan.prepared(call));
-                packing.pack_feed(feed, &prepared.collect::<Result<Vec<_>>>()?)
-            }
-        };
+        let slots = packing.pack_feed(&packing.feeds[feed], prepared);
         let slots = slots
             .as_slice()
             .ok_or_else(|| Error::new(ErrorKind::Execution, "slots are not packed"))?;
@@ -235,8 +244,12 @@ impl Sender<'_> {
     }
 
     /// The polynomials that a file holds of the ciphertext.
-    fn stored(&self, pending: &Pending<'_>) -> Result<Vec<Vec<u8>>> {
-        let ciphertext = self.seal(pending)?;
+    fn stored(
+        &self,
+        pending: &Pending<'_>,
+        prepared: &[Cow<'_, [Tensor]>],
+    ) -> Result<Vec<Vec<u8>>> {
+        let ciphertext = self.seal(pending, prepared)?;
         let rows = ciphertext.components().iter().take(2 - ciphertext.seed().iter().len());
         rows.map(|row| self.engine.pack(row).map_err(ckks_error)).collect()
     }

@@ -50,6 +50,7 @@ impl std::error::Error for Refused {}
 /// The reason that a client gives for the `verdict` of its checks on a sample.
 pub(crate) fn reason_for(verdict: Refusal, is_shared: bool) -> Error {
     let reason = Error::new(ErrorKind::Range, verdict.to_string());
+    let reason = verdict.advice_on_ties().into_iter().fold(reason, Error::note);
     if verdict == Refusal::Overflow && is_shared { reason.note(SEND_SINGLY) } else { reason }
         .note(CHECK_VALUES)
 }

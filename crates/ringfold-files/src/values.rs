@@ -182,7 +182,7 @@ impl ValueRecord {
     pub fn check(&self, reader: &Reader<'_>, name: &str, parameters: &Parameters) -> Result<()> {
         parameters.check_depth(self.depth).map_err(|cause| reader.malformed(cause))?;
         if let Some(compaction) = self.compaction() {
-            compaction.check(parameters).map_err(|cause| reader.malformed(cause))?;
+            compaction.check_at(parameters, self.depth).map_err(|cause| reader.malformed(cause))?;
             return reader.expect_shape::<u8>(name, &[1, compaction.bytes(parameters)]);
         }
         let rows = match (self.secret_id, self.seed, reader.shape::<u8>(name)?) {

@@ -65,10 +65,14 @@ pub(crate) fn import(
     let (stale, mut results) = (signature::stale_axes(&declared), Vec::new());
     let outputs = walk.graph(graph);
     // Whoever has the scores finds the label for nothing.
-    let has_scores = outputs.iter().any(|term| term.is_none_or(|term| !walk.terms[term].is_label));
-    for (output, term) in graph.output.iter().zip(outputs) {
+    let size = |term: Term| walk.terms[term].shape.iter().product::<usize>();
+    let others = outputs.iter().flatten().filter(|&&term| !walk.terms[term].is_label);
+    let most_scores = others.map(|&term| size(term)).max().unwrap_or(0);
+    let is_beside_scores = |term: Term| walk.terms[term].is_label && size(term) < most_scores;
+    let dropped = Vec::from_iter(outputs.iter().map(|term| term.is_some_and(is_beside_scores)));
+    for ((output, term), is_dropped) in graph.output.iter().zip(outputs).zip(dropped) {
         let Some(term) = term else { continue };
-        if matches!(walk.terms[term].form, Form::Label) || has_scores && walk.terms[term].is_label {
+        if matches!(walk.terms[term].form, Form::Label) || is_dropped {
             interface.dropped_outputs.push(output.name.clone());
             continue;
         }

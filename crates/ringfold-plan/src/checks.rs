@@ -19,11 +19,13 @@ pub struct Checks {
     pub limit: f64,
     /// If the last result of the packed program is a guard, the slots after which that repeats.
     pub guard: Option<usize>,
+    /// Whether that guard is also raised by two compared numbers that are nearer than their gap.
+    pub has_gaps: bool,
 }
 
 impl Default for Checks {
     fn default() -> Self {
-        Self { limit: f64::INFINITY, guard: None }
+        Self { limit: f64::INFINITY, guard: None, has_gaps: false }
     }
 }
 
@@ -43,6 +45,8 @@ pub struct Opened<'a> {
 pub enum Refusal {
     /// The guard is raised in its lane.
     Guard,
+    /// The same, in a plan whose guard also watches comparisons.
+    TieOrGuard,
     /// One of its results passes the limit.
     Large,
     /// A ciphertext that it shares may have wrapped, through it or through another sample.
@@ -53,9 +57,20 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Guard => "a value inside the model left the range that was planned for it",
+            Self::TieOrGuard => {
+                "two compared numbers are nearer than the model's gap, or else a value inside it left the range that was planned for it"
+            }
             Self::Large => "a result is larger than any that the model was planned for",
             Self::Overflow => "a value left the range that was planned for it, and overflowed",
         })
+    }
+}
+
+impl Refusal {
+    /// What helps against a near tie, if that may be the cause.
+    pub fn advice_on_ties(self) -> Option<&'static str> {
+        (self == Self::TieOrGuard)
+            .then_some("A smaller gap refuses fewer near ties. Only integers may be exactly tied.")
     }
 }
 
@@ -106,7 +121,8 @@ impl Checks {
         let (results, guard) = results.split_at(count);
         let mut by_lane = vec![None; lanes];
         for guard in guard {
-            guard.mark([Self::GUARD_THRESHOLD; 2], Refusal::Guard, &mut by_lane);
+            let why = if self.has_gaps { Refusal::TieOrGuard } else { Refusal::Guard };
+            guard.mark([Self::GUARD_THRESHOLD; 2], why, &mut by_lane);
         }
         for result in results {
             let most = [self.limit.min(result.room), SPOILED * tolerance];
@@ -144,7 +160,7 @@ mod tests {
     use super::*;
 
     const TOLERANCE: f64 = 1e-3;
-    const GUARDED: Checks = Checks { limit: 4.0, guard: Some(8) };
+    const GUARDED: Checks = Checks { limit: 4.0, guard: Some(8), has_gaps: false };
     /// Twenty bits more than the limit.
     const ROOM: f64 = 4.0 * (1 << 20) as f64;
 
@@ -243,7 +259,8 @@ mod tests {
 
     #[test]
     fn no_sample_is_served_wrong_through_a_wrap() {
-        let (checks, room) = (Checks { limit: 4.0, guard: None }, MODULUS as f64 / 2.0 / SCALE);
+        let (checks, room) =
+            (Checks { limit: 4.0, ..Checks::default() }, MODULUS as f64 / 2.0 / SCALE);
         for lanes in [1, 2, 4, 8, 32] {
             let (mut served, mut wraps) = (0, 0);
             for step in 0..2000 {

@@ -91,10 +91,12 @@ def _check(note: Integer, interval: Interval | None) -> None:
     least, most = limits(note.type)
     low, high = float(interval[0].min(initial=most)), float(interval[1].max(initial=least))
     if not least <= low <= high <= most and interval[0].size:
+        is_rounded = max(-low, high) == _ROUNDED
+        way_out = "or clamp what is rounded" if is_rounded else "or narrow the bounds with ranges="
         raise UnsupportedError(
             f"{note.place}: this {note.type} result can wrap: it may span [{low:.6g}, {high:.6g}] "
             f"within the bounds of the arguments, and the type holds [{least}, {most}]. "
-            f"{_WAY_OUT}, or narrow the bounds with ranges=."
+            f"{_WAY_OUT}, {way_out}."
         )
 
 

@@ -221,10 +221,17 @@ impl<'a> Experiment<'a> {
                 continue;
             }
             let exact = self.run.has_jumps().then(|| self.run.exact(call)).flatten();
-            let drift =
-                exact.map_or(0.0, |it| self.drift(&it, &outcome, |sides, _| sides.jump_room()));
+            let drift = exact
+                .as_ref()
+                .map_or(0.0, |it| self.drift(it, &outcome, |sides, _| sides.jump_room()));
+            // A near tie has no right result.
+            let output = if exact.is_some_and(|it| it.has_near_tie) {
+                0.0
+            } else {
+                distance(&outcome.outputs, expected)
+            };
             let effect = &mut effects[usize::from(is_odd)];
-            *effect = effect.max(Effect { output: distance(&outcome.outputs, expected), drift });
+            *effect = effect.max(Effect { output, drift });
         }
         Ok(effects)
     }

@@ -29,6 +29,9 @@ pub(crate) const QUIET_SHARE: f64 = 1.0 / 3.0;
 const DITHER: f64 = 1.0 / 16.0;
 /// Whole multipliers keep the steps in range only from an edge up to this.
 const WIDEST_UNSCALED: f64 = 1.17;
+/// A term is flat if moving the centre changes it by less than this factor. One is bounded up to this size.
+const FLAT: f64 = 1.0625;
+const MOST_FLAT_TERM: f64 = (1 << 24) as f64;
 /// No gap is so narrow that this many squarings would not span it.
 const MOST_SQUARINGS: usize = 24;
 
@@ -102,6 +105,16 @@ impl Watch {
     /// The levels that its term takes.
     pub(crate) fn levels(self, lacks_room: bool) -> usize {
         self.squarings(lacks_room) + usize::from(self.needs_scaling())
+    }
+
+    /// The largest term of `count` steps, if it is bounded, and so flat that moving the centre hardly changes it.
+    pub(crate) fn flat_bound(self, factor: f64, count: usize) -> Option<f64> {
+        let steps = self.steps(factor, count);
+        let term =
+            |distance: f64| steps.iter().fold(factor * distance, |v, &(m, c)| m as f64 * v * v - c);
+        let is_flat = term(self.edge + self.dither()) < FLAT * term(self.edge);
+        Some(term(self.reach + self.centre.abs() + self.dither()))
+            .filter(|&most| is_flat && most <= MOST_FLAT_TERM)
     }
 
     /// The `m` and `c` of each of `count` steps, for a distance from the centre that has been multiplied by `factor`.

@@ -186,6 +186,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         probes: Vec::new(),
         tolerance,
         asked_tolerance: tolerance,
+        has_gaps: false,
         margin,
     };
     calibration.with_results(compilation, expected)?.store(compilation);
@@ -264,7 +265,7 @@ fn default_tolerance(
         * if !is_zero {
             output
         } else if input > 0.0 {
-            input
+            input.min(1.0)
         } else {
             1.0
         })

@@ -20,6 +20,7 @@ use crate::goal::{Calibration, NARROW_MARGIN};
 
 /// A proved range is taken where it makes the slope at most this many times as steep.
 const PROOF_SLOPE: f64 = 16.0;
+const SOFTMAXES: [&str; 2] = [tensor::SOFTMAX, tensor::LOG_SOFTMAX];
 
 /// How an error passes through one step.
 #[derive(Clone, Copy)]
@@ -65,6 +66,10 @@ impl Tail {
                 .uses(result)
                 .iter()
                 .all(|it| Some(it.op) == end || tail.slopes.contains_key(&it.op));
+            // A softmax does not tell the mean of what it takes, so a step before it would tell more than the results do.
+            let is_centred =
+                program.uses(result).iter().any(|it| SOFTMAXES.contains(&program.op(it.op).name()));
+            let is_last = is_last && (!is_centred || constants.are_shared_with(op));
             let operation = (is_last && !tail.checked.contains_key(&result))
                 .then(|| constants.allow(op, shapes));
             let slope = match operation.flatten() {
@@ -93,7 +98,7 @@ impl Tail {
         // Linear steps cost the server little, so they move only behind one that is worth it.
         let mut behind = FxHashSet::default();
         for op in ops {
-            let is_function = [tensor::SOFTMAX, tensor::LOG_SOFTMAX].contains(&op.name())
+            let is_function = SOFTMAXES.contains(&op.name())
                 || Operation::of(op).is_ok_and(|it| it != Negate && it.scalar_function().is_some());
             let follows = op.operands().iter().any(|operand| behind.contains(operand));
             if tail.slopes.contains_key(&op.id())

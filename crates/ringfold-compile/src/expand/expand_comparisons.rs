@@ -1,7 +1,7 @@
 //! `expand-comparisons`: every comparison, choice and look-up of secrets is written with signs, roundings and ranks, each with a gap.
 //!
-//! Whole numbers are compared with the threshold half way between two of them, so ties are exact and nothing is refused. The
-//! client then accepts only whole numbers in the arguments that this rests on. Other numbers get a gap: a pair that is
+//! Whole numbers are compared with the threshold half way between two of them, so ties are exact and nothing is refused. So
+//! are whole numbers over one denominator. The client then accepts only whole numbers in the arguments that this rests on. Other numbers get a gap: a pair that is
 //! nearer is right, or refused by the guard. A result that is whole and follows a comparison is a label.
 
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analyses::range::{prove_ranges, values_on};
 use crate::analyses::shapes::Shapes;
-use crate::analyses::whole::{Whole, is_whole};
+use crate::analyses::whole::{Whole, common, is_whole};
 use crate::cut::look_ups;
 use crate::emit::{Emit, finish, straight_line, sweep};
 use crate::goal::{Calibration, Goal};
@@ -162,18 +162,19 @@ struct Facts {
 }
 
 impl Facts {
-    /// The arguments that make all of `values` whole, if the examples hold only whole numbers there.
-    fn needs(&self, values: &[Value]) -> Option<Vec<usize>> {
-        let all = values.iter().map(|&it| self.whole.needs(it)).collect::<Option<Vec<_>>>()?;
-        let all = Vec::from_iter(all.into_iter().flatten().copied());
+    /// The arguments that make all of `values` whole numbers over one denominator, and that, if they are whole in the examples.
+    fn needs(&self, values: &[Value]) -> Option<(Vec<usize>, f64)> {
+        let all = values.iter().map(|&it| self.whole.fraction(it)).collect::<Option<Vec<_>>>()?;
+        let denominator = common(all.iter().map(|it| it.1))? as f64;
+        let all = Vec::from_iter(all.into_iter().flat_map(|it| it.0).copied());
         let holds =
             |&at: &usize| self.calibration.examples.iter().all(|example| is_whole(&example[at]));
-        all.iter().all(holds).then_some(all)
+        all.iter().all(holds).then_some((all, denominator))
     }
 
-    /// Makes `values` whole for every input that a client accepts, if that can be.
-    fn require(&mut self, values: &[Value]) -> bool {
-        let Some(arguments) = self.needs(values) else { return false };
+    /// Has a client accept only whole numbers in those arguments, and gives the denominator.
+    fn require(&mut self, values: &[Value]) -> Option<f64> {
+        let (arguments, denominator) = self.needs(values)?;
         for at in arguments {
             let (bounds, limits) =
                 (self.calibration.bounds[at], self.types[at].unwrap_or(Interval::ALL));
@@ -182,20 +183,22 @@ impl Facts {
             (self.calibration.bounds[at], self.calibration.whole[at]) =
                 (Interval { low, high }, true);
         }
-        true
+        Some(denominator)
     }
 
     /// The same, if their types ask for it, or the examples have a tie among `margins`.
-    fn prefers_whole(&mut self, values: &[Value], margins: &[Vec<f64>]) -> bool {
-        let Some(arguments) = self.needs(values) else { return false };
+    fn prefers_whole(&mut self, values: &[Value], margins: &[Vec<f64>]) -> Option<f64> {
+        let (arguments, _) = self.needs(values)?;
         let is_due = arguments.iter().all(|&at| self.calibration.whole[at]);
         let are_typed = arguments.iter().all(|&at| self.types[at].is_some());
         let is_meant = are_typed || margins.iter().flatten().any(|&margin| margin == 0.0);
-        (is_due || is_meant && self.asked_gap.is_none_or(|gap| gap >= 1.0)) && self.require(values)
+        let prefers = is_due || is_meant && self.asked_gap.is_none_or(|gap| gap >= 1.0);
+        prefers.then(|| self.require(values))?
     }
 
     /// The gap for numbers of `spread`, whose distances from a tie in each example are `margins`.
     fn gap(&mut self, margins: &[Vec<f64>], spread: f64) -> f64 {
+        self.calibration.has_gaps = true;
         let spread = if spread > 0.0 { spread } else { 1.0 };
         let least =
             margins.iter().flatten().filter(|&&it| it > 0.0).fold(f64::INFINITY, |a, &b| a.min(b));
@@ -247,7 +250,7 @@ impl Facts {
                 self.is_zero(emit, difference, operands)?
             }
             Where => {
-                let is_truth = self.require(&[x])
+                let is_truth = self.require(&[x]) == Some(1.0)
                     && Interval { low: 0.0, high: 1.0 }.hull(self.proved(emit, x)?).width() == 1.0;
                 let (truth, yes, no) = match is_truth {
                     true => (x, operands[1], operands[2]),
@@ -257,11 +260,23 @@ impl Facts {
                 let chosen = emit.op(Multiply, &[truth, rise])?;
                 emit.op(Add, &[chosen, no])?
             }
-            Sign if self.prefers_whole(&[x], &own(&Sign)) => around_zero(emit, x, [0.5, 0.5])?,
-            Sign => with_gap(emit, Sign, x, self.gap(&own(&Sign), range.magnitude()), false)?,
-            Round { .. } if self.prefers_whole(&[x], &own(&operation)) => x,
-            Round { mode } => match self.quotient(emit, x, mode, &own(&operation))? {
-                Some(rounded) => rounded,
+            Sign => match self.prefers_whole(&[x], &own(&Sign)) {
+                Some(denominator) => around_zero(emit, (x, denominator), [0.5, 0.5])?,
+                None => with_gap(emit, Sign, x, self.gap(&own(&Sign), range.magnitude()), false)?,
+            },
+            Round { mode } => match self.prefers_whole(&[x], &own(&operation)) {
+                Some(1.0) => x,
+                // The points where it jumps are among the multiples of twice the gap, like all that it takes.
+                Some(denominator) => {
+                    let halves = mode == RoundMode::Nearest && denominator % 2.0 == 1.0;
+                    with_gap(
+                        emit,
+                        operation,
+                        x,
+                        if halves { 0.25 } else { 0.5 } / denominator,
+                        true,
+                    )?
+                }
                 None => with_gap(emit, Round { mode }, x, self.gap(&own(&operation), 1.0), false)?,
             },
             Sort { axis, .. } if extent(axis) < 2 => x,
@@ -277,21 +292,21 @@ impl Facts {
                 let pair = [emit.op(a, &[x])?, emit.op(b, &[x])?];
                 self.greater(emit, (pair, &[x]), false, &leads)?
             }
-            ArgSort { axis, descending, .. } if self.prefers_whole(&[x], &own(&operation)) => {
-                // Less than 1 in all puts the earlier of equal elements first.
+            ArgSort { axis, descending, .. } => {
+                let Some(denominator) = self.prefers_whole(&[x], &own(&operation)) else {
+                    let gap = self.gap(&own(&operation), range.width());
+                    return with_gap(emit, operation, x, gap, false).map(Some);
+                };
+                // Less than one unit in all puts the earlier of equal elements first.
                 let (count, later) =
                     (extent(axis), shape.len() - 1 - tensor::axis(axis, shape.len()).unwrap_or(0));
-                let step = if descending { -1.0 } else { 1.0 } / count as f64;
+                let step = if descending { -1.0 } else { 1.0 } / (denominator * count as f64);
                 let ties = emit.tensor(
                     &[vec![count], vec![1; later]].concat(),
                     (0..count).map(|at| at as f64 * step).collect(),
                 )?;
                 let distinct = emit.op(Add, &[x, ties])?;
                 with_gap(emit, operation, distinct, step.abs(), true)?
-            }
-            ArgSort { .. } => {
-                let gap = self.gap(&own(&operation), range.width());
-                with_gap(emit, operation, x, gap, false)?
             }
             OneHot { count, step, width } => {
                 self.one_hot(emit, x, count, (step, width.unwrap_or(count)))?
@@ -312,61 +327,37 @@ impl Facts {
         let varying = Vec::from_iter(
             sources.iter().copied().filter(|&it| emit.shapes.constant(it).is_none()),
         );
-        let is_apart = self.prefers_whole(&varying, &margins);
+        let denominator = self.prefers_whole(&varying, &margins);
         for (side, value) in pair.iter_mut().enumerate() {
-            if is_apart && emit.shapes.constant(*value).is_some() {
-                let mode = if (side == 0) == or_equal { RoundMode::Down } else { RoundMode::Up };
-                *value = emit.op(Round { mode }, &[*value])?;
+            if let Some((constant, unit)) = emit.shapes.constant(*value).zip(denominator) {
+                // The nearest multiple on the side that leaves each outcome as the source's floats have it.
+                let way = if (side == 0) == or_equal { -1.0 } else { 1.0 };
+                let multiple = |it: f64| {
+                    let near = (it * unit).round();
+                    (near + way * f64::from(way * (near / unit - it) < 0.0)) / unit
+                };
+                let multiples = constant.mapv(multiple).into_shared();
+                *value = emit.constant(multiples);
             }
         }
         let lead = emit.op(Subtract, &pair)?;
-        let (offset, gap) = match is_apart {
-            true => (if or_equal { 0.5 } else { -0.5 }, 0.5),
-            false => (0.0, self.gap(&margins, Interval::of(leads.iter().flatten()).magnitude())),
+        let (offset, gap) = match denominator {
+            Some(unit) => (if or_equal { 0.5 } else { -0.5 } / unit, 0.5 / unit),
+            None => (0.0, self.gap(&margins, Interval::of(leads.iter().flatten()).magnitude())),
         };
-        let lead = emit.affine(lead, 1.0, offset)?;
+        let (lead, is_apart) = (emit.affine(lead, 1.0, offset)?, denominator.is_some());
         let sign = with_gap(emit, Sign, lead, gap, is_apart)?;
         emit.affine(sign, 0.5, 0.5)
     }
 
     /// 1 where `x`, which is whole if `sources` are, is 0.
     fn is_zero(&mut self, emit: &mut Emit<'_>, x: Value, sources: &[Value]) -> Result<Value> {
-        if self.require(sources) {
-            return around_zero(emit, x, [0.5, -0.5]);
+        if let Some(denominator) = self.require(sources) {
+            return around_zero(emit, (x, denominator), [0.5, -0.5]);
         }
         let message = "this tests secrets for equality, which needs whole numbers, since encryption adds noise";
         Err(Error::new(ErrorKind::Unsupported, message)
             .note("Give integers, or test abs(a - b) < a small number."))
-    }
-
-    /// The rounding of `x`, if that is a whole number over whole positive constants. No such quotient is near a tie.
-    fn quotient(
-        &mut self,
-        emit: &mut Emit<'_>,
-        x: Value,
-        mode: RoundMode,
-        margins: &[Vec<f64>],
-    ) -> Result<Option<Value>> {
-        let quotient =
-            emit.compilation.program.producer(x).filter(|op| op.name() == tensor::DIVIDE);
-        let Some(&[dividend, divisor]) = quotient.map(OpRef::operands) else { return Ok(None) };
-        let divisors = emit.shapes.constant(divisor).filter(|it| is_whole(it)).map(Interval::of);
-        let Some(divisors) = divisors.filter(|it| it.low > 0.0) else { return Ok(None) };
-        if mode == RoundMode::Nearest || !self.prefers_whole(&[dividend], margins) {
-            return Ok(None);
-        }
-        let mut moved =
-            emit.affine(dividend, 1.0, if mode == RoundMode::Up { -0.5 } else { 0.5 })?;
-        if mode == RoundMode::TowardsZero && self.proved(emit, dividend)?.low < 0.0 {
-            // A negative quotient is rounded up.
-            let sign = with_gap(emit, Sign, moved, 0.5, true)?;
-            let factors = [emit.affine(sign, -0.5, 0.5)?, emit.affine(divisor, 1.0, -1.0)?];
-            let rise = emit.op(Multiply, &factors)?;
-            moved = emit.op(Add, &[moved, rise])?;
-        }
-        let mode = if mode == RoundMode::Up { mode } else { RoundMode::Down };
-        let moved = emit.op(Divide, &[moved, divisor])?;
-        with_gap(emit, Round { mode }, moved, 0.5 / divisors.high, true).map(Some)
     }
 
     /// One digit of the indices `x` among `count`, from a sign between each two values that they can take.
@@ -377,7 +368,10 @@ impl Facts {
         count: usize,
         (step, width): (usize, usize),
     ) -> Result<Value> {
-        let range = if self.require(&[x]) { self.proved(emit, x)? } else { Interval::ALL };
+        let range = match self.require(&[x]) {
+            Some(1.0) => remainders(emit, x).map_or_else(|| self.proved(emit, x), Ok)?,
+            _ => Interval::ALL,
+        };
         let (low, high) = (range.low.ceil(), range.high.floor());
         if !(low >= -(count as f64) && high < count as f64) {
             let message = format!(
@@ -446,13 +440,31 @@ fn with_gap(
     emit.shaped(if is_apart { IS_APART.on(op, true) } else { op }, &[x], shape)
 }
 
-/// The signs of the whole number `x` plus a half and less a half, times `weights`.
-fn around_zero(emit: &mut Emit<'_>, x: Value, weights: [f64; 2]) -> Result<Value> {
-    let shape = [vec![2], vec![1; emit.shape(x)?.len()]].concat();
+/// The range of the whole number `x` if it is a remainder, a - floor(a / d) d, which intervals alone do not see.
+fn remainders(emit: &Emit<'_>, x: Value) -> Option<Interval> {
+    let operands = |value: Value, operation: Operation| {
+        let op = emit.compilation.program.producer(value)?;
+        (Operation::of(op).ok()? == operation).then(|| op.operands())
+    };
+    let &[whole, taken] = operands(x, Subtract)? else { return None };
+    let &[count, divisor] = operands(taken, Multiply)? else { return None };
+    let quotient = operands(count, Round { mode: RoundMode::Down })?[0];
+    let (divided, size) = (operands(quotient, Divide)?, emit.shapes.uniform(divisor)?);
+    (divided[0] == whole && emit.shapes.uniform(divided[1])? == size && size >= 1.0)
+        .then_some(Interval { low: 0.0, high: size - 1.0 })
+}
+
+/// The signs of `x`, a whole number over `denominator`, plus half a unit and less that, times `weights`.
+fn around_zero(
+    emit: &mut Emit<'_>,
+    (x, denominator): (Value, f64),
+    weights: [f64; 2],
+) -> Result<Value> {
+    let (shape, half) = ([vec![2], vec![1; emit.shape(x)?.len()]].concat(), 0.5 / denominator);
     let (halves, weights) =
-        (emit.tensor(&shape, vec![0.5, -0.5])?, emit.tensor(&shape, weights.into())?);
+        (emit.tensor(&shape, vec![half, -half])?, emit.tensor(&shape, weights.into())?);
     let leads = emit.op(Add, &[x, halves])?;
-    let signs = with_gap(emit, Sign, leads, 0.5, true)?;
+    let signs = with_gap(emit, Sign, leads, half, true)?;
     let terms = emit.op(Multiply, &[signs, weights])?;
     emit.op(Sum { axes: vec![0], keepdims: false }, &[terms])
 }

@@ -104,6 +104,8 @@ pub struct Calibration {
     pub(crate) fixed: Vec<bool>,
     /// For each result, whether it is a whole number that comparisons decide. It is empty if none is.
     pub(crate) labels: Vec<bool>,
+    /// Whether a comparison may meet a pair that is nearer than its gap.
+    pub(crate) has_gaps: bool,
     /// The largest size of any result for arguments within the bounds that pass the guard, where intervals prove one.
     pub proved_output: Option<f64>,
     /// The largest size of any result that is planned for, unless all within the bounds are.

@@ -158,7 +158,10 @@ impl Simulation {
         };
         let accepted = |reading: Reading| match reading.refusal {
             None => Ok(reading.outputs),
-            Some(refusal) => Err(out_of_range(refusal.to_string())),
+            Some(refusal) => Err(match refusal.advice_on_ties() {
+                Some(advice) => Error::new(ErrorKind::Range, refusal.to_string()).note(advice),
+                None => out_of_range(refusal.to_string()),
+            }),
         };
         self.run_trial(calls, noisy_run)?.0.into_iter().map(accepted).collect()
     }

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use ringfold_ckks::{Bootstrapping, ParameterSpec, Parameters, Security};
+use ringfold_ckks::{Bootstrapping, ParameterSpec, Parameters, Security, VECTOR_BITS};
 use ringfold_dialects::ckks;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Error, ErrorKind, Figure, Location, OpRef, Result, Tensor};
@@ -359,6 +359,9 @@ impl<'a> ParameterSearch<'a> {
             // The rounding of a bootstrap's last rescale must lie under its precision.
             let floor = self.bootstrap_slots.map_or(0, |_| widths.precision + log_n + 3);
             let scale = widths.scale.clamp(self.least_scale(log_n).max(floor), MOST_SCALE_BITS);
+            // A level that is too wide for one prime takes two, of which there must be enough too.
+            let scale =
+                if scale > VECTOR_BITS { scale.max(2 * self.least_scale(log_n)) } else { scale };
             BitWidths {
                 scale,
                 headroom: widths.headroom.clamp(1, MOST_BASE_BITS - 2 - scale),

@@ -12,13 +12,14 @@ use ringfold_plan::{Checks, Packing, Replies, Tile, WRAP_BITS, coarse};
 
 use crate::analyses::CkksState;
 use crate::analyses::periods::periods;
-use crate::goal::Calibration;
+use crate::goal::{Calibration, Goal};
 use crate::noise::{Estimate, tail};
 use crate::pack::OwnSlots;
+use crate::schedule::place_guard::FlatTerms;
 
 /// The fewest bits between the limit and the room.
 const LEAST_SPARE_BITS: f64 = 2.0;
-/// The room of the guard, which is refused long before.
+/// The least room of the guard, which is refused long before.
 const GUARD_ROOM: f64 = 8.0;
 /// The most error that a compact reply adds to a guard and to a label.
 const GUARD_ERROR: f64 = 0.1;
@@ -35,7 +36,8 @@ pub(super) struct Room {
     needed: f64,
     /// The same, as coarse as the limit, since a client file shows it.
     announced: f64,
-    has_guard: bool,
+    /// The size that it must hold of the guard, if there is one.
+    guard: Option<f64>,
 }
 
 impl Room {
@@ -64,10 +66,18 @@ impl Room {
         // Each coefficient that wraps must land in range by a chance of its own.
         let coefficients = tiles.map(Tile::least_period).min().unwrap_or(1);
         let spare = (WRAP_BITS / coefficients as f64).max(LEAST_SPARE_BITS);
-        let has_guard = packing.is_some_and(|packing| packing.checks.guard.is_some());
+        let checks = packing.as_ref().map(|packing| packing.checks).unwrap_or_default();
+        let flat = FlatTerms::of(packed).map_or(0.0, |terms| terms.0);
+        let guard = checks.guard.map(|_| GUARD_ROOM.max((2.0 * flat).log2().ceil().exp2()));
+        // Near ties are everyday inputs, and even one other sample must show that such a tie has not spoiled it.
+        let is_pinned = Goal::of(packed).is_some_and(|goal| goal.parameters.is_some());
+        if checks.has_gaps && packing.is_some_and(|it| it.lanes > 1) && !is_pinned {
+            let needed = limit * WRAP_BITS.exp2();
+            return Self { limit, needed, announced: needed, guard };
+        }
         let [needed, announced] =
             [bound, bound.log2().ceil().exp2()].map(|it| it.min(limit * spare.exp2()));
-        Self { limit, needed, announced, has_guard }
+        Self { limit, needed, announced, guard }
     }
 
     /// The index, the depth and the scale of each secret result, and the size that it needs room for.
@@ -76,8 +86,8 @@ impl Room {
             assigned.last_op(block).into_iter().flat_map(|end| end.operand_types()).collect();
         let result = |(index, ty): (usize, &&ringfold_ir::Type)| {
             let CkksState { depth, scale, .. } = CkksState::of(ty);
-            let is_guard = self.has_guard && index + 1 == types.len();
-            Some((index, depth?, scale?, if is_guard { GUARD_ROOM } else { self.needed }))
+            let guard = self.guard.filter(|_| index + 1 == types.len());
+            Some((index, depth?, scale?, guard.unwrap_or(self.needed)))
         };
         types.iter().enumerate().filter(|(_, ty)| is_secret(ty)).filter_map(result).collect()
     }
@@ -119,7 +129,7 @@ impl Room {
             let period =
                 period.zip(least).map_or(parameters.slots(), |(&own, least)| own.max(least));
             let (size, noise, deviation) = match owner {
-                None => (GUARD_ROOM, guard_noise, GUARD_ERROR / tail),
+                None => (self.guard.unwrap_or(GUARD_ROOM), guard_noise, GUARD_ERROR / tail),
                 Some(owner) if owner.is_label => {
                     (self.announced, estimate.noise, LABEL_ERROR / tail)
                 }

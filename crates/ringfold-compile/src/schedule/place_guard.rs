@@ -4,7 +4,8 @@
 //! where products are cheapest, and all are summed there. The sum is never bootstrapped.
 //!
 //! A term that is far too large wraps around the modulus. Each slot's centre is moved a little, so that the term has
-//! [`DITHERED_SLOTS`] unrelated coefficients even where all its values are alike, and no wrap leaves them all small.
+//! [`DITHERED_SLOTS`] unrelated coefficients even where all its values are alike, and no wrap leaves them all small. The
+//! terms of comparisons are too flat for that, so the guard gets [room](FlatTerms) for their sum.
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use crate::analyses::periods::periods;
 use crate::analyses::tile_counts::TileCounts;
 use crate::approximate::watch::{OPERAND_WATCH, RESULT_WATCH, Watch};
 use crate::emit::{bind, finish, snapshot, straight_line};
-use crate::goal::{Goal, probes};
+use crate::goal::{Calibration, Goal, probes};
 use crate::pack::OwnSlots;
 
 const DITHERED_SLOTS: usize = 16;
@@ -35,6 +36,11 @@ pub fn place_guard() -> Arc<dyn Pass> {
         "Adds a result that shows whether a value left the range that was planned for it.";
     pass::from_fn("place-guard", summary, run)
 }
+
+/// The most that the guard's flat terms can add up to.
+pub(crate) struct FlatTerms(pub f64);
+
+ringfold_ir::workspace_entry! { FlatTerms = "flat_terms" }
 
 /// One watched value.
 struct Term {
@@ -51,6 +57,13 @@ struct Term {
 impl Term {
     fn end(&self) -> usize {
         self.depth + self.watch.levels(self.lacks_room)
+    }
+
+    /// Its squarings, whether it is dropped first to end at the depth `last`, and what its value is multiplied by.
+    fn form(&self, last: usize) -> (usize, bool, f64) {
+        let (count, unit) = (self.watch.squarings(self.lacks_room), self.watch.edge.recip());
+        let is_dropped = self.depth + count < last;
+        (count, is_dropped, if is_dropped { unit } else { unit.floor().max(1.0) })
     }
 }
 
@@ -123,7 +136,13 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     finish(compilation);
     let mut packing = (*packing).clone();
     packing.checks.guard = Some(period);
+    packing.checks.has_gaps = Calibration::of(compilation).is_some_and(|it| it.has_gaps);
     packing.store(compilation);
+    let flat = terms.iter().filter_map(|term| {
+        let (count, _, factor) = term.form(last);
+        Some(term.tiles as f64 * term.watch.flat_bound(factor, count)?)
+    });
+    FlatTerms(flat.sum()).store(compilation);
     result.stats.changed += terms.len();
     Ok(result)
 }
@@ -149,9 +168,7 @@ fn add_term(
     last: usize,
     slots: usize,
 ) -> Value {
-    let (watch, count) = (term.watch, term.watch.squarings(term.lacks_room));
-    let is_dropped = term.depth + count < last;
-    let factor = if is_dropped { watch.edge.recip() } else { watch.edge.recip().floor().max(1.0) };
+    let (watch, (count, is_dropped, factor)) = (term.watch, term.form(last));
     let mut generator = probes::generator(0);
     let offsets = Tensor::from_shape_simple_fn(&[slots][..], || {
         factor * (watch.dither() * (2.0 * probes::uniform(&mut generator) - 1.0) - watch.centre)

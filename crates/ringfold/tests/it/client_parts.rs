@@ -77,6 +77,7 @@ fn an_epilogue_that_could_do_harm_is_refused_when_the_file_is_read() {
         (r#"%y = "fhelium.material.ref"() {symbol = "key"} : () -> !t"#.into(), "lacks the weight"),
         (format!("{}\n{last}", wide("100000000, 2")), "passes the limit"),
         (format!("{}\n{turned}\n{last}", wide("8388608, 2")), "passes the limit"),
+        (format!("{}\n{last}", wide("0, 60000000, 2")), "an empty tensor"),
         (format!("{chain}{last}"), "4096 operations"),
         (format!("// {}\n{last}", "x".repeat(1 << 20)), "bytes of text"),
     ];

@@ -80,7 +80,8 @@ impl Order {
     /// Whether `argument` has a compared pair that is nearer than the gap.
     pub(super) fn is_near(&self, argument: &Tensor) -> bool {
         let least = self.gap.unwrap_or(0.0) * (1.0 - 1e-6);
-        margins(&self.operation, argument).into_iter().any(|margin| margin < least)
+        !self.is_apart
+            && margins(&self.operation, argument).into_iter().any(|margin| margin < least)
     }
 
     /// This on an argument in `fitted`.
@@ -98,7 +99,11 @@ impl Order {
             let all = (fitted.low.floor() as i64..=fitted.high as i64).map(|it| it as f64 + shift);
             let jumps =
                 |&at: &f64| fitted.contains(at) && mode.apply(at - 0.25) != mode.apply(at + 0.25);
-            thresholds.extend(all.filter(jumps));
+            // An argument that lies on a jump is moved off it by its gap, to the side that it belongs to.
+            let off = self.gap.filter(|_| self.is_apart).unwrap_or(0.0);
+            let moved =
+                |at: f64| at + if mode.apply(at) == mode.apply(at - 0.25) { off } else { -off };
+            thresholds.extend(all.filter(jumps).map(moved));
         }
         let comparer = self.gap.map(|gap| match self.operation {
             Operation::Sign => Comparer::new(2.0 * gap / fitted.width(), self.is_apart),
@@ -168,7 +173,7 @@ impl PlacedOrder {
                 let leads = (emit.op(Add, &[half, places])?, OperandMarks::default());
                 let signs = comparer.emit(emit, leads, signs::UNIT, 2.0 * error / count as f64)?;
                 let sum = emit.op(Sum { axes: vec![0], keepdims: false }, &[signs])?;
-                emit.affine(sum, 0.5, mode.apply(self.thresholds[0] - 0.25) + count as f64 / 2.0)
+                emit.affine(sum, 0.5, mode.apply(self.thresholds[0] - 0.5) + count as f64 / 2.0)
             }
             (Round { mode }, _) => emit.affine(x, 0.0, mode.apply(low.midpoint(high))),
             (&ArgSort { axis, descending, .. }, Some(comparer)) => {

@@ -113,7 +113,10 @@ impl Comparer {
         let doubled = emit.affine(residual, -2.0, 2.0 * middle - 1.0)?;
         let fits = LAST_DEGREES.map(|degree| stage(degree, LAST_GAP));
         let (last, _) = fits.iter().find(|fit| fit.1 <= error).unwrap_or(&fits[fits.len() - 1]);
-        let factor = series(emit, &halves(last)[1], (doubled, OperandMarks::default()), UNIT)?;
+        // It has no interval, since a tie takes it to the very end of one, and is the guard's to refuse.
+        let coefficients = halves(last)[1].coefficients().to_vec();
+        let factor =
+            emit.op(Operation::Polynomial { coefficients, interval: Vec::new() }, &[doubled])?;
         emit.op(Operation::Multiply, &[soft, factor])
     }
 }
