@@ -20,7 +20,7 @@ from real_sizes import reference_factor
 os.environ |= ONE_THREAD
 
 import numpy as np
-from sizes.mnist import NETWORKS, trained
+from mnist import NETWORKS, trained
 
 import ringfold as rf
 

@@ -39,8 +39,8 @@ def draw_table(random: Random, width: int, may_hide_examples: bool = True) -> Da
 def draw_counts(random: Random, width: int) -> Data:
     """Small whole numbers, in floats."""
     count, low = pick(random, EXAMPLE_COUNTS), pick(random, (0, -4))
-    rows = random.integers(low, low + pick(random, (6, 12)), (count + HELD_OUT_ROWS, width)) * 1.0
-    return Data("whole", rows[:count], rows[count:])
+    rows = random.integers(low, low + pick(random, (6, 12)), (count + HELD_OUT_ROWS, width))
+    return Data("whole", rows[:count].astype(np.float64), rows[count:].astype(np.float64))
 
 
 def _correlated(random: Random, shape: tuple[int, int]) -> Array:

@@ -41,7 +41,7 @@ pub fn plan_of(
     let (results, packing) = (result_states(lowered), Packing::of(lowered).ok_or_else(unpacked)?);
     let compactions = results.as_ref().zip(Replies::of(lowered)).map(|(states, replies)| {
         let shares = packing.lanes == 1 && packing.checks.guard.is_some();
-        compactions(keys.parameters(), (states, &replies.0), shares)
+        compactions(keys.parameters(), states, &replies.0, shares)
     });
     Ok(ClientPlan {
         model_id: Identity::from_bytes([0; 16]),
@@ -66,7 +66,8 @@ pub fn plan_of(
 /// What a reply holds of results with these states and needs. If it `shares`, the last may be the guest of the first.
 fn compactions(
     parameters: &Parameters,
-    (states, needs): (&[Option<(usize, f64)>], &[Needs]),
+    states: &[Option<(usize, f64)>],
+    needs: &[Needs],
     shares: bool,
 ) -> Vec<Option<Compaction>> {
     let least = |(state, &needs): (&Option<_>, _)| Compaction::least(parameters, (*state)?, needs);

@@ -14,6 +14,13 @@ pub struct ClientParts {
     pub ranges: Vec<Interval>,
 }
 
+impl ClientParts {
+    /// Whether the client refuses some values of the epilogue's arguments.
+    pub fn checks_a_range(&self) -> bool {
+        self.ranges.iter().any(|range| *range != Interval::ALL)
+    }
+}
+
 /// What a client needs of each result of the packed program. Without this, results are sent whole.
 #[derive(Clone, Debug)]
 pub struct Replies(pub Vec<Needs>);

@@ -52,6 +52,7 @@ def check_integers(tape: Tape, inputs: Sequence[_core.Input]) -> None:
         given = _bounds(next(bounds)) if step.op == "input" else None
         if value not in needed:
             continue
+        interval: Interval | None
         with np.errstate(all="ignore"):
             if step.op in JUMPS:
                 interval = _after_jump(step, tape, intervals)

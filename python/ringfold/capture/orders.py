@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def along(x: Traced, axis: Any) -> tuple[Traced, int]:
         return x, int(np.lib.array_utils.normalize_axis_index(axis, x.ndim))
     if axis is None or not x.ndim:
         return reshaped(x, [x.size]), 0
-    last = np.moveaxis(x, axis, range(-len(axis), 0))
+    last = np.moveaxis(cast(Any, x), axis, range(-len(axis), 0))
     kept = last.shape[: x.ndim - len(axis)]
     return reshaped(last, [*kept, x.size // max(math.prod(kept), 1)]), len(kept)
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ringfold_ckks::{Parameters, SECURE_LOG_N, Security, max_log_qp};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{Counted, Error, ErrorKind, Figure, Result};
-use ringfold_plan::{Checks, Cost, Memory, Packing, Ranges};
+use ringfold_plan::{Checks, ClientParts, Cost, Memory, Packing, Ranges};
 
 use super::Plan;
 use super::bit_widths::{BitWidths, PlannedWidths};
@@ -29,6 +29,7 @@ const CHEAP_SECONDS: f64 = 0.025;
 const SPARE_BITS: u32 = 2;
 const MOST_SPARE_SCALE: u32 = 10;
 
+const STEEP_TAIL: &str = "the bounds allow values at which the epilogue is too steep";
 const UNPIN: &str = "Remove parameters= to let the compiler choose.";
 
 /// The pass.
@@ -56,6 +57,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             let log_n = planned.unwrap_or(BitWidths::GUESS).log_n_for(slots);
             choose(&search, log_n.max(*SECURE_LOG_N.start()), planned)?
         }
+    };
+    let (ranges, why) = match ClientParts::of(compilation).is_some_and(|it| it.checks_a_range()) {
+        true if ranges == Ranges::Proved => (Ranges::Measured, STEEP_TAIL),
+        _ => (ranges, why),
     };
     let parameters = fit.parameters;
     let assigned = search.assigned(&parameters)?;

@@ -59,7 +59,7 @@ def trained(name: str) -> Trained:
     scores = nn.Sequential(*body())
     optimizer = torch.optim.Adam(scores.parameters(), 1e-3)
     for _ in range(EPOCHS):
-        for batch in torch.randperm(TRAINING_IMAGES).split(64):
+        for batch in torch.split(torch.randperm(TRAINING_IMAGES), 64):
             optimizer.zero_grad()
             torch.autograd.backward(
                 nn.functional.cross_entropy(scores(images[batch]), labels[batch])
