@@ -68,9 +68,9 @@ def test_the_steep_end_of_a_tail_is_right_or_refused(function):
 
 
 def test_a_plan_whose_epilogue_refuses_a_row_is_not_called_proved():
-    model = rf.compile(lambda x: np.log(2 * x), 1 + np.abs(EXAMPLES), bounds=(0, 9))
+    model = rf.compile(lambda x: np.log(2 * x), 1 + np.abs(EXAMPLES), ranges={"x": (0, 9)})
     assert model.report.ranges == "measured"
-    with pytest.raises(rf.Error, match="epilogue"):
+    with pytest.raises(rf.Error, match="last function"):
         model.run(np.full((1, 6), 1e-9))
 
 

@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use ringfold_dialects::tensor::Operation::{Max, Min, Sort, TakeAlong};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, Location, Result};
 
@@ -65,10 +66,8 @@ pub(crate) fn import(
     let (stale, mut results) = (signature::stale_axes(&declared), Vec::new());
     let outputs = walk.graph(graph);
     // Whoever has the scores finds the label for nothing.
-    let size = |term: Term| walk.terms[term].shape.iter().product::<usize>();
-    let others = outputs.iter().flatten().filter(|&&term| !walk.terms[term].is_label);
-    let most_scores = others.map(|&term| size(term)).max().unwrap_or(0);
-    let is_beside_scores = |term: Term| walk.terms[term].is_label && size(term) < most_scores;
+    let has_scores = outputs.iter().flatten().any(|&term| may_be_scores(&walk.terms, term));
+    let is_beside_scores = |term: Term| walk.terms[term].is_label && has_scores;
     let dropped = Vec::from_iter(outputs.iter().map(|term| term.is_some_and(is_beside_scores)));
     for ((output, term), is_dropped) in graph.output.iter().zip(outputs).zip(dropped) {
         let Some(term) = term else { continue };
@@ -98,6 +97,18 @@ pub(crate) fn import(
     let mut compilation = walk.terms.finish(&results)?;
     compilation.workspace.insert(Interface::KEY, interface);
     Ok(compilation)
+}
+
+/// Whether the output `term` may tell a label. The best scores alone do not tell whose they are.
+fn may_be_scores(terms: &Terms, mut term: Term) -> bool {
+    while !terms[term].is_label {
+        match &terms[term].form {
+            Form::Apply(Max { .. } | Min { .. } | Sort { .. } | TakeAlong { .. }, _) => break,
+            Form::Apply(operation, operands) if operation.moves_elements() => term = operands[0],
+            _ => return true,
+        }
+    }
+    false
 }
 
 /// The version of the default operator set, if every set that is read has a known one. Of several, the highest counts.
