@@ -64,7 +64,8 @@ impl Compaction {
         own.check_at(parameters, depth).is_ok().then_some(own)
     }
 
-    /// Those of a host and its guest, which are at `depth` and have these scales and needs, if neither is too noisy for the other.
+    /// Those of a host and its guest, which are at `depth` and have these scales and needs, if neither is too noisy for the other
+    /// and the two are then smaller.
     pub fn of_pair(
         parameters: &Parameters,
         depth: usize,
@@ -73,21 +74,23 @@ impl Compaction {
         let [host, most] =
             pair.map(|(scale, needs)| Self::least(parameters, (depth, scale), needs));
         let (host, most, [(_, own), (scale, other)]) = (host?, most?, pair);
-        let bits = host.bits.max(most.bits);
         // Noise fills all coefficients evenly, and a reader averages that over the repeats.
         let bears = |(needs, scale): (Needs, f64), noise: f64| {
             noise * (needs.period as f64 / parameters.slots() as f64).sqrt()
                 <= NEIGHBOUR_SHARE * needs.deviation * scale
         };
         let scales = (0..).map(|step| scale * 1.25_f64.powi(step).floor());
-        let scale =
-            scales.take_while(|&it| it < most.scale).chain([most.scale]).find(|&scale| {
-                least_bits(parameters, (depth, scale), other) <= bits
-                    && bears((own, host.scale), other.noise * scale)
+        let (scale, bits) = (scales.take_while(|&it| it < most.scale).chain([most.scale]))
+            .filter(|&scale| {
+                bears((own, host.scale), other.noise * scale)
                     && bears((other, scale), own.noise * host.scale)
-            })?;
+            })
+            .map(|scale| (scale, least_bits(parameters, (depth, scale), other).max(host.bits)))
+            .min_by_key(|&(_, bits)| bits)?;
         let pair = [Self { bits, ..host }, Self { bits, scale, is_guest: true, ..most }];
-        (host.stride(parameters) > 1 && pair[1].check(parameters).is_ok()).then_some(pair)
+        let bytes = |both: [Self; 2]| both[0].bytes(parameters) + both[1].bytes(parameters);
+        let fits = host.stride(parameters) > 1 && pair[1].check(parameters).is_ok();
+        (fits && bytes(pair) < bytes([host, most])).then_some(pair)
     }
 
     /// Refuses figures that no ciphertext of `parameters` can have.

@@ -77,6 +77,17 @@ fn no_pair_is_made_of_full_or_noisy_ciphertexts() {
     assert!(pair([exact, rough]).is_some());
     assert!(pair([Needs { period: 512, ..exact }, rough]).is_none());
     assert!(pair([exact, Needs { period: 512, ..rough }]).is_none());
-    assert!(pair([exact, Needs { noise: 1.0, ..rough }]).is_none());
+    assert!(pair([exact, Needs { noise: 1e6, ..rough }]).is_none());
     assert!(pair([Needs { noise: 1.0, ..exact }, rough]).is_none());
+}
+
+#[test]
+fn a_noisy_guest_costs_a_few_bits_and_no_second_mask() {
+    let parameters = ParameterSpec::from_levels(10, 3, 45).build_insecure().unwrap();
+    let bits = |noise| {
+        let pair = [needs(16, 4.0, 1e-5), Needs { noise, ..needs(16, 8.0, 1e-2) }];
+        let pair = pair.map(|it| (parameters.scale(1), it));
+        Some(Compaction::of_pair(&parameters, 1, pair)?[0].bits)
+    };
+    assert!(bits(1e-1).unwrap() > bits(0.0).unwrap());
 }
