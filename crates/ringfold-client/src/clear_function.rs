@@ -15,7 +15,7 @@ use ringfold_ir::{Bindings, Datum, Error, ErrorKind, OpRef, Program, Result, Ten
 /// The most operations, bytes of text, multiplications for one call, and numbers in all values together.
 const MAX_OPERATIONS: usize = 1 << 12;
 const MAX_TEXT_BYTES: usize = 1 << 20;
-const MAX_STEPS: usize = 1 << 32;
+const MAX_STEPS: u64 = 1 << 32;
 const MAX_NUMBERS: usize = 1 << 26;
 
 /// A function of tensors, with the constants that it holds.
@@ -40,13 +40,15 @@ enum Known {
 struct Rebuilder {
     builder: TensorBuilder,
     values: HashMap<Value, Known>,
-    steps: usize,
+    steps: u64,
     numbers: usize,
 }
 
 impl Rebuilder {
     fn count(&mut self, steps: usize, shape: &[usize]) -> Result<()> {
-        self.steps = self.steps.saturating_add(steps);
+        // A count that has saturated is past the limit, also where `usize` has 32 bits.
+        self.steps =
+            self.steps.saturating_add(if steps < usize::MAX { steps as u64 } else { u64::MAX });
         self.numbers = self.numbers.saturating_add(element_count(shape)?);
         match self.steps <= MAX_STEPS && self.numbers <= MAX_NUMBERS {
             true => Ok(()),
