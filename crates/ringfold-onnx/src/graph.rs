@@ -67,11 +67,9 @@ pub(crate) fn import(
     let outputs = walk.graph(graph);
     // Whoever has the scores finds the label for nothing.
     let has_scores = outputs.iter().flatten().any(|&term| may_be_scores(&walk.terms, term));
-    let is_beside_scores = |term: Term| walk.terms[term].is_label && has_scores;
-    let dropped = Vec::from_iter(outputs.iter().map(|term| term.is_some_and(is_beside_scores)));
-    for ((output, term), is_dropped) in graph.output.iter().zip(outputs).zip(dropped) {
+    for (output, term) in graph.output.iter().zip(outputs) {
         let Some(term) = term else { continue };
-        if matches!(walk.terms[term].form, Form::Label) || is_dropped {
+        if matches!(walk.terms[term].form, Form::Label) || walk.terms[term].is_label && has_scores {
             interface.dropped_outputs.push(output.name.clone());
             continue;
         }

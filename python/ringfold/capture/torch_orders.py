@@ -16,14 +16,11 @@ from ringfold.capture.look_ups import look_up
 from ringfold.capture.traced import Traced, emit, find_traced, reshaped
 
 
-def _position(descending: bool, x: Traced, dim: Any = None, keepdim: bool = False) -> Any:
-    return orders.extreme_position(descending, x, dim, keepdim)
-
-
 def _extreme(op: str, x: Traced, dim: Any, keepdim: bool = False) -> Any:
     if not isinstance(dim, int):
         return NotImplemented
-    return partial(reduce, op, x, dim, keepdim), partial(_position, op == "max", x, dim, keepdim)
+    position = partial(orders.extreme_position, op == "max", x, dim, keepdim)
+    return partial(reduce, op, x, dim, keepdim), position
 
 
 def _sort(x: Traced, dim: int = -1, descending: bool = False, *, stable: Any = None) -> Any:
@@ -114,8 +111,8 @@ def _reduction(rule: Rule, x: Traced, dim: Any = None, keepdim: bool = False) ->
 _RANKINGS = "sort", "arg_sort"
 RULES: dict[str, Rule] = {
     **orders.ELEMENTWISE,
-    "argmax": partial(_position, True),
-    "argmin": partial(_position, False),
+    "argmax": partial(_reduction, partial(orders.extreme_position, True)),
+    "argmin": partial(_reduction, partial(orders.extreme_position, False)),
     **{op: partial(_extreme, op) for op in ("max", "min")},
     "sort": _sort,
     "argsort": lambda x, dim=-1, descending=False, stable=None: _sort(x, dim, descending)[1](),

@@ -132,11 +132,14 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         Some(tolerance) => tolerance,
         None => coarse::down(default_tolerance(compilation, &examples, &expected)?),
     };
-    for call in integers.made_up(&examples, &bounds) {
-        let results = ClearRun::new(compilation)?.run(&call).ok();
-        if let Some(results) = results.filter(|results| results.iter().all(is_finite)) {
-            examples.push(call);
-            expected.push(results);
+    let made_up = integers.made_up(&examples, &bounds);
+    if !made_up.is_empty() {
+        let run = ClearRun::new(compilation)?;
+        for call in made_up {
+            if let Some(results) = run.run(&call).ok().filter(|all| all.iter().all(is_finite)) {
+                examples.push(call);
+                expected.push(results);
+            }
         }
     }
 
