@@ -62,6 +62,9 @@ class Effort:
 THOROUGH = Effort(ordinary=2, resent=5, edges=2, odd=4, batches_odd=True, debug=2)
 LIGHT = Effort(ordinary=1, resent=3, edges=1, odd=2, batches_odd=False, debug=1)
 MINIMAL = Effort(ordinary=1, resent=1, edges=0, odd=1, batches_odd=False, debug=1)
+# A series that is evaluated side by side sums its copies, so the slots of one run hold few
+# independent errors, and those near a kink outweigh the rest.
+POOLED = replace(MINIMAL, debug=12)
 TIED = replace(MINIMAL, resent=0, ties=1)
 
 
@@ -223,7 +226,7 @@ FAMILIES = {
     "ranks": Family(_comparing(RANKS, (2, 3, 3)), TIED),
     "whole": Family(_whole, MINIMAL),
     "sharp": Family(_sharp, MINIMAL),
-    "composite": Family(_composite, MINIMAL),
+    "composite": Family(_composite, POOLED),
     "two-layers": Family(_two_layers, LIGHT),
     "torch": Family(_torch, LIGHT),
     "convolution": Family(_convolution, LIGHT),
