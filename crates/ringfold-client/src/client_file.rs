@@ -12,6 +12,7 @@ use std::sync::Arc;
 use ringfold_ckks::Compaction;
 use ringfold_ckks::rns::Basis;
 use ringfold_dialects::Interval;
+use ringfold_dialects::table::Table;
 use ringfold_dialects::tensor::element_count;
 use ringfold_files::{
     FORMAT_VERSION, Hex, KeyList, Kind, Reader, StoredParameters, check_version, json_error,
@@ -61,6 +62,8 @@ struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     flooding: Option<FloodingRecord>,
     inputs: Vec<InputRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    table: Option<Table>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     convention: Option<serde_json::Value>,
     lanes: usize,
@@ -232,7 +235,7 @@ impl ClientPlan {
     }
 
     fn record(&self) -> Record {
-        let input = |Input { name, shape, bounds, columns, is_whole }: &Input| InputRecord {
+        let input = |Input { name, shape, bounds, columns, is_whole, .. }: &Input| InputRecord {
             whole: *is_whole,
             name: name.clone(),
             shape: shape.clone(),
@@ -255,6 +258,7 @@ impl ClientPlan {
                 deviation,
             }),
             inputs: self.inputs.iter().map(input).collect(),
+            table: self.table.clone(),
             convention: self.convention.clone(),
             lanes: *lanes,
             slots: *slots,
@@ -410,7 +414,7 @@ impl Record {
         require(checks.limit > 0.0, "its limit on results is not positive")?;
         let is_period = |period: usize| period.is_power_of_two() && period <= parameters.slots();
         require(guard.is_none_or(is_period), "the period of its guard does not fit the slots")?;
-        Ok(ClientPlan {
+        let plan = ClientPlan {
             model_id: self.model_id.into(),
             keys,
             inputs,
@@ -439,7 +443,9 @@ impl Record {
             is_from_model: false,
             named_public: Vec::new(),
             path: None,
-        })
+            table: None,
+        };
+        Ok(plan.with_table(self.table)?)
     }
 }
 

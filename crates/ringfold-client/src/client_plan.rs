@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ringfold_ckks::rns::Basis;
 use ringfold_ckks::{Compaction, Identity, KeyPlan, Parameters};
+use ringfold_dialects::table::Table;
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use ringfold_plan::{Checks, FloodingPlan, Packing};
 
@@ -30,6 +31,7 @@ pub struct ClientPlan {
     /// That of the results of the server's part.
     pub(crate) server_tolerance: f64,
     pub(crate) flooding: Option<FloodingPlan>,
+    pub(crate) table: Option<Table>,
     pub(crate) convention: Option<serde_json::Value>,
     /// Whether its holder has the model itself, and so need not take a client file's word.
     pub(crate) is_from_model: bool,
@@ -103,6 +105,37 @@ impl ClientPlan {
     pub fn public_inputs(&self) -> impl Iterator<Item = &Input> {
         let feeds = self.packing.feeds.iter().filter(|feed| feed.tile.is_none());
         feeds.map(|feed| &self.inputs[feed.argument])
+    }
+
+    /// The columns and the classes, if the source is a model of a table.
+    pub fn table(&self) -> Option<&Table> {
+        self.table.as_ref()
+    }
+
+    /// This plan with `table`, which must fit its arguments and its last result.
+    pub(crate) fn with_table(mut self, table: Option<Table>) -> Result<Self, &'static str> {
+        let Some(table) = table else { return Ok(self) };
+        let size = |shape: &[usize]| shape.iter().product::<usize>();
+        let (mut rest, misfit) = (&table.columns[..], "its columns do not fit its arguments");
+        for input in &mut self.inputs {
+            input.cells = rest.split_off(..size(&input.shape)).ok_or(misfit)?.to_vec();
+        }
+        if !rest.is_empty() {
+            return Err(misfit);
+        }
+        let last = self.output_shapes().last().map_or(0, size);
+        let is_name =
+            |name: &serde_json::Value| name.is_string() || name.is_number() || name.is_boolean();
+        match &table.classes {
+            Some(own)
+                if last == 0
+                    || !last.is_multiple_of(own.width())
+                    || !own.names.iter().all(is_name) =>
+            {
+                Err("its classes do not fit its last result")
+            }
+            _ => Ok(Self { table: Some(table), ..self }),
+        }
     }
 
     /// The shape of each result.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ringfold_ckks::{Compaction, Engine, Identity, KeyPlan, Needs, Parameters};
 use ringfold_dialects::ckks::{ckks_error, recorded_parameters};
-use ringfold_dialects::{State, is_secret};
+use ringfold_dialects::{ProgramMetadata, State, is_secret};
 use ringfold_files::Reader;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Result, Value};
@@ -43,7 +43,7 @@ pub fn plan_of(
         let shares = packing.lanes == 1 && packing.checks.guard.is_some();
         compactions(keys.parameters(), states, &replies.0, shares)
     });
-    Ok(ClientPlan {
+    let plan = ClientPlan {
         model_id: Identity::from_bytes([0; 16]),
         compactions: compactions.unwrap_or_default(),
         prologue,
@@ -60,7 +60,11 @@ pub fn plan_of(
         is_from_model: true,
         named_public: Vec::new(),
         path: None,
-    })
+        table: None,
+    };
+    let misfit =
+        |why| Error::new(ErrorKind::Input, format!("the model's table is malformed: {why}"));
+    plan.with_table(lowered.program.table()?).map_err(misfit)
 }
 
 /// What a reply holds of results with these states and needs. If it `shares`, the last may be the guest of the first.

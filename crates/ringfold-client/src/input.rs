@@ -1,6 +1,7 @@
 //! One argument of a model, and the values that it may take.
 
 use ringfold_dialects::Interval;
+use ringfold_dialects::table::Column;
 use ringfold_ir::{Error, ErrorKind, Figure, Result, Tensor};
 use ringfold_plan::Columns;
 
@@ -20,6 +21,8 @@ pub struct Input {
     pub columns: Option<Columns>,
     /// Whether it takes only whole numbers, as an index does.
     pub is_whole: bool,
+    /// For a model of a table, what each element takes beside numbers within its bounds. Otherwise it is empty.
+    pub cells: Vec<Column>,
 }
 
 impl Input {
@@ -34,7 +37,7 @@ impl Input {
     ) -> Self {
         let columns = columns.map(|columns| columns.within(bounds));
         let hull = columns.iter().flat_map(|own| &own.bounds).copied().reduce(Interval::hull);
-        Self { name, shape, bounds: hull.unwrap_or(bounds), columns, is_whole }
+        Self { name, shape, bounds: hull.unwrap_or(bounds), columns, is_whole, cells: Vec::new() }
     }
 
     /// Refuses the first element that it does not take in `tensor`, which has this shape.
@@ -47,12 +50,17 @@ impl Input {
         };
         let each = bounds.iter().enumerate().flat_map(|own| std::iter::repeat_n(own, stride));
         let mut elements = tensor.iter().zip(each.cycle()).enumerate();
-        let stray = elements.find(|(_, (value, (_, bounds)))| {
-            !bounds.contains(**value) || self.is_whole && value.fract() != 0.0
+        let stray = elements.find(|&(index, (&value, (_, bounds)))| match self.cells.get(index) {
+            Some(cell) if value.is_nan() => !cell.takes_missing,
+            Some(cell) if cell.is_closed && !cell.has_category(value) => true,
+            Some(cell) if cell.is_unbounded => false,
+            _ => !bounds.contains(value) || self.is_whole && value.fract() != 0.0,
         });
         let Some((index, (&value, (column, bounds)))) = stray else { return Ok(()) };
-        let name = &self.name;
-        let place = if self.shape.last() == Some(&tensor.len()) && tensor.len() > 1 {
+        let (name, cell) = (&self.name, self.cells.get(index));
+        let place = if let Some(cell) = cell.filter(|cell| !cell.name.is_empty()) {
+            format!("the column {:?}", cell.name)
+        } else if self.shape.last() == Some(&tensor.len()) && tensor.len() > 1 {
             format!("column {index} of {name}")
         } else if let Some(Columns { axis, .. }) = self.columns {
             let noun = if axis + 1 == self.shape.len() { "column" } else { "channel" };
@@ -60,6 +68,19 @@ impl Input {
         } else {
             format!("element {index} of {name}")
         };
+        let cause = cell.and_then(|cell| match () {
+            () if value.is_nan() => {
+                Some("is missing, and the model takes no missing value there".into())
+            }
+            () if !cell.is_closed || cell.has_category(value) => None,
+            () if cell.texts.is_some() => {
+                Some("holds a category that the model does not know".into())
+            }
+            () => Some(format!("is {value}, which is a category that the model does not know")),
+        });
+        if let Some(cause) = cause {
+            return Err(Error::new(ErrorKind::Range, format!("{place} {cause}")));
+        }
         if bounds.contains(value) {
             let message =
                 format!("{place} is {value}, and the model takes only whole numbers there");

@@ -94,6 +94,11 @@ impl TensorBuilder {
         self.program.set_integer_input(name, limits);
     }
 
+    /// Notes the columns and the classes of a model of a table.
+    pub fn set_table(&mut self, table: &crate::table::Table) {
+        self.program.set_table(table);
+    }
+
     /// Adds a number.
     pub fn number(&mut self, value: f64) -> Value {
         self.push(core::constant(value), Role::Static, Vec::new())

@@ -24,6 +24,7 @@ mod role;
 pub mod semantic;
 mod signature;
 mod state;
+pub mod table;
 pub mod tensor;
 pub mod tiles;
 pub mod torch;

@@ -6,6 +6,7 @@ use ringfold_ir::{Attr, Dict, ErrorKind, Program, Result};
 use serde_json::Value as Json;
 
 use crate::Interval;
+use crate::table::Table;
 
 /// The schema version that new modules carry.
 pub const SCHEMA_VERSION: &str = "1";
@@ -16,6 +17,7 @@ pub(crate) const SCHEMA_KEY: &str = "fhelium.schema_version";
 pub(crate) const DIALECT_KEY: &str = "fhelium.dialect_version";
 const INPUT_NAMES: &str = "fhelium.input_names";
 const INTEGER_INPUTS: &str = "ringfold.integer_inputs";
+const TABLE: &str = "ringfold.table";
 const DESCRIPTIONS: &str = "fhelium.material_descriptions";
 
 /// The module attributes of a [`Program`].
@@ -42,6 +44,12 @@ pub trait ProgramMetadata: sealed::Sealed {
 
     /// Records those.
     fn set_integer_input(&mut self, name: &str, limits: Interval);
+
+    /// The columns and the classes, if the source is a model of a table.
+    fn table(&self) -> Result<Option<Table>>;
+
+    /// Records those.
+    fn set_table(&mut self, table: &Table);
 
     /// The JSON notes on materials, by symbol. They do not constrain what is bound.
     fn material_descriptions(&self) -> Result<BTreeMap<String, Json>>;
@@ -99,6 +107,18 @@ impl ProgramMetadata for Program {
         let all = self.module().attr(INTEGER_INPUTS).and_then(Attr::as_dict).cloned();
         let ends = Vec::from([limits.low, limits.high].map(Attr::from));
         module_attributes(self).insert(INTEGER_INPUTS, all.unwrap_or_default().with(name, ends));
+    }
+
+    fn table(&self) -> Result<Option<Table>> {
+        let module = self.module();
+        let malformed =
+            |why| module.error(ErrorKind::Structure, format!("{TABLE} is malformed: {why}"));
+        let text = module.optional(TABLE, "a string", Attr::as_str)?;
+        text.map(|text| serde_json::from_str(text).map_err(malformed)).transpose()
+    }
+
+    fn set_table(&mut self, table: &Table) {
+        module_attributes(self).insert(TABLE, serde_json::json!(table).to_string());
     }
 
     fn material_descriptions(&self) -> Result<BTreeMap<String, Json>> {

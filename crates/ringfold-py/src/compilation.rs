@@ -126,6 +126,13 @@ impl Compilation {
         Ok(Self(Mutex::new(Parts { program: program.0.clone(), rest, materials, workspace })))
     }
 
+    /// The columns and the classes as JSON, if the source is a model of a table.
+    #[getter]
+    fn _table(&self) -> Outcome<Option<String>> {
+        let table = ir::ProgramMetadata::table(&*self.program().0.read())?;
+        Ok(table.map(|table| serde_json::json!(table).to_string()))
+    }
+
     /// The current Program.
     #[getter]
     pub fn program(&self) -> Program {

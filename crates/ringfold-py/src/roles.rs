@@ -54,6 +54,23 @@ impl Plan {
         self.0.convention().map(ToString::to_string)
     }
 
+    /// The columns and the classes as JSON, if the source is a model of a table.
+    #[getter]
+    fn table(&self) -> Option<String> {
+        self.0.table().map(|table| serde_json::json!(table).to_string())
+    }
+
+    /// The position of the class for each row of `scores`, which hold the last result. None where the tolerance leaves it in doubt.
+    fn labels(&self, scores: &Bound<'_, PyAny>) -> Outcome<Vec<Option<usize>>> {
+        let classes = self.0.table().and_then(|table| table.classes.as_ref());
+        let classes = classes.ok_or_else(|| invalid("the model has no classes"))?;
+        let scores = Vec::from_iter(crate::values::tensor(scores)?);
+        Ok(scores
+            .chunks(classes.width())
+            .map(|row| classes.label(row, self.0.tolerance()))
+            .collect())
+    }
+
     /// Whether the calls in a file of ciphertexts were rows, and whether they were torch tensors.
     fn presentation_of(&self, path: &Bound<'_, PyAny>) -> Outcome<(bool, bool)> {
         let (py, path) = (path.py(), files::path(path)?);

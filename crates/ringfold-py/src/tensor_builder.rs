@@ -92,6 +92,15 @@ impl TensorBuilder {
         })
     }
 
+    /// Notes the columns and the classes of a model of a table, which are given as JSON.
+    fn set_table(&self, table: &str) -> Outcome<()> {
+        let table = serde_json::from_str(table).map_err(|cause| invalid(cause.to_string()))?;
+        self.with(|builder| {
+            builder.set_table(&table);
+            Ok(())
+        })
+    }
+
     /// Adds a number.
     fn number(&self, number: f64) -> Outcome<TensorValue> {
         self.add(|builder| Ok(builder.number(number)))

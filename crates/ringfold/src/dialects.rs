@@ -6,7 +6,7 @@
 
 pub use ringfold_dialects::{
     AttrValue, Attribute, Basis, Domain, Residues, Role, State, TensorBuilder, ckks, core, dist,
-    fusion, is_secret, logical, memory, ntt, rns, semantic, tensor, torch,
+    fusion, is_secret, logical, memory, ntt, rns, semantic, table, tensor, torch,
 };
 
 /// What the operations mean on clear tensors.

@@ -227,7 +227,7 @@ fn rule(op: OpRef<'_>, varying: &[usize]) -> Option<Rule> {
         | MaxPool { .. }
         | AdaptiveAveragePool { .. }
         | AdaptiveMaxPool { .. } => Rule::Rising,
-        Maximum | Minimum | ReplaceNan { .. } | RoundLarge { .. } => Rule::Rising,
+        Maximum | Minimum | ReplaceNan { .. } | RoundLarge { .. } | RoundSingle => Rule::Rising,
         Sign | Round { .. } | Sort { .. } => Rule::Rising,
         ArgSort { axis, .. } => {
             let shape = shape_of(op.operand_types().next()?)?;
@@ -247,7 +247,9 @@ fn rule(op: OpRef<'_>, varying: &[usize]) -> Option<Rule> {
 /// The bounds of the results of `op`, if its operands are bounded and it has a rule.
 fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
     // These need no bounds on their operands. A mask may be infinite, and so has none.
-    let is_truth = [tensor::GREATER, tensor::EQUAL, tensor::ONE_HOT].contains(&op.name());
+    let is_truth =
+        [tensor::GREATER, tensor::EQUAL, tensor::ONE_HOT, tensor::IS_NAN, tensor::ORDER_DIGITS]
+            .contains(&op.name());
     let is_fixed = |it: &Bounds| matches!(it, Bounds::Between(low, high) if is_same(low, high));
     if op.name() == tensor::SOFTMAX && operands.len() == 2
         || is_truth && !operands.iter().all(is_fixed)

@@ -6,7 +6,10 @@ use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use super::arrays::{broadcast, build, flat, map, remap, reshape, row_major, scalar, zip};
 use super::reductions::{Fold, add_bias, along_axis, mean, normalize, softmax, variance};
 use super::{layout, linear};
-use crate::tensor::{self, Operation, WindowAxis, larger, reduced_axes, slice_range, smaller};
+use crate::tensor::forest::Forest;
+use crate::tensor::{
+    self, Operation, WindowAxis, float_order, larger, reduced_axes, slice_range, smaller,
+};
 use crate::tiles::Nest;
 
 /// A result of so many elements needs room for these copies of itself, and of this many elements more.
@@ -126,6 +129,18 @@ impl Operation {
                 layout::one_hot(value, *count, (*step, width.unwrap_or(*count)))
                     .map_err(|why| self.refusal(shapes, &why))?
             }
+            Self::OrderDigits { single } => {
+                let digits = value.iter().flat_map(|&x| float_order::digits(x, *single));
+                let code =
+                    |digit| (0..float_order::RADIX).map(move |most| f64::from(digit <= most));
+                build(shape, digits.flat_map(code).collect())
+            }
+            Self::TreeEnsemble => {
+                let forest = Forest::new(value.shape()[rank - 1], [&rest[0], &rest[1], &rest[2]]);
+                build(shape, forest.sums(&flat(value))?)
+            }
+            Self::IsNan => map(value, |x| x.is_nan().into()),
+            Self::RoundSingle => map(value, |x| (x as f32).into()),
             Self::ReplaceNan { value: fill } => map(value, |x| if x.is_nan() { *fill } else { x }),
             Self::RoundLarge { digits } => map(value, |x| round_large(x, *digits as i32)),
             Self::LinearMap { .. } => linear::sparse(value, rest)

@@ -5,6 +5,8 @@
 
 mod composite;
 mod describe;
+pub mod float_order;
+pub mod forest;
 mod functions;
 pub(crate) mod operation;
 mod recipe;

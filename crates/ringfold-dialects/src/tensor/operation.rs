@@ -387,6 +387,13 @@ operations! {
     };
     /// `yes` where the condition is not 0, and otherwise `no`, with broadcasting.
     Where, WHERE = "ringfold_tensor" "where", "layout", &[one("condition", Any), one("yes", Any), one("no", Any)];
+    /// Each float as two new axes: for each hexadecimal digit of its order-preserving bits, and each `v` under 16, 1 if the digit is at most `v`. NaN comes last.
+    OrderDigits, ORDER_DIGITS = "ringfold_tensor" "order_digits", "layout", SINGLE => {
+        /// Whether they are the 8 digits of the nearest 32-bit float. Otherwise there are 16.
+        single: bool = false,
+    };
+    /// For `[.., features]`, the sum of one row of `leaves` for each tree. A row of `nodes` has a feature, the greatest value that goes left, both children, and 1 if NaN goes left. A root or a child is a later node, or -1 less a leaf.
+    TreeEnsemble, TREE_ENSEMBLE = "ringfold_tensor" "tree_ensemble", "layer", &[VALUE, one("roots", Public), one("nodes", Public), one("leaves", Public)];
     /// A sparse matrix in compressed rows times the flattened value: row `i` has the entries from `offsets[i]` up to `offsets[i + 1]`.
     LinearMap, LINEAR_MAP = "ringfold_tensor" "linear_map", "linear", &[VALUE, one("offsets", Public), one("columns", Public), one("weights", Public)] => {
         /// The shape of the result, which has an element for each row.
@@ -441,7 +448,11 @@ operations! {
     /// `value` where it is positive, otherwise `slope * value`, with broadcasting.
     Prelu, PRELU = "ringfold_tensor" "prelu", "function", &[VALUE, one("slope", Any)];
     by norms::prelu;
-    /// A number in place of each NaN. No secret is one.
+    /// 1 where the element is NaN, and otherwise 0. Of secrets, only a table's missing values are.
+    IsNan, IS_NAN = "ringfold_tensor" "is_nan", "comparison", SINGLE;
+    /// Each element as the nearest 32-bit float. It is left out on secrets, but for deciding a column's side of a threshold.
+    RoundSingle, ROUND_SINGLE = "ringfold_tensor" "round_single", "function", SINGLE;
+    /// A number in place of each NaN.
     ReplaceNan, REPLACE_NAN = "ringfold_tensor" "replace_nan", "function", SINGLE => {
         /// The number.
         value: f64 = 0.0,

@@ -4,6 +4,8 @@
 
 use ringfold_ir::{Error, ErrorKind, Result};
 
+use super::float_order::{RADIX, digit_count};
+use super::forest::NODE_WIDTH;
 use super::{Operation, PadMode};
 use crate::Count;
 
@@ -141,6 +143,7 @@ impl Operation {
                 count * shapes[0].last().map_or(1, |&inner| inner.max(1))
             }
             Self::Sort { .. } | Self::ArgSort { .. } => read * (read.max(2).ilog2() as usize),
+            Self::TreeEnsemble => count.saturating_mul(read),
             Self::Conv { .. } => count * product(&shapes[1][1..]).max(1),
             Self::AveragePool { kernel, .. } | Self::MaxPool { kernel, .. } => {
                 count.max(read).saturating_mul(product(kernel))
@@ -272,6 +275,15 @@ impl Operation {
                 require(*step > 0 && width > 0, || "the step and the width must not be 0".into())?;
                 Ok([value, &[width]].concat())
             }
+            Self::OrderDigits { single } => Ok([value, &[digit_count(*single), RADIX]].concat()),
+            Self::TreeEnsemble => match (value.split_last(), rest) {
+                (Some((1.., rows)), [[_], [_, NODE_WIDTH], [_, outputs]]) => {
+                    Ok([rows, &[*outputs]].concat())
+                }
+                _ => Err(format!(
+                    "they must be [.., features], [trees], [nodes, {NODE_WIDTH}] and [leaves, outputs]"
+                )),
+            },
             Self::Gather => Ok(rest[0].to_vec()),
             Self::Take { axis } => {
                 let axis = axis_rule(*axis, rank)?;
