@@ -6,13 +6,21 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from ringfold import _core
+from ringfold.arrays import holds_numbers
 from ringfold.batches import Rows
-from ringfold.capture.arguments import Arguments, NameBinder, batch_array, calls_in, is_batch
+from ringfold.capture.arguments import (
+    Arguments,
+    NameBinder,
+    batch_array,
+    calls_in,
+    is_batch,
+    named_array,
+)
 from ringfold.capture.comparison import results_on_frames
 from ringfold.capture.declarations import Inputs, InputSpec, Shape, by_name
 from ringfold.capture.element_types import fits, is_integral
@@ -22,15 +30,34 @@ from ringfold.capture.kept_calls import probing, refuse_unhandled
 from ringfold.capture.result import CaptureResult, examples_for, trace, unknown_shape
 from ringfold.capture.tape import capturing
 from ringfold.capture.values import Array, Structure
-from ringfold.columns import calls_of_cells, cells, in_order, is_frame, names_of
+from ringfold.columns import cells, in_order, is_frame, names_of
 from ringfold.conventions import Convention, stored_form
 from ringfold.errors import InputError
+from ringfold.estimators import is_estimator, translate
+from ringfold.methods import Methods
 from ringfold.model import Flooding, Model
 from ringfold.passes import PassLike
 from ringfold.progress import progress
+from ringfold.tables import Table, cell_array
+
+
+class _Predictor(Protocol):
+    def predict(self, rows: Any, /) -> Any: ...
+
+
+class _Transformer(Protocol):
+    def transform(self, rows: Any, /) -> Any: ...
+
 
 Source: TypeAlias = (
-    Callable[..., Any] | str | os.PathLike[str] | _core.Program | _core.Compilation | CaptureResult
+    Callable[..., Any]
+    | _Predictor
+    | _Transformer
+    | str
+    | os.PathLike[str]
+    | _core.Program
+    | _core.Compilation
+    | CaptureResult
 )
 
 # Reading PyTorch's own files can run code, so that is left to whoever trusts them.
@@ -63,12 +90,14 @@ def compile(
     """Compiles `source` to run on encrypted data like `examples`.
 
     Args:
-        source: A `torch.nn.Module` or `ExportedProgram`, a function, the path of an `.mlir` or
-            `.onnx` file, a Program, a `CaptureResult` or a Compilation.
+        source: A `torch.nn.Module` or `ExportedProgram`, a function, a fitted model of
+            scikit-learn, XGBoost or LightGBM, the path of an `.mlir` or `.onnx` file, a Program, a
+            `CaptureResult` or a Compilation.
         examples: A list of calls, each an array or a tuple of arrays; the model then takes one
             call. Or one array whose first axis is the batch; the model then takes any number of
             rows, and a source that mixes its rows is refused. A data frame's columns are from then
-            on matched by name.
+            on matched by name. A fitted model's examples are always rows, and may hold text and
+            missing values.
         inputs: `rf.message()`, `rf.plaintext()` or `rf.static(value)` for each argument that is not
             encrypted, by name.
         ranges: The `(low, high)` of arguments, by name. Without examples every argument needs one,
@@ -96,7 +125,12 @@ def compile(
             it names where the source and its Program differ, or where an integer can wrap.
         ToleranceError: It names the costliest operation, and the best tolerance that can be met.
     """
-    if callable(source):
+    methods = None
+    if is_estimator(source):
+        translation = translate(source, examples)
+        source, examples = translation.compilation, translation.examples
+        methods = translation.methods
+    elif callable(source):
         source = trace(source, examples, inputs=inputs)
     elif isinstance(source, CaptureResult) and inputs is not None:
         raise InputError("this source is traced already; give inputs= to rf.trace")
@@ -113,16 +147,27 @@ def compile(
 
     rows, calls, columns = None, [], names_of(examples)
     single = cells({name: arguments.specs[name].shape for name in arguments.names})
-    if single and is_frame(examples):
-        table = in_order(examples, list(single), may_rename=True)
-        calls, columns = calls_of_cells(table, single), names_of(table)
+    table = Table.from_json(compilation._table)
+    if table is not None and table.names and len(arguments.names) == 1:
+        examples = in_order(examples, table.names, may_rename=True)
+        columns = names_of(examples) or table.names
+    shapes = (
+        [] if table is None else [arguments.specs[name].shape or () for name in arguments.names]
+    )
+    convention = Convention(arguments, structure, None, None, columns, single, {}, table, shapes)
+    if convention.has_cells(examples):
+        ordered = in_order(examples, list(single), may_rename=True)
+        calls, columns = convention.cell_calls(ordered), names_of(ordered)
     elif is_batch(examples):
+        # An estimator's examples are numbers already.
+        if table is not None and methods is None and hasattr(examples, "__array__"):
+            examples = table.numbers(examples)
         batch = batch_array("the batch of examples", examples)
         rows = _rows(source, compilation, workspace, arguments, (examples, batch))
         calls = rows.split(batch)
     elif examples is not None:
         examples = [in_order(row, columns) for row in examples] if columns else examples
-        calls = [arguments.call(*call).arrays for call in calls_in(examples)]
+        calls = [convention.call(*call).arrays for call in calls_in(examples)]
     elif isinstance(source, CaptureResult):
         for name in arguments.names:
             if arguments.specs[name].shape is None:
@@ -146,12 +191,13 @@ def compile(
             entry=None if entry == "main" else entry,
             memory_limit=None if memory_limit is None else str(memory_limit),
             flooding=_flooding(flooding),
-            convention=stored_form(arguments, structure, rows, columns, integer_types),
+            convention=stored_form(arguments, structure, rows, columns, integer_types, methods),
             progress=update,
         )
     if typed is not None:
         check_integers(typed._recording.tape, compiled.inputs)
-    convention = Convention(arguments, structure, rows, None, columns, single, integer_types)
+    convention = replace(convention, rows=rows, columns=columns, integer_types=integer_types)
+    convention = replace(convention, methods=methods or Methods.of_table(table))
     return Model(compiled, source if isinstance(source, CaptureResult) else compilation, convention)
 
 
@@ -206,13 +252,13 @@ def _load(source: Source, examples: Any, inputs: Inputs, entry: str) -> _core.Co
         return _core.Compilation(source.clone(), entry=entry)
     if hasattr(source, "predict"):
         raise InputError(
-            f"a {type(source).__name__} cannot be traced; write it to an .onnx file, "
-            "as skl2onnx.to_onnx does for scikit-learn, and give that file's path"
+            f"a {type(source).__name__} is no model of scikit-learn, XGBoost or LightGBM; "
+            "write it to an .onnx file, and give that file's path"
         )
     if not isinstance(source, _core.Compilation):
         raise InputError(
-            "the source must be a torch.nn.Module, a function, a path, a Program, a CaptureResult "
-            f"or a Compilation, not a {type(source).__name__}"
+            "the source must be a torch.nn.Module, a function, a fitted estimator, a path, "
+            f"a Program, a CaptureResult or a Compilation, not a {type(source).__name__}"
         )
     compilation = source.clone()
     if entry != "main":
@@ -242,11 +288,13 @@ def _example_shapes(path: str | os.PathLike[str], examples: Any) -> dict[str, Sh
     if is_frame(examples):
         return {names[0]: (len(examples.columns),)} if len(names) == 1 else {}
     if is_batch(examples):
-        row = batch_array("the batch of examples", examples).shape[1:]
+        numbers = _without_text(examples) if hasattr(examples, "__array__") else examples
+        row = batch_array("the batch of examples", numbers).shape[1:]
         return dict.fromkeys(names, row) if len(names) == 1 else {}
     arguments = Arguments(NameBinder(names, None), dict.fromkeys(names, InputSpec("encrypted")))
     first, *others = (
-        [array.shape for array in arguments.call(*call).arrays] for call in calls_in(examples)
+        [own.shape for own in map(named_array, names, map(_without_text, arguments.values(*call)))]
+        for call in calls_in(examples)
     )
     for index, shapes in enumerate(others, 1):
         for name, expected, shape in zip(names, first, shapes, strict=True):
@@ -256,6 +304,13 @@ def _example_shapes(path: str | os.PathLike[str], examples: Any) -> dict[str, Sh
                     "a model is compiled for one size of each dynamic axis, so pad the examples"
                 )
     return dict(zip(names, first, strict=True))
+
+
+def _without_text(given: Any) -> Any:
+    """Numbers in the shape of `given` if it holds text, which only the file's Table can read."""
+    if holds_numbers(given) or given is None:
+        return given
+    return np.zeros(cell_array(given).shape)
 
 
 def _merged(source: _core.Compilation, given: Mapping[str, Any] | None) -> Mapping[str, Any]:

@@ -24,6 +24,8 @@ from ringfold.capture.element_types import fits, limits
 from ringfold.capture.values import Array, Structure
 from ringfold.columns import by_either_names, calls_of_cells, cells, in_order, is_frame
 from ringfold.errors import InputError, RangeError
+from ringfold.methods import Methods
+from ringfold.tables import Table
 
 
 class StoredArguments:
@@ -35,6 +37,11 @@ class StoredArguments:
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         """The arrays of a call, in the order of the Program's arguments."""
+        values = self.values(args, kwargs)
+        return Call([*map(named_array, self.names, values)], any(map(holds_torch, values)))
+
+    def values(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        """What a call gives for each of the Program's arguments."""
         positions = [name for name in self.names if name not in kwargs]
         if len(args) != len(positions):
             positions = [name for name in self._order if name not in kwargs]
@@ -48,9 +55,7 @@ class StoredArguments:
                     f"{name} is static, and is not known to have been compiled as {named[name]!r}; "
                     "leave it out, or compile again"
                 )
-        values = [named.get(name) for name in self.names]
-        arrays = [named_array(name, value) for name, value in zip(self.names, values, strict=True)]
-        return Call(arrays, any(map(holds_torch, values)))
+        return [named.get(name) for name in self.names]
 
 
 def _digest(value: Any) -> str | None:
@@ -69,6 +74,9 @@ class Convention:
         columns: The names of the examples' columns, if they were a table.
         cell_shapes: The arguments, if each is one number, so that a table can give them all.
         integer_types: The type of each argument in which the source treats fractions otherwise.
+        table: What turns text and missing values into numbers, for a model of a table.
+        shapes: The shape of each argument of such a model.
+        methods: What the source offers beside a call.
     """
 
     arguments: Arguments | StoredArguments
@@ -78,18 +86,40 @@ class Convention:
     columns: Sequence[str] | None = None
     cell_shapes: Mapping[str, Shape] = field(default_factory=dict)
     integer_types: Mapping[str, str] = field(default_factory=dict)
+    table: Table | None = None
+    shapes: Sequence[Shape] = ()
+    methods: Methods = field(default_factory=Methods)
+
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        """The arrays of a call, whose columns are matched by name."""
+        if self.columns:
+            ordered = in_order if self.table is None else self.table.in_order
+            args = [ordered(each, self.columns) for each in args]
+            kwargs = {name: ordered(each, self.columns) for name, each in kwargs.items()}
+        if self.table is None:
+            return self.arguments.call(args, kwargs)
+        values = self.arguments.values(args, kwargs)
+        arrays = map(named_array, self.arguments.names, self.table.arguments(values, self.shapes))
+        return Call([*arrays], any(map(holds_torch, values)))
+
+    def cell_calls(self, rows: Any) -> list[list[Array]]:
+        """A call for each of `rows`, which have a column for each argument, in their order."""
+        numbers = rows if self.table is None else self.table.numbers(rows)
+        return calls_of_cells(numbers, self.cell_shapes)
+
+    def has_cells(self, given: Any) -> bool:
+        """Whether `given` holds rows with a column for each argument."""
+        is_matrix = self.table is not None and getattr(given, "ndim", None) == 2
+        return bool(self.cell_shapes) and (is_frame(given) or is_matrix)
 
     def calls(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[list[Array]], bool, bool]:
         """The calls of the Program, whether they are rows, and whether torch tensors were given."""
-        if self.cell_shapes and len(args) == 1 and not kwargs and is_frame(args[0]):
-            table = by_either_names(args[0], self.columns, list(self.cell_shapes))
-            return calls_of_cells(table, self.cell_shapes), True, False
-        if self.columns:
-            args = [in_order(each, self.columns) for each in args]
-            kwargs = {name: in_order(each, self.columns) for name, each in kwargs.items()}
-        call = self.arguments.call(args, kwargs)
+        if len(args) == 1 and not kwargs and self.has_cells(args[0]):
+            ordered = by_either_names(args[0], self.columns, list(self.cell_shapes))
+            return self.cell_calls(ordered), True, False
+        call = self.call(args, kwargs)
         for name, array in zip(self.arguments.names, call.arrays, strict=True):
             if name in self.integer_types and not fits(array, self.integer_types[name]):
                 raise InputError(
@@ -118,6 +148,8 @@ class Convention:
             arrays = Rows(name, shape, shape[1:]).join(outputs)
         else:
             arrays = [np.stack(results) for results in zip(*outputs, strict=True)]
+        if self.methods.hides_last:
+            arrays = arrays[:-1]
         structure = self.structure or Structure(arrays[0] if len(arrays) == 1 else tuple(arrays))
         return structure.rebuild(arrays, as_torch)
 
@@ -146,14 +178,20 @@ class Convention:
         names = [each.name for each in plan.inputs]
         shape: Shape = plan.inputs[0].shape if names else ()
         single = cells({each.name: each.shape for each in plan.inputs})
+        table, shapes = Table.from_json(plan.table), [each.shape for each in plan.inputs]
+        methods = Methods.of_table(table)
         try:
             stored = json.loads(plan.convention or "{}")
-            columns = [*map(str, stored["columns"])] if "columns" in stored else None
+            columns = table.names if table is not None and len(names) == 1 else None
+            columns = [*map(str, stored["columns"])] if "columns" in stored else columns
             # The command line notes the columns, and nothing else.
             if set(stored) <= {"columns"}:
                 row = shape[1:] if len(shape) > 1 and shape[0] == 1 else shape
                 optional = Rows(names[0], shape, row) if names else None
-                return cls(StoredArguments(names, {}), None, None, optional, columns, single)
+                plain = cls(StoredArguments(names, {}), None, None, optional, columns, single)
+                return replace(plain, table=table, shapes=shapes, methods=methods)
+            if "methods" in stored:
+                methods = Methods.from_json(stored["methods"], len(plan.output_shapes))
             arguments = StoredArguments([*map(str, stored["order"])], dict(stored["statics"]))
             structure = rows = None
             if stored["results"] is not None:
@@ -172,7 +210,8 @@ class Convention:
                 raise ValueError("it names the arguments otherwise than the model")
         except (KeyError, IndexError, TypeError, ValueError) as fault:
             raise InputError(f"the file's calling convention is malformed: {fault!r}") from None
-        return cls(arguments, structure, rows, None, columns, single, integer_types)
+        own = cls(arguments, structure, rows, None, columns, single, integer_types)
+        return replace(own, table=table, shapes=shapes, methods=methods)
 
 
 def stored_form(
@@ -181,6 +220,7 @@ def stored_form(
     rows: Rows | None,
     columns: Sequence[str] | None,
     integer_types: Mapping[str, str],
+    methods: Methods | None = None,
 ) -> str:
     """The JSON that `Convention.of_plan` reads. It holds no static value, only their hashes."""
     return json.dumps(
@@ -192,4 +232,5 @@ def stored_form(
         }
         | ({"columns": columns} if columns else {})
         | ({"integer_types": integer_types} if integer_types else {})
+        | ({} if methods is None else {"methods": methods.to_json()})
     )

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ringfold import _core, distributed
 from ringfold._core import Encrypted
 from ringfold.capture import CaptureResult
+from ringfold.capture.values import Array
 from ringfold.conventions import Convention
 from ringfold.devices import BACKENDS
 from ringfold.distributed.groups import threads
 from ringfold.distributed.server import check_group, together
 from ringfold.errors import InputError, UnsupportedError
+from ringfold.methods import labels_of
 from ringfold.progress import progress
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -39,6 +44,13 @@ def check_backend(
     """Refuses a backend that is not among `offered`."""
     if backend not in offered:
         raise UnsupportedError(f"there is no backend {backend!r} here; use {', '.join(offered)}")
+
+
+def _classes(convention: Convention) -> NDArray[Any]:
+    classes = convention.methods.classes(convention.table)
+    if classes is None:
+        raise AttributeError("the model has no classes_, since its source is no classifier")
+    return classes
 
 
 class Model:
@@ -115,19 +127,53 @@ class Model:
         """
         check_backend(backend)
         calls, has_rows, as_torch = self._convention.calls(args, kwargs)
-        with (
-            self._convention.shaping_refusals(has_rows, as_torch),
-            progress("running", len(calls)) as update,
-        ):
-            if backend in BACKENDS:
-                outputs = self._on(backend).run_all(calls, update).outputs
-            elif backend == "simulate":
-                outputs = self._compiled.simulate_all(calls).outputs
-            else:
-                outputs = [self._compiled.reference(call) for call in calls]
+        with self._convention.shaping_refusals(has_rows, as_torch):
+            outputs = self._outputs(calls, backend)
         return self._convention.result(outputs, has_rows, as_torch)
 
     __call__ = run
+
+    def _outputs(self, calls: Sequence[Sequence[Array]], backend: str) -> list[list[Array]]:
+        with progress("running", len(calls)) as update:
+            if backend in BACKENDS:
+                return self._on(backend).run_all(calls, update).outputs
+            if backend == "simulate":
+                return self._compiled.simulate_all(calls).outputs
+            return [self._compiled.reference(call) for call in calls]
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The classes, in the order of the scores. Only a classifier has them."""
+        return _classes(self._convention)
+
+    @property
+    def predict(self) -> Callable[..., Any]:
+        """The source's `predict`, if it has one. It takes what `run` takes.
+
+        It raises a `RangeError` where the tolerance leaves a label in doubt. The error's `samples`
+        names those rows, and its `results` has the labels of the others.
+        """
+        self._require("predict")
+        return self._predict
+
+    @property
+    def predict_proba(self) -> Callable[..., Any]:
+        """The source's `predict_proba`, if it has one. It is `run` under another name."""
+        self._require("predict_proba")
+        return self.run
+
+    def _require(self, method: str) -> None:
+        if method not in self._convention.methods.names:
+            raise AttributeError(f"the model has no {method}, since its source has none; use run")
+
+    def _predict(self, *args: Any, backend: str = "cpu", **kwargs: Any) -> Any:
+        if not hasattr(self, "classes_"):
+            results = self.run(*args, backend=backend, **kwargs)
+            clusters = self._convention.methods.label_type
+            return results if clusters is None else np.asarray(results).round().astype(clusters)
+        check_backend(backend)
+        calls, _, _ = self._convention.calls(args, kwargs)
+        return labels_of(self._compiled.plan, self.classes_, lambda: self._outputs(calls, backend))
 
     def reference(self, *args: Any, **kwargs: Any) -> Any:
         """The source Program's result, in the clear."""
@@ -328,6 +374,11 @@ class Client:
         return self._plan.inputs
 
     @property
+    def classes_(self) -> NDArray[Any]:
+        """The classes, in the order of the scores. Only a classifier has them."""
+        return _classes(self._convention)
+
+    @property
     def secret_key(self) -> _core.SecretKey:
         """The secret key, to be saved. It must never reach the server."""
         return self._compiled.secret_key
@@ -373,6 +424,18 @@ class Client:
         with self._convention.shaping_refusals(*results._presentation):
             outputs = self._compiled.decrypt_all(results)
         return self._convention.result(outputs, *results._presentation)
+
+    def labels(self, results: Encrypted) -> NDArray[Any]:
+        """Decrypts a server's results into what a classifier's `Model.predict` gives.
+
+        Raises:
+            RangeError: Samples are refused, or the tolerance leaves their labels in doubt. The
+                error's `samples` names them, and its `results` has the labels of the others.
+        """
+        results = _encrypted(results, "server.run")
+        if not hasattr(self, "classes_"):
+            raise UnsupportedError("the model has no classes, and so no labels; use decrypt")
+        return labels_of(self._plan, self.classes_, lambda: self._compiled.decrypt_all(results))
 
     def decrypt_file(self, path: Path) -> Any:
         """As `decrypt` for a file of results, with only a few ciphertexts in memory at a time."""

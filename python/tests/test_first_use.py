@@ -77,7 +77,7 @@ def test_a_data_frame_feeds_a_model_with_an_argument_for_each_column(tmp_path):
     [
         ("model.rf", [X], "rf.load"),
         ("model.pt2", [X], "torch.export.load"),
-        (type("Estimator", (), {"predict": None})(), [X], "skl2onnx"),
+        (type("Estimator", (), {"predict": None})(), [X], "no model of scikit-learn"),
         (np.square, "train.csv", "pandas.read_csv"),
     ],
 )
