@@ -228,6 +228,10 @@ pub(crate) fn snapshot(compilation: &Compilation, block: ringfold_ir::Block) -> 
 
 /// Erases the public work of `block` that nothing uses any more. CKKS operations stay, as their schedule may be a user's.
 pub(crate) fn sweep(compilation: &mut Compilation, block: ringfold_ir::Block) {
+    // A client's part has its own references to the materials that it takes.
+    let others = compilation.program.functions().filter(|it| it.entry_block(0) != Some(block));
+    let symbols = others.flat_map(|it| it.walk()).filter_map(|op| core::symbol(op).ok());
+    let shared = Vec::from_iter(symbols.map(str::to_owned));
     for id in snapshot(compilation, block).into_iter().rev() {
         let op = compilation.program.op(id);
         let is_public = !op.result_types().any(ringfold_dialects::is_secret)
@@ -235,8 +239,9 @@ pub(crate) fn sweep(compilation: &mut Compilation, block: ringfold_ir::Block) {
         let is_unused = !op.results().is_empty()
             && op.results().iter().all(|&result| compilation.program.uses(result).is_empty());
         if is_public && is_unused && (op.is_pure() || ringfold_dialects::torch::is_audited(op)) {
-            if let Some(symbol) = core::symbol(op).ok().filter(|symbol| symbol.starts_with(DERIVED))
-            {
+            let is_own =
+                |symbol: &&str| symbol.starts_with(DERIVED) && shared.iter().all(|it| it != symbol);
+            if let Some(symbol) = core::symbol(op).ok().filter(is_own) {
                 compilation.material_bindings.remove(symbol);
             }
             compilation.program.erase_op(id);

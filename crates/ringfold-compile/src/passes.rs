@@ -25,6 +25,7 @@ pub use crate::partition::{BYTE_SECONDS, MESSAGE_SECONDS, RANKS, partition_model
 pub use crate::plan::assign_ckks_state::assign_ckks_state;
 pub use crate::plan::select_parameters::select_parameters;
 pub use crate::prepare::decompose_operations::decompose_operations;
+pub use crate::prepare::encode_columns::encode_columns;
 pub use crate::prepare::fold_constants::fold_constants;
 pub use crate::prepare::fold_masks::fold_masks;
 pub use crate::prepare::raise_to_ckks::raise_to_ckks;
@@ -50,6 +51,7 @@ fn preparing() -> Vec<Arc<dyn Pass>> {
         specialize_integers(),
         structural::flatten_control_flow(),
         simplify(),
+        encode_columns(),
         decompose_operations(),
         recognize_functions(),
         fold_masks(),

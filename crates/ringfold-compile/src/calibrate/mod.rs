@@ -2,6 +2,7 @@
 //!
 //! It writes the shape of each value on its type, and a [`Calibration`] in the workspace.
 
+mod cells;
 mod columns;
 mod indices;
 mod memory;
@@ -22,6 +23,7 @@ use crate::analyses::is_finite;
 use crate::analyses::range::{observe, prove_ranges};
 use crate::emit::{straight_line, write_shapes};
 use crate::goal::{Batch, Calibration, FEW_EXAMPLES, Goal, NARROW_MARGIN, probes};
+use crate::prepare::encode_columns::Reach;
 use crate::prepare::fold_masks::{LEAST_MASK, returned_masks};
 
 /// The default tolerance, as a share of the largest output.
@@ -53,6 +55,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let program = &compilation.program;
     let arguments = program.arguments(block).to_vec();
     let names = program.input_names(compilation.entry())?;
+    let (table, given) = (program.table()?.unwrap_or_default(), goal.examples.clone());
+    let goal = Goal { examples: cells::bounded(&given, &table.columns)?, ..(*goal).clone() };
     check_goal(&goal, &names)?;
     goal.flooding.map_or(Ok(()), Flooding::check)?;
     goal.free_memory
@@ -92,7 +96,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         }
         calls
     } else {
-        goal.examples.clone()
+        given
     };
     for ((&argument, name), tensor) in arguments.iter().zip(&names).zip(&examples[0]) {
         if let Some(declared) =
@@ -105,13 +109,14 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         }
     }
 
+    let raw = cells::before_encodings(program, block);
     let (mut expected, shapes) = observe(
         compilation,
         &examples,
-        |shapes: &mut FxHashMap<Value, Vec<usize>>, op, value, tensor| {
+        move |shapes: &mut FxHashMap<Value, Vec<usize>>, op, value, tensor| {
             let is_weight =
                 shapes.insert(value, tensor.shape().to_vec()).is_some() && op.operands().is_empty();
-            match (!is_weight && !is_finite(tensor))
+            match (!is_weight && !is_finite(tensor) && !raw.contains(&op.id()))
                 .then(|| tensor.iter().find(|number| !number.is_finite()))
                 .flatten()
             {
@@ -130,9 +135,21 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
 
     let tolerance = match goal.tolerance {
         Some(tolerance) => tolerance,
-        None => coarse::down(default_tolerance(compilation, &examples, &expected)?),
+        None => {
+            let sized = if synthetic { &examples } else { &goal.examples };
+            let least = if table.slack > 0.0 { coarse::up(2.0 * table.slack) } else { 0.0 };
+            coarse::down(default_tolerance(compilation, sized, &expected)?).max(least)
+        }
     };
-    let made_up = integers.made_up(&examples, &bounds);
+    if tolerance <= table.slack {
+        let message = format!(
+            "the source's own results are exact only to {}, so the tolerance must be more than that",
+            Figure(table.slack)
+        );
+        return Err(Error::new(ErrorKind::Tolerance, message));
+    }
+    let mut made_up = integers.made_up(&examples, &bounds);
+    made_up.extend(Reach::of(compilation).iter().flat_map(|reach| reach.calls.clone()));
     if !made_up.is_empty() {
         let run = ClearRun::new(compilation)?;
         for call in made_up {
@@ -164,7 +181,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             let own = Figure(margin_of(&goal, index));
             format!("{}, with a margin of {own}", Counted(examples.len(), "example"))
         };
-        let seen: Vec<_> = examples.iter().map(|example| &example[index]).collect();
+        let sized = if table.columns.is_empty() { &examples } else { &goal.examples };
+        let seen: Vec<_> = sized.iter().map(|example| &example[index]).collect();
         let is_free = !is_declared && !are_integers[index] && integers.indices[index].is_none();
         let own = is_free.then(|| columns::estimate(&seen, *bounds, margin)).flatten();
         let choice = match &own {
@@ -187,7 +205,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         proved_output: None,
         limit: f64::INFINITY,
         probes: Vec::new(),
-        tolerance,
+        tolerance: tolerance - table.slack.max(0.0),
         asked_tolerance: tolerance,
         has_gaps: false,
         margin,
@@ -214,6 +232,8 @@ impl Calibration {
         let largest =
             Interval::of(expected.iter().flatten().flatten()).magnitude().max(self.tolerance);
         let limit = largest * self.margin.max(NARROW_MARGIN).powi(2);
+        // Any leaves of the trees may be reached, and a softmax's scores are sent less their mean.
+        let limit = limit.max(Reach::of(compilation).map_or(0.0, |reach| 2.0 * reach.largest));
         let probes = probes::Probe::of_examples(&self.examples, &expected);
         Ok(Self { expected, proved_output, limit, probes, ..self })
     }

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use ringfold_dialects::tensor::{self, Operation};
 use ringfold_dialects::{Interval, ProgramMetadata, Role, State, semantic};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Block, Figure, Op, Position, Program, Result, Value};
-use ringfold_plan::{Checks, ClientParts, coarse};
+use ringfold_ir::{Block, Figure, Op, Position, Program, Result, Tensor, Value};
+use ringfold_plan::{Checks, ClientParts, Columns, coarse};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::centring::centre;
@@ -26,6 +26,7 @@ use crate::analyses::range::values_on;
 use crate::analyses::shapes::Shapes;
 use crate::emit::{finish, snapshot, straight_line, sweep};
 use crate::goal::{Calibration, Goal};
+use crate::prepare::encode_columns::ENCODES;
 
 /// The pass.
 pub fn cut_client_parts() -> Arc<dyn Pass> {
@@ -65,7 +66,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         look_ups::to_products(compilation, &mut shapes, block, |op| !head.contains(&op))?;
     let both =
         &head | &prologue::encodings(&compilation.program, block, (&shapes, &constants), &head);
-    if leaves_work(compilation, &shapes, &both) {
+    let is_marked = |&op: &Op| compilation.program.op(op).attr(ENCODES.name()).is_some();
+    if both.iter().any(is_marked) || leaves_work(compilation, &shapes, &both) {
         head = both;
     }
     let mut parts = ClientParts::default();
@@ -141,18 +143,25 @@ fn cut_prologue(
     let handed =
         Vec::from_iter(moved.flat_map(|op| op.results().iter().copied()).filter(is_handed_on));
     let mut seen = values_on(compilation, &calibration.examples, &handed)?;
+    let mut ends = ends_of_cells(compilation, calibration, &handed)?;
     let arguments = program.arguments(block).to_vec();
     let (program, entry) = (&mut compilation.program, calibration.names.len());
     let name = add_part(program, block, "prologue", (&arguments, &handed), head);
     for value in handed {
-        let are_digits = program.producer(value).is_some_and(|op| op.name() == tensor::ONE_HOT);
+        let columns = ends.remove(&value);
+        let gives_flags = |op: ringfold_ir::OpRef<'_>| {
+            op.name() == tensor::ONE_HOT || op.attr(ENCODES.name()).is_some()
+        };
+        let are_digits = columns.is_none() && program.producer(value).is_some_and(gives_flags);
         let (ty, location) =
             (program.type_of(value).clone(), program.value_location(value).clone());
         let argument = program.add_argument(block, ty, location);
         program.replace_all_uses(value, argument);
         let tensors = seen.remove(&value).unwrap_or_default();
-        let range =
-            coarse::outwards(Interval::of(tensors.iter().flatten())).widened(calibration.margin);
+        let range = columns.iter().flat_map(|own| &own.bounds).copied().reduce(Interval::hull);
+        let range = range.unwrap_or_else(|| {
+            coarse::outwards(Interval::of(tensors.iter().flatten())).widened(calibration.margin)
+        });
         let mut own = format!("{name}_{}", calibration.names.len() - entry);
         while calibration.names.contains(&own) {
             own.push('_');
@@ -160,7 +169,7 @@ fn cut_prologue(
         program.set_value_name(argument, own.as_str());
         calibration.names.push(own);
         calibration.bounds.push(if are_digits { Interval { low: 0.0, high: 1.0 } } else { range });
-        calibration.columns.push(None);
+        calibration.columns.push(columns);
         calibration.whole.push(are_digits);
         calibration.fixed.push(are_digits);
         calibration
@@ -175,6 +184,33 @@ fn cut_prologue(
         *fixed |= compilation.program.uses(argument).is_empty();
     }
     Ok(name)
+}
+
+/// For those of `values` that are the numbers of a table's cells, the bounds of each cell, with 0 if it may be missing.
+fn ends_of_cells(
+    compilation: &Compilation,
+    calibration: &Calibration,
+    values: &[Value],
+) -> Result<FxHashMap<Value, Columns>> {
+    let program = &compilation.program;
+    let gives_numbers = |op: ringfold_ir::OpRef<'_>| {
+        op.name() == tensor::REPLACE_NAN && op.attr(ENCODES.name()).is_some()
+    };
+    let values = Vec::from_iter(
+        values.iter().copied().filter(|&it| program.producer(it).is_some_and(gives_numbers)),
+    );
+    let Some(table) = program.table()?.filter(|_| !values.is_empty()) else {
+        return Ok(FxHashMap::default());
+    };
+    let mut calls =
+        [0, 0, 1].map(|end| Vec::from_iter(calibration.ends().iter().map(|it| it[end].clone())));
+    let missing = calls[0].iter_mut().flatten().zip(&table.columns).filter(|it| it.1.takes_missing);
+    missing.for_each(|(value, _)| *value = f64::NAN);
+    let columns = |(value, seen): (Value, Vec<Tensor>)| {
+        let bounds = (0..seen[0].len()).map(|at| Interval::of(seen.iter().map(|it| &it[[at]])));
+        (value, Columns { axis: 0, bounds: bounds.collect() })
+    };
+    Ok(values_on(compilation, &calls, &values)?.into_iter().map(columns).collect())
 }
 
 /// Makes an epilogue of the operations `tail`. Gives its name, and its arguments, which the entry function now returns.

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::constants::Constants;
 use crate::analyses::shapes::Shapes;
+use crate::prepare::encode_columns::ENCODES;
 
 /// The operations of `block` that take a shared weight or follow one, and need nothing that a client lacks.
 pub(super) fn shared_work(
@@ -30,7 +31,7 @@ pub(super) fn shared_work(
     with_sources(shared, shapes)
 }
 
-/// The operations of `block` that give one-hot digits of the arguments, or of the results of those that have `moved`.
+/// The operations of `block` that encode a table's cells, or give one-hot digits of the arguments or of the results of those that have `moved`.
 pub(super) fn encodings(
     program: &Program,
     block: Block,
@@ -48,7 +49,8 @@ pub(super) fn encodings(
         if encodes || moved.contains(&op.id()) {
             known.extend(op.results());
         }
-        digits.extend((is_known && op.name() == tensor::ONE_HOT).then_some(op));
+        let is_marked = op.attr(ENCODES.name()).is_some();
+        digits.extend((is_marked || is_known && op.name() == tensor::ONE_HOT).then_some(op));
     }
     with_sources(digits, shapes)
 }

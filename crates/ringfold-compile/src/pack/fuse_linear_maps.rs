@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::analyses::linear_forms::{Linear, LinearForm, PRUNED, linear_form, squeezed};
 use crate::analyses::shapes::{DERIVED, Shapes};
 use crate::emit::{Emit, finish, snapshot, straight_line, sweep};
+use crate::prepare::UNFUSED;
 
 /// A form with more terms than this is written out, which keeps long sums linear in time.
 const MOST_TERMS: usize = 16;
@@ -213,6 +214,9 @@ impl Fusion<'_> {
             sum.origin.0 = location;
         }
         self.forms.insert(result, (id, sum));
+        if self.compilation.program.op(id).attr(UNFUSED.name()).is_some() {
+            self.value_of(result)?;
+        }
         // A value whose type names a layout is really computed, in that layout.
         if let layout @ Some(_) = State::of(self.compilation.program.type_of(result)).layout {
             let (written, program) = (self.value_of(result)?, &mut self.compilation.program);

@@ -1,6 +1,7 @@
 //! Stage 2: brings a source to one block of simple tensor operations, with its public work folded.
 
 pub(crate) mod decompose_operations;
+pub(crate) mod encode_columns;
 pub(crate) mod fold_constants;
 pub(crate) mod fold_masks;
 pub(crate) mod raise_to_ckks;
@@ -19,6 +20,9 @@ use crate::goal::Goal;
 
 /// The `[low, high]` to fit a function on, where the pass that added it knows better than a measurement.
 pub(crate) const ARGUMENT_RANGE: Attribute<Vec<f64>> = Attribute::new("ringfold.argument_range");
+
+/// Marks a linear operation whose result is really computed, since a map after it has few diagonals only from there.
+pub(crate) const UNFUSED: Attribute<bool> = Attribute::new("ringfold.unfused");
 
 /// The block of the entry function with its shapes, if it is straight-line and has operations of the tensor dialect.
 ///
