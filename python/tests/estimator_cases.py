@@ -454,6 +454,11 @@ DEEP = {
         "plain",
         "two",
     ),
+    "Huber's classifier, three classes": (
+        lm.SGDClassifier("modified_huber", alpha=1, random_state=0),
+        "plain",
+        "three",
+    ),
     "clipping": (ridge(pre.MinMaxScaler(clip=True)), "plain", "real"),
     "the sum as a norm": (pre.Normalizer("l1"), "plain", "real"),
     "the maximum as a norm": (pre.Normalizer("max"), "plain", "real"),

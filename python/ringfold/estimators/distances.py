@@ -76,36 +76,19 @@ def _powers(value: Value, points: Array, order: float) -> Value:
     return (sizes if order == 1 else sizes.apply("power", order)).sum()
 
 
-def _mean_of_nearest(distances: Value, targets: Array, count: int) -> Value:
-    """A neighbour lies below the middle between the last neighbour and the next point."""
-    if count == len(targets):
-        return (distances * 0.0).linear(targets.T, targets.mean(0))
-    middle = distances.apply("sort")[[count - 1, count]].apply("mean", keepdims=True)
-    return middle.apply("greater", distances).linear(targets.T / count)
-
-
-def _weighted_mean(distances: Value, targets: Array, count: int, order: float) -> Value:
-    """Weights of 1 / distance, times the least distance so that they stay finite where it is 0."""
-    graph = distances.graph
-    nearest = graph.constant(targets, "targets").apply(
-        "take", distances.apply("arg_sort", count=count)
-    )
-    if count == 1:
-        return nearest.reshape(-1)
-    # The least float makes 0 / 0 into 1, so that equal points share the weight.
-    ranked = distances.apply("sort") + np.finfo(np.float64).tiny
-    ratios = ranked[0] / ranked[np.arange(1, count)]
+def _weights(ranked: Value, order: float) -> Value:
+    """1 / distance for the neighbours' `ranked` powers, times the least so that 0 does no harm."""
+    ratios = (ranked[0] + links.NEGLIGIBLE) / (ranked[np.arange(1, len(ranked))] + links.NEGLIGIBLE)
     if order not in (1, np.inf):
-        ratios = ratios.apply("power", 1 / order)
-    weights = graph.join([graph.constant([1.0]), ratios])
-    return weights.apply("matmul", nearest) / weights.sum(keepdims=True)
+        ratios = ratios.apply("sqrt") if order == 2 else ratios.apply("power", 1 / order)
+    return ranked.graph.join([ranked.graph.constant([1.0]), ratios])
 
 
 def _neighbours(step: Any, features: Features, method: str) -> Answer:
     if step.weights not in ("uniform", "distance", None):
         raise features.graph.unsupported("has weights of its own; use 'uniform' or 'distance'")
     value, points, count = features.numbers(), dense(step._fit_X), step.n_neighbors
-    order, is_uniform = _order(step, features), step.weights != "distance"
+    order, is_uniform = _order(step, features), step.weights != "distance" or count == 1
     if method == "predict":
         targets = dense(step._y).reshape(len(points), -1)
     else:
@@ -116,10 +99,13 @@ def _neighbours(step: Any, features: Features, method: str) -> Answer:
         distances = _powers(value, points, order)
     if count < len(points):
         _note_tie(distances, count)
+    positions = distances.apply("arg_sort", count=count)
+    nearest = features.graph.constant(targets, "targets").apply("take", positions)
     if is_uniform:
-        mean = _mean_of_nearest(distances, targets, count)
+        mean = nearest.apply("mean", axes=[0])
     else:
-        mean = _weighted_mean(distances, targets, count, order)
+        weights = _weights(distances.apply("take", positions), order)
+        mean = weights.apply("matmul", nearest) / weights.sum(keepdims=True)
     if method == "predict":
         return links.squeezed(mean) if step._y.ndim == 1 else Answer(mean)
     can_tie = is_uniform and count > 1 and (len(mean) > 2 or count % 2 == 0)

@@ -1,12 +1,12 @@
 """How scores become probabilities, in forms whose last steps can move to the client."""
 
-import numpy as np
-
 from ringfold.estimators.features import Answer
 from ringfold.estimators.graph import Value
 
 # Past this, softplus is its argument to the last bit of a float64.
 _LINEAR_FROM = 40.0
+# What is added to the terms of a quotient, to give 0 / 0 the library's value.
+NEGLIGIBLE = 1e-30
 
 
 def softplus(scores: Value) -> Value:
@@ -38,8 +38,7 @@ def normalized(weights: Value) -> Value:
     """
     if len(weights) == 1:
         return with_complement(weights)
-    # The least float changes no weight but 0.
-    weights = weights + np.finfo(np.float64).tiny
+    weights = weights + NEGLIGIBLE
     return weights / weights.sum(keepdims=True)
 
 

@@ -29,13 +29,8 @@ def _discriminants(step: Any, features: Features) -> Features:
 
 
 def _normalizer(step: Any, features: Features) -> Features:
-    value = features.numbers()
-    if step.norm == "max":
-        largest = value.apply("abs").apply("max", keepdims=True)
-        # The least float changes no divisor but 0, and a row of zeros stays as it is.
-        value = value / (largest + np.finfo(np.float64).tiny)
-    else:
-        value = value.apply("normalize", order=1.0 if step.norm == "l1" else 2.0, epsilon=1e-15)
+    order = {"l1": 1.0, "l2": 2.0, "max": np.inf}[step.norm]
+    value = features.numbers().apply("normalize", order=order, epsilon=1e-15)
     return features.after(step).mixed(value)
 
 
