@@ -27,10 +27,8 @@ def _forest(step: Any, features: Features, method: str) -> Answer:
     if method == "predict":
         trees = [_tree(own, own.tree_.value[:, :, 0] / len(members)) for own in members]
         return links.squeezed(_sums(features, trees))
-    is_binary = len(step.classes_) == 2
-    trees = [_tree(own, own.tree_.value[:, 0, int(is_binary) :] / len(members)) for own in members]
-    shares = _sums(features, trees)
-    return Answer(links.with_complement(shares) if is_binary else shares)
+    trees = [_tree(own, own.tree_.value[:, 0] / len(members)) for own in members]
+    return Answer(_sums(features, trees))
 
 
 def _boosted(step: Any, features: Features, method: str) -> Answer:
