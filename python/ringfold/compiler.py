@@ -161,7 +161,7 @@ def compile(
     elif is_batch(examples):
         # An estimator's examples are numbers already.
         if table is not None and methods is None and hasattr(examples, "__array__"):
-            examples = table.numbers(examples)
+            examples = table.numbers(examples, 0, shapes[0] if len(shapes) == 1 else None)
         batch = batch_array("the batch of examples", examples)
         rows = _rows(source, compilation, workspace, arguments, (examples, batch))
         calls = rows.split(batch)

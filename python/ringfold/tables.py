@@ -40,7 +40,11 @@ def cell_array(given: Any) -> NDArray[Any]:
         return named_array("the table", given)
     if np.ma.is_masked(given):
         raise InputError("an array has masked elements; fill them first, as with NaN")
-    given = given.toarray() if hasattr(given, "toarray") else given
+    if hasattr(given, "toarray"):
+        raise InputError(
+            "a sparse matrix does not tell whether it leaves out 0 or a missing value; "
+            "give an array, with NaN for what is missing"
+        )
     try:
         array = np.asarray(given)
     except ValueError:
@@ -147,12 +151,14 @@ class Table:
             given = given.reindex(columns=[*present, *absent])
         return in_order(given, names)
 
-    def numbers(self, given: Any, start: int = 0, width: int | None = None) -> Array:
-        """The cells of `given` as numbers. Its rows fill `width` columns from `start`, or all."""
-        columns = self.columns[start:][:width]
+    def numbers(self, given: Any, start: int = 0, row: Shape | None = None) -> Array:
+        """The cells of `given` as numbers. Each `row` fills the columns from `start`, or all."""
+        row = (len(self.columns),) if row is None else row
+        columns = self.columns[start : start + math.prod(row)]
         cells = given if is_frame(given) else cell_array(given)
         shape = tuple(cells.shape)
-        if len(columns) not in (math.prod(shape[at:]) for at in range(len(shape) + 1)):
+        extents, wanted = ([own for own in each if own != 1] for each in (shape, row))
+        if wanted and extents[-len(wanted) :] != wanted and extents[-1:] != [len(columns)]:
             raise InputError(
                 f"the table has the shape {shape}, but the model takes rows of "
                 f"{len(columns)} column{'s' * (len(columns) != 1)}"
@@ -166,9 +172,8 @@ class Table:
 
     def arguments(self, values: Sequence[Any], shapes: Sequence[Shape]) -> list[Array | None]:
         """The numbers of each argument, which has one of `shapes` for each row."""
-        sizes = [math.prod(shape) for shape in shapes]
-        starts = np.cumsum([0, *sizes]).tolist()
+        starts = np.cumsum([0, *map(math.prod, shapes)]).tolist()
         return [
-            None if value is None and size != 1 else self.numbers(value, start, size)
-            for value, start, size in zip(values, starts, sizes, strict=False)
+            None if value is None and math.prod(shape) != 1 else self.numbers(value, start, shape)
+            for value, start, shape in zip(values, starts, shapes, strict=False)
         ]

@@ -6,6 +6,7 @@ from functools import cache
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import pytest
 import xgboost as xgb
 from sklearn import (
     cluster,
@@ -232,6 +233,16 @@ PIPELINES = {
                 (SimpleImputer(strategy="constant", add_indicator=True), ["town"])
             ),
             pre.OneHotEncoder(),
+        ),
+        "people",
+        "real",
+    ),
+    "a text that fills numbers too": (
+        town(
+            make_pipeline(
+                SimpleImputer(strategy="constant", fill_value="missing"),
+                pre.OneHotEncoder(handle_unknown="ignore"),
+            )
         ),
         "people",
         "real",
@@ -482,6 +493,14 @@ DEEP = {
     "LightGBM on roots": (native_lightgbm(reg_sqrt=True), "plain", "real"),
 }
 CASES = LINEAR | PIPELINES | TREES | BOOSTER_MODES | CURVED | DEEP
+# A root is steep at 0, which is the distance of an example that the model was fitted on.
+OPTIONS = {"weighted neighbours": {"tolerance": 0.01}}
+
+
+def slow_but(names, quick):
+    """`names` as parameters of a test, which are slow unless they are `quick`."""
+    assert set(quick) <= set(names)
+    return [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in names]
 
 
 @cache

@@ -29,6 +29,8 @@ class Graph:
         labels: What errors call each column.
         texts: The categories of each column of text, by its position.
         numbers: The categories of each column of numbers.
+        markers: The numbers that stand for a missing value in each column.
+        closed: The columns that take only their categories, whatever the library lets through.
         used: The columns that a step reads.
         slack: How far the library's results may be from the exact ones.
         ties: Each gives relative distances from a tie, at which rounding decides the result.
@@ -39,6 +41,8 @@ class Graph:
         self.labels = labels
         self.texts: dict[int, set[Text]] = defaultdict(set)
         self.numbers: dict[int, set[float]] = defaultdict(set)
+        self.markers: dict[int, set[float]] = defaultdict(set)
+        self.closed: set[int] = set()
         self.used: set[int] = set()
         self.slack = 0.0
         self.ties: list[Callable[[], Value]] = []

@@ -22,6 +22,8 @@ def _missing(features: Features, marker: Any) -> Value:
         if texts:
             raise graph.unsupported(f"looks for the number {marker} in a column of text")
         dtype = np.float32 if features.dtype == np.float32 else np.float64
+        for column in {own.column for own in features.origins if own.column is not None}:
+            graph.markers[column].add(float(dtype(marker)))
         return value.rounded_as(dtype).apply("equal", np.array(marker, dtype))
     flags = value.apply("is_nan")
     if not isinstance(marker, float | np.floating):
@@ -30,6 +32,19 @@ def _missing(features: Features, marker: Any) -> Value:
             if column is not None and (key := graph.known_code(column, None)) != UNKNOWN:
                 flags = flags.replaced([at], flags[at] + value[at].apply("equal", key))
     return flags
+
+
+def _fill(features: Features, position: int, fill: Any) -> float:
+    """The number of a fill. A text is listed in the Table only if an encoder knows it."""
+    origin = features.origins[position]
+    if not origin.is_text:
+        # Among numbers, an encoder knows a text as little as it knows NaN.
+        return np.nan if isinstance(fill, str | None) else float(fill)
+    if origin.column is None or not isinstance(fill, str | None):
+        raise features.graph.unsupported(
+            f"fills with {fill!r}, which mixes texts and numbers; give it a fill_value that suits"
+        )
+    return features.graph.known_code(origin.column, fill)
 
 
 def _simple(step: Any, features: Features) -> Features:
@@ -43,18 +58,10 @@ def _simple(step: Any, features: Features) -> Features:
     if out.dtype == np.float32:
         fills = fills.astype(np.float32)
     leaves_none = isinstance(step.missing_values, float | np.floating)
-    origins = list(features.origins)
-    for at, fill in zip(kept, fills, strict=True):
-        is_text = origins[at].is_text or isinstance(fill, str)
-        origins[at] = origins[at]._replace(is_text=is_text, is_filled=leaves_none)
-    features = Features(features.value, origins, features.sample)
-    keys = [
-        features.key(at, fill) if origins[at].is_text else float(fill)
-        for at, fill in zip(kept, fills, strict=True)
-    ]
+    keys = [_fill(features, at, fill) for at, fill in zip(kept, fills, strict=True)]
     flags = _missing(features, step.missing_values)
     value = flags[kept].where(graph.constant(keys, "fill"), features.value[kept])
-    origins = [origins[at] for at in kept]
+    origins = [features.origins[at]._replace(is_filled=leaves_none) for at in kept]
     if step.add_indicator and len(flagged := step.indicator_.features_):
         value = graph.join([value, flags[flagged]])
         origins += [Origin(is_discrete=True)] * len(flagged)

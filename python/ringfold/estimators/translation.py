@@ -136,7 +136,8 @@ class _Translator:
         """Asks the library what a column takes, and adds the rows that it took to `checks`."""
         if at not in graph.used:
             return Column(self._names[at], [], takes_missing=True)
-        column = Column(self._names[at], self._texts.get(at), sorted(graph.numbers.get(at, ())))
+        numbers = graph.numbers[at] and graph.numbers[at] | graph.markers[at]
+        column = Column(self._names[at], self._texts.get(at), sorted(numbers))
 
         def takes(what: str, values: Sequence[Any]) -> bool:
             rows = library.varied(self._examples, at, values)
@@ -149,7 +150,9 @@ class _Translator:
         if known:
             takes("the categories", known[:: -(-len(known) // _MOST_CATEGORIES)])
         other = stranger(known if column.texts is None else [*known, ""])
-        is_closed = bool(known) and not takes("an unknown category", [other])
+        is_closed = at in graph.closed or (
+            bool(known) and not takes("an unknown category", [other])
+        )
         return replace(column, is_closed=is_closed, takes_missing=takes("NaN", [np.nan]))
 
     def _compare(

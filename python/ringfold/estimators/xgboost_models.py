@@ -73,6 +73,9 @@ def _categories(model: Any, features: Features) -> dict[int, Sequence[Any]]:
             if kept and kept[position]["values"]:
                 stored = kept[position]
                 own = _texts(stored, own, features) if "offsets" in stored else stored["values"]
+                # XGBoost means to refuse any other, but takes many for the next in its order.
+                if (column := features.origins[position].column) is not None:
+                    features.graph.closed.add(column)
             found[position] = own
     return found
 
