@@ -174,11 +174,11 @@ def test_files_are_streamed():
 def test_a_client_file_cannot_route_a_secret_column_to_a_public_argument():
     def plan(columns):
         inputs = [Input("salary", (), False), Input("centre", (), True)]
-        return Plan(inputs, json.dumps({"columns": columns}))
+        return Plan(inputs, json.dumps({"columns": columns}), None)
 
     Input, Plan = (
         namedtuple("Input", "name shape is_public"),
-        namedtuple("Plan", "inputs convention"),
+        namedtuple("Plan", "inputs convention table"),
     )
     table = pd.DataFrame({"centre": [1.0], "salary": [52000.0]})
     for columns in ["salary", "centre"], ["centre", "salary"]:

@@ -22,8 +22,8 @@ def _missing(features: Features, marker: Any) -> Value:
         if texts:
             raise graph.unsupported(f"looks for the number {marker} in a column of text")
         dtype = np.float32 if features.dtype == np.float32 else np.float64
-        for column in {own.column for own in features.origins if own.column is not None}:
-            graph.markers[column].add(float(dtype(marker)))
+        for place in {own.column for own in features.origins if own.column is not None}:
+            graph.markers[place].add(float(dtype(marker)))
         return value.rounded_as(dtype).apply("equal", np.array(marker, dtype))
     flags = value.apply("is_nan")
     if not isinstance(marker, float | np.floating):
