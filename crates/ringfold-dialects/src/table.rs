@@ -58,6 +58,11 @@ impl Column {
         self.texts.as_ref().map_or_else(|| self.numbers.clone(), positions)
     }
 
+    /// Its one category, if it also takes other numbers, as where -999 marks a missing value. Bounds do not apply to that.
+    pub fn marker(&self) -> Option<f64> {
+        self.numbers.first().copied().filter(|_| self.numbers.len() == 1 && !self.is_closed)
+    }
+
     /// Whether `value` stands for one of its categories.
     pub fn has_category(&self, value: f64) -> bool {
         match &self.texts {

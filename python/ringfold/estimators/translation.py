@@ -153,6 +153,9 @@ class _Translator:
         is_closed = at in graph.closed or (
             bool(known) and not takes("an unknown category", [other])
         )
+        if not known and column.texts is None and len(graph.markers[at]) == 1 and not is_closed:
+            # As a category, a marker costs only a flag, and lies in no bounds.
+            column = replace(column, numbers=[*graph.markers[at]])
         return replace(column, is_closed=is_closed, takes_missing=takes("NaN", [np.nan]))
 
     def _compare(

@@ -6,6 +6,10 @@ use rustc_hash::FxHashSet;
 
 use crate::prepare::encode_columns::{ENCODES, named};
 
+fn is_bounded(value: f64, column: &Column) -> bool {
+    !(value.is_nan() || column.is_unbounded || column.marker() == Some(value))
+}
+
 /// `examples` as far as they say anything of bounds: with its column's median in a missing cell, and 0 in one without bounds.
 pub(super) fn bounded(examples: &[Vec<Tensor>], columns: &[Column]) -> Result<Vec<Vec<Tensor>>> {
     let mut seen = vec![Vec::new(); columns.len()];
@@ -18,14 +22,14 @@ pub(super) fn bounded(examples: &[Vec<Tensor>], columns: &[Column]) -> Result<Ve
                 );
                 return Err(Error::new(ErrorKind::Input, message));
             }
-            seen[cell].extend((!value.is_nan() && !column.is_unbounded).then_some(value));
+            seen[cell].extend(is_bounded(value, column).then_some(value));
         }
     }
     seen.iter_mut().for_each(|values| values.sort_by(f64::total_cmp));
     let mut examples = examples.to_vec();
     for example in &mut examples {
         for ((value, column), seen) in example.iter_mut().flatten().zip(columns).zip(&seen) {
-            if value.is_nan() || column.is_unbounded {
+            if !is_bounded(*value, column) {
                 *value = seen.get(seen.len() / 2).copied().unwrap_or(0.0);
             }
         }

@@ -80,6 +80,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             "it needs no weight that is not shared".into(),
         ));
         parts.prologue = Some(cut_prologue(compilation, block, &head, &mut calibration)?);
+        update_signature(compilation)?;
         shapes = Shapes::of(compilation)?;
     }
     let tail = Tail::find(compilation, block, (&shapes, &constants), &calibration)?;
@@ -102,16 +103,22 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     }
     if parts.prologue.is_some() || parts.epilogue.is_some() {
         result.stats.changed += head.len() + moved.len();
-        let function = compilation.program.function(compilation.entry())?.id();
-        for key in ["arg_attrs", "res_attrs"] {
-            compilation.program.properties_mut(function).remove(key);
-        }
         sweep(compilation, block);
-        finish(compilation);
+        update_signature(compilation)?;
         calibration.measure(compilation)?.store(compilation);
         parts.store(compilation);
     }
     Ok(result)
+}
+
+/// Makes the entry function's type and attributes agree with its new arguments or results.
+fn update_signature(compilation: &mut Compilation) -> Result<()> {
+    let function = compilation.program.function(compilation.entry())?.id();
+    for key in ["arg_attrs", "res_attrs"] {
+        compilation.program.properties_mut(function).remove(key);
+    }
+    finish(compilation);
+    Ok(())
 }
 
 fn decision(
@@ -204,7 +211,11 @@ fn ends_of_cells(
     };
     let mut calls =
         [0, 0, 1].map(|end| Vec::from_iter(calibration.ends().iter().map(|it| it[end].clone())));
-    let missing = calls[0].iter_mut().flatten().zip(&table.columns).filter(|it| it.1.takes_missing);
+    let missing = calls[0]
+        .iter_mut()
+        .flatten()
+        .zip(&table.columns)
+        .filter(|it| it.1.takes_missing || it.1.marker().is_some());
     missing.for_each(|(value, _)| *value = f64::NAN);
     let columns = |(value, seen): (Value, Vec<Tensor>)| {
         let bounds = (0..seen[0].len()).map(|at| Interval::of(seen.iter().map(|it| &it[[at]])));

@@ -79,11 +79,15 @@ impl Candidate {
         })
     }
 
+    /// Whether some value takes all slots of a ciphertext.
+    pub(super) fn takes_all_slots(&self) -> bool {
+        Packing::of(&self.compilation).is_some_and(|it| it.slots == 1 << (self.target.log_n - 1))
+    }
+
     /// Whether it fills its ciphertexts with a batch, or with parts of a tensor.
     pub(super) fn is_full(&self) -> bool {
-        Packing::of(&self.compilation).is_some_and(|packing| {
-            packing.slots == 1 << (self.target.log_n - 1) && (packing.lanes > 1 || packing.is_split)
-        })
+        let packing = Packing::of(&self.compilation);
+        self.takes_all_slots() && packing.is_some_and(|it| it.lanes > 1 || it.is_split)
     }
 
     /// The time for the whole of `batch`. That of a number of rows counts the work that is done once, too.

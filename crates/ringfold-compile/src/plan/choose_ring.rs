@@ -21,6 +21,7 @@ use crate::emit::straight_line;
 use crate::goal::{Batch, Calibration, Goal, MOST_PLAIN_DEPTH};
 use crate::pack::Target;
 use crate::pack::memo::Memo;
+use crate::prepare::encode_columns::Reach;
 
 /// The ring of the first candidate, which most small models end up in.
 const FIRST_RING: u32 = 13;
@@ -28,6 +29,8 @@ const FIRST_RING: u32 = 13;
 const GUESSED_LEVEL_BITS: usize = 32;
 /// With more digits than this, a larger ring is priced too.
 const MANY_DIGITS: usize = 8;
+/// Trees rotate much at their first levels, where keys of more digits than this are both slow and large.
+const FEW_DIGITS: usize = 4;
 /// A batch that the compiler picks keeps its encoded weights within this many bytes.
 const MOST_BATCH_BYTES: f64 = 1e9;
 
@@ -157,14 +160,18 @@ impl RingSearch<'_> {
     pub(super) fn price(&mut self, candidate: &Candidate) -> Result<Option<Priced>> {
         let (search, &Target { log_n, lanes, .. }) =
             (self.parameter_search(candidate)?, &candidate.target);
+        // A layout may spread over all slots only because they are there. That of trees is made for a full ciphertext.
+        let has_trees = Reach::of(self.source).is_some_and(|reach| reach.has_trees());
+        let is_filled = candidate.is_full() || has_trees && candidate.takes_all_slots();
         let chosen = match &self.goal.parameters {
             Some(pinned) => {
                 (search.levels <= pinned.levels()).then(|| (BitWidths::GUESS, pinned.clone()))
             }
             // A full ciphertext's slots fit a ring of half the degree, if they are real.
-            None => (candidate.is_full() && search.is_real() && log_n > *SECURE_LOG_N.start())
+            None => (is_filled && search.is_real() && log_n > *SECURE_LOG_N.start())
                 .then(|| self.secure_in(&search, log_n - 1, true))
                 .flatten()
+                .filter(|(_, it)| !has_trees || it.digits(0) <= FEW_DIGITS)
                 .or_else(|| self.secure_in(&search, log_n, false)),
         };
         let priced = chosen

@@ -23,6 +23,7 @@ use crate::noise::{
     Estimate, Origin, Simulation, SlotBounds, Tails, estimate, noisiest, variances,
 };
 use crate::pack::memo::Memo;
+use crate::prepare::encode_columns::Reach;
 
 /// The largest scale that parameters may have. Only tiny values gain from one so far past the precision of `f64`.
 const MOST_SCALE_BITS: u32 = 120;
@@ -46,6 +47,8 @@ const WORTHWHILE: f64 = 0.97;
 const BOOTSTRAP_SHARE: f64 = 0.75;
 /// What one bit for each coefficient of a key is worth, in transforms of one limb.
 const KEY_BIT_EFFORT: f64 = 0.1;
+/// How many digits fewer than the quickest are tried for trees.
+const MOST_FEWER_DIGITS: usize = 3;
 
 /// What one key switch at every depth and its key cost. Time goes by the number of primes, and the size of keys by their bits.
 fn effort(parameters: &Parameters) -> f64 {
@@ -182,10 +185,15 @@ impl<'a> ParameterSearch<'a> {
         let secure = spec.build().or_else(|fault| bare.map_or(Err(fault), |bare| bare.build()));
         // The quickest special primes may make keys that are far larger than they need be.
         let lean = |quickest: Parameters| {
-            let fewer = Some(quickest.digits(0).saturating_sub(1))
-                .filter(|&it| it > 0 && self.switches_keys);
-            let lean = fewer.and_then(|digits| spec.clone().with_digits(digits).build().ok());
-            lean.filter(|lean| effort(lean) < effort(&quickest)).unwrap_or(quickest)
+            // Trees have many keys at their first levels, which may be worth several digits.
+            let has_trees = Reach::of(self.compilation).is_some_and(|reach| reach.has_trees());
+            let tried = if has_trees { MOST_FEWER_DIGITS } else { self.switches_keys.into() };
+            let fewer = (1..quickest.digits(0)).rev().take(tried);
+            let lean = fewer.map_while(|digits| spec.clone().with_digits(digits).build().ok());
+            lean.fold(
+                quickest,
+                |best, other| if effort(&other) < effort(&best) { other } else { best },
+            )
         };
         secure.map(lean).or_else(|_| spec.build_insecure()).map_err(refusal)
     }

@@ -13,9 +13,12 @@ use rustc_hash::FxHashMap;
 
 use crate::goal::Goal;
 use crate::pack::{Target, relative};
+use crate::prepare::encode_columns::Reach;
 
 /// From this ring on, a key has megabytes.
 const LARGE_RING: u32 = 15;
+/// The price of a key in a plan with trees, in rotations.
+const TREE_KEY: f64 = 5.0;
 
 /// The steps of a logical roll or linear transform. Other operations have none.
 pub(super) fn rotation_steps(op: OpRef<'_>) -> Result<Vec<i64>> {
@@ -45,6 +48,9 @@ impl KeySharing {
         let is_felt = Target::of(compilation)
             .is_some_and(|it| it.log_n >= LARGE_RING && it.bootstrapping.is_none());
         let price = if is_felt { relative::LARGE_KEY } else { relative::KEY };
+        // The few rotations of trees would otherwise take keys of many times the request's size.
+        let has_trees = Reach::of(compilation).is_some_and(|reach| reach.has_trees());
+        let price = if has_trees { TREE_KEY } else { price };
         Ok(Self {
             held: BTreeSet::new(),
             uses,

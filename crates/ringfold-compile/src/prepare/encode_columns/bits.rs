@@ -48,8 +48,9 @@ pub(super) fn refuse_gaps(steps: &Steps, column: &mut Column) {
 impl Sum {
     /// Adds `steps` of `cell`, for all values that its `column` accepts.
     pub(super) fn add(&mut self, steps: &Steps, cell: usize, column: &Column) {
-        let before = self.terms.len();
-        let base = match off_categories(steps, column) {
+        let others = off_categories(steps, column);
+        let is_compared = others.is_none() && !steps.cuts.is_empty();
+        let base = match others {
             Some(base) => {
                 let term = |(at, value)| (Bit::Category(cell, at), steps.at(value) - base);
                 self.terms.extend(column.categories().into_iter().enumerate().map(term));
@@ -57,15 +58,12 @@ impl Sum {
             }
             None => self.add_jumps(steps, |cut| Bit::AtMost(cell, cut)),
         };
-        if column.takes_missing {
-            // Where a cell is compared anyway, one more comparison costs less than a flag.
-            match self.terms[before..].first() {
-                Some((Bit::AtMost(..), _)) => {
-                    self.constant += steps.missing - base;
-                    self.terms.push((Bit::AtMost(cell, key(f64::INFINITY)), base - steps.missing));
-                }
-                _ => self.terms.push((Bit::Missing(cell), steps.missing - base)),
-            }
+        // Where a cell is compared anyway, one more comparison costs less than a ciphertext of flags.
+        if column.takes_missing && is_compared {
+            self.constant += steps.missing - base;
+            self.terms.push((Bit::AtMost(cell, key(f64::INFINITY)), base - steps.missing));
+        } else if column.takes_missing {
+            self.terms.push((Bit::Missing(cell), steps.missing - base));
         }
         self.constant += base;
         self.terms.retain(|term| term.1 != 0.0);
@@ -75,6 +73,13 @@ impl Sum {
     pub(super) fn add_compared(&mut self, steps: &Steps, feature: usize) {
         self.add_jumps(&steps.map(|value| -value), |cut| Bit::Above(feature, cut));
         self.constant += steps.values[0];
+    }
+
+    pub(super) fn add_term(&mut self, bit: Bit, factor: f64) {
+        match self.terms.iter_mut().find(|term| term.0 == bit) {
+            Some(term) => term.1 += factor,
+            None => self.terms.extend((factor != 0.0).then_some((bit, factor))),
+        }
     }
 
     /// Adds a term for each fall of `steps`, and gives its last value.

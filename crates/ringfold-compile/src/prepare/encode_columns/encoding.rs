@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ringfold_dialects::table::Column;
 use ringfold_dialects::tensor::Operation::*;
 use ringfold_dialects::tensor::PadMode;
-use ringfold_dialects::tensor::float_order::{RADIX, digit_count, digits, key, of_key};
+use ringfold_dialects::tensor::float_order::{RADIX, digit_count, digits, of_key};
 use ringfold_ir::{Result, Value};
 
 use super::bits::Bit;
@@ -20,13 +20,13 @@ use crate::prepare::UNFUSED;
 
 /// The values that the client sends.
 pub(super) struct Encoding {
-    /// The cells that are sent as numbers, with 0 where one is missing.
+    /// The cells that are sent as numbers, with 0 where one is missing or holds its marker.
     pub plain: (Vec<usize>, Option<Value>),
     pub flags: (BTreeMap<Bit, usize>, Option<Value>),
     /// The cells that are compared.
     pub compared: Vec<usize>,
     is_single: bool,
-    /// Each is `[RADIX, beside, width]`. At `c` along its middle axis, tensor `j` has digit `c * digits.len() + j`.
+    /// Each is `[RADIX, beside, width]`. At `c` from the end of its middle axis, tensor `j` has digit `c * digits.len() + j`.
     digits: Vec<Value>,
     /// The compared cells, rounded up to a power of two.
     pub width: usize,
@@ -50,8 +50,7 @@ impl Encoding {
             match bit {
                 Bit::AtMost(cell, threshold) => {
                     let cut = of_key(threshold);
-                    is_single &=
-                        threshold == key(f64::INFINITY) || cut as f32 != cut.next_up() as f32;
+                    is_single &= cut == f64::INFINITY || cut as f32 != cut.next_up() as f32;
                     compared.push(cell);
                 }
                 Bit::Category(cell, _) => sorted.push(cell),
@@ -61,6 +60,12 @@ impl Encoding {
         }
         compared.dedup();
         sorted.dedup();
+        // Whether a missing value acts as 0 or as no category is a fitted fact, so all such cells have a flag, or none has.
+        if !missing.is_empty() {
+            missing.extend(sorted.iter().chain(plain).filter(|&&cell| columns[cell].takes_missing));
+            missing.sort_unstable();
+            missing.dedup();
+        }
         let picked = |emit: &mut Emit<'_>, at: &[usize]| {
             emit.gather(cells, &[at.len()], at.iter().copied().map(Some))
         };
@@ -68,7 +73,14 @@ impl Encoding {
         let plain = Vec::from_iter(plain.iter().copied());
         let mut numbers = None;
         if !plain.is_empty() {
-            let value = picked(emit, &plain)?;
+            let mut value = picked(emit, &plain)?;
+            let markers =
+                Vec::from_iter(plain.iter().map(|&cell| columns[cell].marker().unwrap_or(0.0)));
+            if markers.iter().any(|&marker| marker != 0.0) {
+                let pair = [value, emit.tensor(&[plain.len()], markers)?];
+                let operands = [emit.op(Equal, &pair)?, emit.number(0.0), value];
+                value = emit.op(Where, &operands)?;
+            }
             let value = emit.op(ReplaceNan { value: 0.0 }, &[value])?;
             numbers = Some(marked(emit, ENCODES, value));
         }
@@ -110,6 +122,8 @@ impl Encoding {
                 &[value],
             )?;
             let value = emit.reshape(value, &[width, beside, count / beside, RADIX])?;
+            // The digits are then joined by rotations in the direction of those that pick them, which can share keys.
+            let value = emit.op(Slice { axis: 1, start: None, stop: None, step: -1 }, &[value])?;
             let value = emit.op(Permute { axes: vec![2, 3, 1, 0] }, &[value])?;
             for at in 0..(count / beside) as i64 {
                 let own = emit.op(
@@ -139,19 +153,20 @@ impl Encoding {
         2 * (PICKING + 1) * self.digits.len() + 4 * self.beside.ilog2() as usize
     }
 
-    /// Adds a tensor of `[rows, beside, width]`. At the start of its middle axis, it says for each of `thresholds`, which
-    /// come with their row and the place of their cell, whether the cell is at most that. The rest lies in [0, 1] too.
+    /// Adds a tensor of `[rows, beside, width]`. At the end of its middle axis, it says for each of `thresholds`, which
+    /// come with their row and the place of their cell, whether the cell is at most that. The rest is 0 if it must be
+    /// `clean`, and otherwise lies in [0, 1].
     pub(super) fn compare(
         &self,
         emit: &mut Emit<'_>,
-        rows: usize,
+        (rows, clean): (usize, bool),
         thresholds: &[(usize, usize, u64)],
     ) -> Result<Value> {
         let (row, tensors) = (self.beside * self.width, self.digits.len());
         let mut terms = vec![[Vec::new(), Vec::new()]; tensors];
         for &(own, place, threshold) in thresholds {
             for (at, digit) in digits(of_key(threshold), self.is_single).enumerate() {
-                let slot = at / tensors * self.width + place;
+                let slot = row - (at / tensors + 1) * self.width + place;
                 let term = |digit: usize| (own * row + slot, digit * row + slot, 1.0);
                 let is_last = at + 1 == digit_count(self.is_single);
                 let [under, at_most] = &mut terms[at % tensors];
@@ -159,29 +174,61 @@ impl Encoding {
                 at_most.push(term(digit));
             }
         }
-        let mut pairs = Vec::new();
+        let is_first = |slot: usize| slot % row >= row - self.width;
+        let mut all = Vec::new();
         for (&flags, [under, at_most]) in self.digits.iter().zip(terms) {
-            let (under, at_most) = (
-                sparse(emit, flags, rows * row, under)?,
-                sparse(emit, flags, rows * row, at_most)?,
-            );
-            let pair = [under, emit.op(Subtract, &[at_most, under])?];
-            pairs.push(pair.map(|value| marked(emit, UNFUSED, value)));
+            let difference =
+                under.iter().map(|&(to, from, _)| (to, from, -1.0)).chain(at_most.iter().copied());
+            let first = (clean && all.is_empty())
+                .then(|| difference.filter(|term| is_first(term.0)).collect());
+            let mut picked =
+                |terms| sparse(emit, flags, rows * row, terms).map(|it| marked(emit, UNFUSED, it));
+            let (first, under, at_most) =
+                (first.map(&mut picked).transpose()?, picked(under)?, picked(at_most)?);
+            let equal = emit.op(Subtract, &[at_most, under])?;
+            all.push(Order { under, equal: marked(emit, UNFUSED, equal), first });
         }
-        let join =
-            |emit: &mut Emit<'_>, [under, equal]: [Value; 2], later: [Value; 2]| -> Result<_> {
-                let decided = emit.op(Multiply, &[equal, later[0]])?;
-                Ok([emit.op(Add, &[under, decided])?, emit.op(Multiply, &[equal, later[1]])?])
-            };
-        while pairs.len() > 1 {
-            pairs = pairs.chunks(2).map(|two| join(emit, two[0], two[1])).collect::<Result<_>>()?;
+        while all.len() > 1 {
+            all = all.chunks(2).map(|two| two[0].join(emit, two[1])).collect::<Result<_>>()?;
         }
-        let mut pair = pairs[0];
-        for bit in 0..self.beside.ilog2() {
-            let roll = Roll { shift: -((self.width << bit) as i64), dimension: None };
-            let later = [emit.op(roll.clone(), &[pair[0]])?, emit.op(roll, &[pair[1]])?];
-            pair = join(emit, pair, later)?;
+        let mut order = all[0];
+        for step in (0..self.beside.ilog2()).map(|bit| self.width << bit) {
+            let mut later = |value| emit.op(Roll { shift: step as i64, dimension: None }, &[value]);
+            let later =
+                Order { under: later(order.under)?, equal: later(order.equal)?, first: None };
+            // What is only added in the last join has a level to spare for its mask.
+            if let Some(first) = order.first.filter(|_| 2 * step == row) {
+                let mask = emit.tensor(
+                    &[rows * row],
+                    (0..rows * row).map(|it| is_first(it).into()).collect(),
+                )?;
+                order = Order {
+                    under: emit.op(Multiply, &[order.under, mask])?,
+                    equal: first,
+                    first: None,
+                };
+            }
+            order = order.join(emit, later)?;
         }
-        Ok(pair[0])
+        Ok(marked(emit, UNFUSED, order.under))
+    }
+}
+
+/// How a run of a cell's digits compares with the same run of a threshold's.
+#[derive(Clone, Copy)]
+struct Order {
+    under: Value,
+    equal: Value,
+    /// As `equal` for the run that starts with the first digit, and otherwise 0.
+    first: Option<Value>,
+}
+
+impl Order {
+    /// That of this run and the `later` one together.
+    fn join(self, emit: &mut Emit<'_>, later: Self) -> Result<Self> {
+        let decided = emit.op(Multiply, &[self.equal, later.under])?;
+        let under = emit.op(Add, &[self.under, decided])?;
+        let mut both = |equal| emit.op(Multiply, &[equal, later.equal]);
+        Ok(Self { under, equal: both(self.equal)?, first: self.first.map(both).transpose()? })
     }
 }

@@ -23,7 +23,7 @@ use ringfold_dialects::table::Column;
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_dialects::tensor::forest::Forest;
 use ringfold_dialects::tensor::{IS_NAN, ROUND_SINGLE, TREE_ENSEMBLE};
-use ringfold_dialects::{Attribute, ProgramMetadata};
+use ringfold_dialects::{Attribute, ProgramMetadata, Role, State, is_secret, semantic};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
 use ringfold_ir::{Block, Counted, Error, ErrorKind, Op, OpRef, Result, Tensor, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -42,8 +42,8 @@ use crate::goal::{Batch, Goal};
 /// Marks an operation that only a client can run. Its result is the numbers of some cells if it replaces NaN, and else flags.
 pub(crate) const ENCODES: Attribute<bool> = Attribute::new("ringfold.encodes");
 
-/// The slots of the least ring that is deep enough for trees, and the most samples that are taken to share them unasked.
-const SLOTS: usize = 1 << 14;
+/// The real slots of the ring that large ensembles are deep enough to need, and the most samples that are taken to share them unasked.
+const SLOTS: usize = 1 << 15;
 const MOST_LANES: usize = 1 << 10;
 
 /// What a plan must hold for beside the examples, since any cell's value is accepted.
@@ -53,6 +53,12 @@ pub(crate) struct Reach {
     pub(crate) calls: Vec<Vec<Tensor>>,
     /// The largest size of any ensemble's result.
     pub(crate) largest: f64,
+}
+
+impl Reach {
+    pub(crate) fn has_trees(&self) -> bool {
+        self.largest > 0.0
+    }
 }
 
 ringfold_ir::workspace_entry! { Reach = "reach", }
@@ -221,7 +227,14 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let ensembles = || works.iter().flat_map(|work| work.trees.iter().flatten());
     let sums =
         works.iter().flat_map(|work| &work.sums).chain(ensembles().flat_map(|it| &it.failures));
-    let bits = BTreeSet::from_iter(sums.flat_map(|sum| &sum.terms).map(|term| term.0));
+    let mut bits = BTreeSet::from_iter(sums.flat_map(|sum| &sum.terms).map(|term| term.0));
+
+    // Trees without a split need no cell, but a plan needs a request.
+    let idle = columns
+        .iter()
+        .position(|it| it.is_unbounded)
+        .filter(|_| plain.is_empty() && bits.is_empty());
+    bits.extend(idle.map(Bit::Missing));
 
     let mut result = PassResult::unchanged();
     let has_tests =
@@ -239,6 +252,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         for work in works {
             work.emit(Emit::before(compilation, &mut shapes, work.need.op), &encoding)?;
         }
+        if let Some(flags) = idle.and(encoding.flags.1) {
+            depend_on(compilation, &mut shapes, block, flags)?;
+        }
     }
     for id in snapshot(compilation, block) {
         let op = compilation.program.op(id);
@@ -248,9 +264,43 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             result.stats.changed += 1;
         }
     }
+    publish_constants(compilation, block);
     compilation.program.set_table(&table);
     tidy(compilation, block);
     Ok(result)
+}
+
+/// Adds 0 times `flags` to each result.
+fn depend_on(
+    compilation: &mut Compilation,
+    shapes: &mut Shapes,
+    block: Block,
+    flags: Value,
+) -> Result<()> {
+    let Some(end) = compilation.program.last_op(block) else { return Ok(()) };
+    let (end, results) = (end.id(), end.operands().to_vec());
+    let mut emit = Emit::before(compilation, shapes, end);
+    let flag = emit.gather(flags, &[], [Some(0)])?;
+    let zero = emit.affine(flag, 0.0, 0.0)?;
+    let results =
+        results.into_iter().map(|it| emit.op(Add, &[it, zero])).collect::<Result<Vec<_>>>()?;
+    compilation.program.set_operands(end, &results);
+    Ok(())
+}
+
+/// Makes public what no secret reaches any more, as behind trees that have no split.
+fn publish_constants(compilation: &mut Compilation, block: Block) {
+    for id in snapshot(compilation, block) {
+        let op = compilation.program.op(id);
+        let is_public = Operation::of(op).is_ok() && !op.operand_types().any(is_secret);
+        if let &[result] = op.results()
+            && is_public
+            && is_secret(compilation.program.type_of(result))
+        {
+            let state = State { role: None, ..State::of(compilation.program.type_of(result)) };
+            compilation.program.set_type(result, semantic::value_type(Role::Message, &state));
+        }
+    }
 }
 
 /// The slots that one sample will likely have in a ciphertext.

@@ -1,12 +1,12 @@
 //! Sums of bits as sparse matrices, with the comparisons in slots that leave those matrices few diagonals.
 //!
 //! Each cell's thresholds go down one column of a grid, whose rows are cut into chunks of one ciphertext. Where digits
-//! share a tensor, only one slot in `beside` ends with a comparison. One more level can then *spread* the chunks over
+//! share a tensor, only one slot in `beside` ends with a comparison. A few rotations can then *spread* the chunks over
 //! the other slots, in copies that are some rows apart, so that each sum finds all its bits within a narrow band.
 
 use std::collections::BTreeSet;
 
-use ringfold_dialects::tensor::Operation::{Add, Greater};
+use ringfold_dialects::tensor::Operation::{Add, Greater, Roll};
 use ringfold_dialects::tensor::float_order::{RADIX, of_key};
 use ringfold_ir::{Result, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,11 +17,11 @@ use super::{marked, sparse};
 use crate::emit::Emit;
 use crate::prepare::UNFUSED;
 
-/// In rotations at the first level: a product with a diagonal and a rotation half way down, a level for each
-/// ciphertext before it, and the leaves' polynomial and sum on one ciphertext.
+/// In rotations at the first level: a product with a diagonal and a rotation half way down, the spreading of a
+/// chunk, and the leaves' polynomial and sum on one ciphertext.
 const DIAGONAL: f64 = 0.04;
 const ROTATION: f64 = 0.5;
-const LEVEL: f64 = 6.0;
+const SPREADING: f64 = 9.0;
 const LEAVES: f64 = 8.0;
 
 /// The position of a result, that of its operand, and the factor.
@@ -89,6 +89,14 @@ impl<'a> Routing<'a> {
         self.rows * self.encoding.beside * self.encoding.width
     }
 
+    /// The chunks in one tensor, the copies of each, and the slots by which each copy lies after the last.
+    fn spreading(&self) -> (usize, usize, usize) {
+        let (width, row) = (self.encoding.width, self.size() / self.rows);
+        let (together, copies) = self.spread.map_or((1, 1), |it| (it, self.encoding.beside / it));
+        let rows = (self.period.min(self.size()) / row).div_ceil(copies).max(1);
+        (together, copies, together * width + rows * row)
+    }
+
     /// The tensor that holds a comparison of `chunk`, and the slot of each copy there.
     fn copies(
         &self,
@@ -96,15 +104,35 @@ impl<'a> Routing<'a> {
         row: usize,
         column: usize,
     ) -> (usize, impl Iterator<Item = usize>) {
-        let (&Encoding { width, beside, .. }, rows) = (self.encoding, self.rows);
-        let (together, copies) =
-            self.spread.map_or((1, 1), |together| (together, beside / together));
-        let apart = (self.period.min(self.size()) / (beside * width)).div_ceil(copies).max(1);
-        let slot = move |copy: usize| {
-            let row = (row + rows - copy * apart % rows) % rows;
-            (row * beside + copy * together + chunk % together) * width + column
+        let ((together, copies, apart), size) = (self.spreading(), self.size());
+        let first =
+            (row + 1) * (size / self.rows) + chunk % together * self.encoding.width + column
+                - self.encoding.width;
+        (chunk / together, (0..copies).map(move |copy| (first + copy * apart) % size))
+    }
+
+    /// Adds the tensors of comparisons.
+    fn compare(&self, emit: &mut Emit<'_>) -> Result<Vec<Value>> {
+        let (together, copies, apart) = self.spreading();
+        let with_rolled = |emit: &mut Emit<'_>, value: Value, other: Value, slots: usize| {
+            let rolled =
+                emit.op(Roll { shift: (slots % self.size()) as i64, dimension: None }, &[other])?;
+            emit.op(Add, &[value, rolled]).map(|sum| marked(emit, UNFUSED, sum))
         };
-        (chunk / together, (0..copies).map(slot))
+        let mut tensors = Vec::new();
+        for (last, others) in self.chunks.chunks(together).filter_map(<[_]>::split_last) {
+            let form = (self.rows, self.spread.is_some());
+            let mut value = self.encoding.compare(emit, form, last)?;
+            for chunk in others.iter().rev() {
+                let own = self.encoding.compare(emit, form, chunk)?;
+                value = with_rolled(emit, own, value, self.encoding.width)?;
+            }
+            for bit in 0..copies.ilog2() {
+                value = with_rolled(emit, value, value, apart << bit)?;
+            }
+            tensors.push(value);
+        }
+        Ok(tensors)
     }
 
     /// For each tensor of comparisons, the terms that take from it. Each takes the next copy after its own slot.
@@ -146,7 +174,8 @@ impl<'a> Routing<'a> {
             let steps = FxHashSet::from_iter(diagonals.iter().map(|it| it.2)).len() as f64;
             DIAGONAL * diagonals.len() as f64 + ROTATION * 2.0 * (steps * before * after).sqrt()
         };
-        let chunk = self.encoding.work() as f64 + if self.spread.is_some() { LEVEL } else { 0.0 };
+        let chunk =
+            self.encoding.work() as f64 + if self.spread.is_some() { SPREADING } else { 0.0 };
         chunk * before * self.chunks.len() as f64
             + self.terms().into_iter().map(matrix).sum::<f64>()
             + LEAVES * after
@@ -159,23 +188,7 @@ impl<'a> Routing<'a> {
         features: Option<Value>,
         length: usize,
     ) -> Result<Value> {
-        let mut tensors: Vec<Value> = Vec::new();
-        for (chunk, own) in self.chunks.iter().enumerate() {
-            let mut value = self.encoding.compare(emit, self.rows, own)?;
-            if self.spread.is_some() {
-                let from = |row: usize, column: usize| row * self.size() / self.rows + column;
-                let terms = own.iter().flat_map(|&(row, column, _)| {
-                    self.copies(chunk, row, column).1.map(move |to| (to, from(row, column), 1.0))
-                });
-                value = sparse(emit, value, self.size(), terms.collect())?;
-                value = marked(emit, UNFUSED, value);
-            }
-            match tensors.get_mut(self.copies(chunk, 0, 0).0) {
-                Some(held) => *held = emit.op(Add, &[*held, value])?,
-                None => tensors.push(value),
-            }
-        }
-        let mut parts = Vec::from_iter(tensors.into_iter().zip(self.terms()));
+        let mut parts = Vec::from_iter(self.compare(emit)?.into_iter().zip(self.terms()));
         let all = || {
             self.sums
                 .iter()

@@ -38,7 +38,7 @@ pub(super) fn made_up(
             let draw = uniform(&mut generator);
             if column.takes_missing && row % 2 == 1 && draw < MISSING {
                 *value = f64::NAN;
-            } else if !choices.is_empty() {
+            } else if !choices.is_empty() && (column.marker().is_none() || draw > 0.5) {
                 *value = choices[(uniform(&mut generator) * choices.len() as f64) as usize];
             }
         }
