@@ -11,10 +11,10 @@ use ringfold_ir::{Error, Location, Result};
 
 use super::files::Folder;
 use super::node::{self, Node, required};
-use super::operators::{self, Rule};
+use super::operators::{self, Rule, Scanning};
 use super::proto::{AttributeType, GraphProto, ModelProto, NodeProto, OperatorSetId};
-use super::terms::{Form, Term, Terms};
-use super::{Interface, Options, invalid, printable, signature, tensors, unsupported};
+use super::terms::{Draft, Form, Term, Terms};
+use super::{Interface, Options, classes, invalid, printable, signature, tensors, unsupported};
 
 /// The newest default operator set whose changes have been looked at.
 const NEWEST_OPSET: i64 = 29;
@@ -47,7 +47,9 @@ pub(crate) fn import(
     folder: Option<&Folder>,
 ) -> Result<Compilation> {
     let opset = default_version(&model.opset_import)?;
-    let terms = Terms::new(file.clone());
+    let mut terms = Terms::new(file.clone());
+    terms.table =
+        signature::is_of_table(model, graph).then(|| Draft::new(model.producer_name == "skl2onnx"));
     let mut walk = Walk { terms, values: HashMap::new(), faults: Vec::new(), opset, file, folder };
     let mut interface = Interface::default();
 
@@ -58,7 +60,16 @@ pub(crate) fn import(
             interface.batched_inputs.push(own.info.name.clone());
         }
         walk.declare("input", &own.info.name, |terms| {
-            input.and_then(|input| terms.push(Form::Input(input.role), input.shape, input.element))
+            let input = input?;
+            let term = terms.push(Form::Input(input.role), input.shape, input.element)?;
+            if own.is_text() {
+                terms.as_text(term);
+            }
+            if terms.table.is_some() {
+                // A lone input is called `X` or `input`, whatever it holds.
+                terms.add_columns(term, if declared.len() > 1 { &own.info.name } else { "" })?;
+            }
+            Ok(term)
         });
     }
 
@@ -67,9 +78,12 @@ pub(crate) fn import(
     let outputs = walk.graph(graph);
     // Whoever has the scores finds the label for nothing.
     let has_scores = outputs.iter().flatten().any(|&term| may_be_scores(&walk.terms, term));
+    let mut labels = Vec::new();
     for (output, term) in graph.output.iter().zip(outputs) {
         let Some(term) = term else { continue };
-        if matches!(walk.terms[term].form, Form::Label) || walk.terms[term].is_label && has_scores {
+        let facts = &walk.terms[term];
+        labels.extend(facts.is_label.then_some((&output.name, term)));
+        if matches!(facts.form, Form::Label) || facts.is_text || facts.is_label && has_scores {
             interface.dropped_outputs.push(output.name.clone());
             continue;
         }
@@ -88,18 +102,27 @@ pub(crate) fn import(
     if graph.output.is_empty() {
         return Err(invalid("the model has no output"));
     }
+    let mut reading = classes::Reading::default();
+    if let (Some(_), &[(name, label)]) = (&walk.terms.table, &labels[..]) {
+        reading = classes::read(&mut walk.terms, label, &results, has_scores)?;
+        if let Some(added) = reading.added {
+            interface.dropped_outputs.retain(|dropped| dropped != name);
+            interface.outputs.push(name.clone());
+            results.push(added);
+        }
+    }
     if results.is_empty() {
         return Err(unsupported("every output is text, or a label that is no number")
             .note("export the scores too, or number the classes"));
     }
-    let mut compilation = walk.terms.finish(&results)?;
+    let mut compilation = walk.terms.finish(&results, reading.classes)?;
     compilation.workspace.insert(Interface::KEY, interface);
     Ok(compilation)
 }
 
 /// Whether the output `term` may tell a label. The best scores alone do not tell whose they are.
 fn may_be_scores(terms: &Terms, mut term: Term) -> bool {
-    while !terms[term].is_label {
+    while !terms[term].is_label && !terms[term].is_text {
         match &terms[term].form {
             Form::Apply(Max { .. } | Min { .. } | Sort { .. } | TakeAlong { .. }, _) => break,
             Form::Apply(operation, operands) if operation.moves_elements() => term = operands[0],
@@ -274,6 +297,16 @@ impl<'m> Walk<'m> {
             // The decoder's own limit on nesting bounds this recursion.
             let outputs = self.graph(required(branch.and_then(|found| found.g.as_ref()), name)?);
             return Ok(outputs.into_iter().collect());
+        }
+        if let Rule::Scan = operator.rule {
+            let scan = Scanning::start(&node, &mut self.terms)?;
+            let names = || scan.body.input.iter().map(|input| input.name.as_str());
+            names().zip(scan.inputs).for_each(|(name, term)| self.define(name, Some(term)));
+            let outputs: Option<Vec<_>> = self.graph(scan.body).into_iter().collect();
+            for name in names() {
+                self.values.remove(name);
+            }
+            return outputs.map(|all| scan.finish(&node, &mut self.terms, &all)).transpose();
         }
         operator.evaluate(&node, &mut self.terms).map(Some)
     }

@@ -1,11 +1,13 @@
-//! Reading ONNX models, as PyTorch and skl2onnx write them.
+//! Reading ONNX models, as PyTorch, skl2onnx and onnxmltools write them.
 //!
 //! The graph is evaluated node by node into terms. Whatever does not depend on an input's elements, shape
 //! arithmetic included, is folded on the way, so the Program holds only the work that the outputs need.
 //! Operators are only mapped to tensor operations; the compiler decomposes those, and recognizes what is spelled out.
 //! Folding is done in the types that the file declares.
+//! A model of a table also gets a `Table`, with the categories of its columns and the names of its classes.
 //! An attribute or a mode that is not implemented is an error, and all of a model's faults are reported together.
 
+mod classes;
 mod files;
 mod graph;
 mod integers;

@@ -1,12 +1,13 @@
 //! One node as its operator sees it: evaluated inputs, and attributes whose types are checked.
 
+use ringfold_dialects::element::Element;
 use ringfold_dialects::tensor::{self, MAX_RANK};
 use ringfold_ir::{Location, Result};
 
 use super::files::Folder;
 use super::proto::{Attribute, AttributeType, NodeProto, lookup};
 use super::terms::{Term, Terms};
-use super::{invalid, printable, unsupported};
+use super::{invalid, printable, tensors, unsupported};
 
 pub(crate) struct Node<'m> {
     pub proto: &'m NodeProto,
@@ -74,6 +75,39 @@ impl<'m> Node<'m> {
     pub fn floats(&self, name: &str) -> Result<Option<Vec<f64>>> {
         let found = self.attribute(name, AttributeType::Floats)?;
         Ok(found.map(|found| found.floats.iter().map(|&x| x.into()).collect()))
+    }
+
+    /// The one of the attributes `names` that is not empty, as a vector: of floats, integers or texts, or a tensor's elements.
+    pub fn vector(&self, names: &[&str], terms: &mut Terms) -> Result<Option<Term>> {
+        let mut found = None;
+        for own in self.proto.attribute.iter().filter(|own| names.contains(&own.name.as_str())) {
+            let is = |ty: AttributeType| own.r#type == ty as i32;
+            terms.admit_weights(own.floats.len() + own.ints.len())?;
+            let all = match own.t.as_deref() {
+                Some(tensor) if is(AttributeType::Tensor) => {
+                    tensors::dense(tensor, self.folder, terms)?
+                }
+                _ if is(AttributeType::Strings) => {
+                    terms.texts(&[own.strings.len()], &own.strings)?
+                }
+                _ if is(AttributeType::Floats) => {
+                    let numbers = own.floats.iter().map(|&x| x.into());
+                    terms.constant(&[own.floats.len()], Element::Float, numbers)?
+                }
+                _ if is(AttributeType::Ints) => {
+                    let numbers = own.ints.iter().map(|&x| x as f64);
+                    terms.constant(&[own.ints.len()], Element::INT64, numbers)?
+                }
+                _ => return Err(invalid(format!("the attribute {} must be a list", own.name))),
+            };
+            terms.check_exact(all)?;
+            terms.name(all, &own.name);
+            let count = terms[all].shape.iter().product();
+            if count > 0 && found.replace(terms.reshape(all, &[count])?).is_some() {
+                return Err(invalid(format!("it may have only one of {}", names.join(", "))));
+            }
+        }
+        Ok(found)
     }
 
     /// The one of `choices` that the attribute names, or `default`, which need not be one of them.

@@ -6,10 +6,11 @@
 use std::collections::{HashMap, HashSet};
 
 use ringfold_dialects::Role;
-use ringfold_dialects::element::Element;
+use ringfold_dialects::element::{Element, ONNX_STRING};
 use ringfold_dialects::tensor::element_count;
 use ringfold_ir::{Error, Result};
 
+use crate::operators::LEARNING;
 use crate::proto::{Attribute, Dimension, GraphProto, ModelProto, TensorType, ValueInfo};
 use crate::{Options, invalid, printable, unsupported};
 
@@ -41,6 +42,23 @@ pub(crate) struct Input {
     pub role: Role,
     pub element: Element,
     pub shape: Vec<usize>,
+}
+
+/// Whether `model` is one of a table: it has an operator of `ai.onnx.ml` or a text input, or its exporter writes only such models.
+pub(crate) fn is_of_table(model: &ModelProto, graph: &GraphProto) -> bool {
+    is_from_table_exporter(model)
+        || has_learning_operator(graph)
+        || declared(graph).iter().any(Declared::is_text)
+}
+
+fn is_from_table_exporter(model: &ModelProto) -> bool {
+    ["skl2onnx", "onnxmltools"].iter().any(|name| model.producer_name.eq_ignore_ascii_case(name))
+}
+
+fn has_learning_operator(graph: &GraphProto) -> bool {
+    let attributes = graph.node.iter().flat_map(|node| &node.attribute);
+    graph.node.iter().any(|node| node.domain == LEARNING)
+        || attributes.filter_map(|own| own.g.as_deref()).any(has_learning_operator)
 }
 
 /// The inputs of `graph`, without the weights that older files list among them.
@@ -91,8 +109,11 @@ pub(crate) fn resolve(declared: &[Declared<'_>], options: &Options) -> Vec<Resul
     }
     let settle = |(input, given): (&Declared<'_>, Result<_>)| {
         let ty = tensor_type(input.info).ok_or_else(|| unsupported("it is not a dense tensor"))?;
-        let (element, shape) =
-            (Element::from_onnx(ty.elem_type.into())?, input.shape(given?, &named)?);
+        let element = match input.is_text() {
+            true => Element::Double,
+            false => Element::from_onnx(ty.elem_type.into())?,
+        };
+        let shape = input.shape(given?, &named)?;
         element_count(&shape)?;
         let role = options.roles.get(&input.info.name).copied().unwrap_or(Role::Encrypted);
         Ok(Input { role, element, shape })
@@ -109,6 +130,10 @@ impl Declared<'_> {
             [only] if only == self.batch && axes.len() > 1 => Dynamic::Batch,
             _ => Dynamic::More,
         }
+    }
+
+    pub fn is_text(&self) -> bool {
+        tensor_type(self.info).is_some_and(|ty| i64::from(ty.elem_type) == ONNX_STRING)
     }
 
     /// Whether its first axis is dynamic.
@@ -195,7 +220,7 @@ impl Declared<'_> {
 
 /// Whether a sound `model` of operator set `opset` may declare wrong shapes for its outputs.
 ///
-/// skl2onnx does, as for a RidgeClassifier of two classes. PyTorch declares what ONNX's shape inference finds. That
+/// skl2onnx and onnxmltools do, as for a RidgeClassifier of two classes. PyTorch declares what ONNX's shape inference finds. That
 /// misreads a negative axis before set 11, and counts a window that starts in the padding before set 22.
 pub(crate) fn may_misdeclare(model: &ModelProto, opset: i64) -> bool {
     let misleads = |attribute: &Attribute| match attribute.name.as_str() {
@@ -206,7 +231,7 @@ pub(crate) fn may_misdeclare(model: &ModelProto, opset: i64) -> bool {
         _ => false,
     };
     let nodes = model.graph.iter().flat_map(|graph| &graph.node);
-    model.producer_name == "skl2onnx" || nodes.flat_map(|node| &node.attribute).any(misleads)
+    is_from_table_exporter(model) || nodes.flat_map(|node| &node.attribute).any(misleads)
 }
 
 /// How many first axes of an output may still have their old extents, since `inputs` were made dynamic after the export.

@@ -18,7 +18,10 @@ pub(crate) fn dense(
     terms: &mut Terms,
 ) -> Result<Term> {
     if i64::from(proto.data_type) == ONNX_STRING {
-        return terms.opaque(Form::Label);
+        return match terms.table {
+            Some(_) => terms.texts(&extents(&proto.dims)?, &proto.string_data),
+            None => terms.opaque(Form::Label),
+        };
     }
     let element = Element::from_onnx(proto.data_type.into())?;
     let shape = extents(&proto.dims)?;

@@ -1,5 +1,7 @@
 //! Graphs built here from the message structs: good ones against known values, and bad ones for their errors.
 
+mod tables;
+
 use std::path::Path;
 
 use prost::Message;
@@ -210,7 +212,7 @@ fn faults_are_reported_together_at_their_nodes() {
                  File \"lib/site-packages/torch/nn/rnn.py\", line 900, in forward";
     let entry = Entry { key: "pkg.torch.onnx.stack_trace".into(), value: trace.into() };
     let nodes = vec![
-        NodeProto { name: "rnn".into(), metadata_props: vec![entry], ..node("Scan", "x", "a") },
+        NodeProto { name: "rnn".into(), metadata_props: vec![entry], ..node("Loop", "x", "a") },
         node("Relu", "a", "b"),
         NodeProto { name: "odd\n\x1b[2J".into(), ..node("Relu", "b", "c").int("mystery", 1) },
         node("Gelu", "x", "d").text("approximate", "quick"),
@@ -219,7 +221,7 @@ fn faults_are_reported_together_at_their_nodes() {
     let error = read(&model("3", nodes, vec![])).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     let expected = [
-        "net.py:14 (rnn): Scan: this operator is not supported",
+        "net.py:14 (rnn): Loop: this operator is not supported",
         "m.onnx (odd\\n\\u{1b}[2J): Relu: the attribute \"mystery\" is not supported",
         "m.onnx (d): Gelu: approximate \"quick\" is not supported, only none, tanh",
     ];

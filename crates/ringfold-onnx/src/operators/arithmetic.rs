@@ -21,7 +21,7 @@ const SELU: &[(&str, f64)] =
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Add", 2, &[], One(|n, t| sum(t, Add, n.operands()?))),
     operator("Sub", 2, &[], One(|n, t| sum(t, Subtract, n.operands()?))),
-    operator("Mul", 2, &[], Direct(|_| Ok(Multiply))),
+    operator("Mul", 2, &[], One(product)),
     operator("Pow", 2, &[], Direct(|_| Ok(Power))),
     operator("Sum", MANY, &[], One(|n, t| join(n, t, Add))),
     operator("Mean", MANY, &[], One(mean)),
@@ -73,6 +73,17 @@ fn sum(terms: &mut Terms, operation: Operation, pair: [Term; 2]) -> Result<Term>
         && terms.known(sum).is_none()
         && pair.iter().filter_map(|&side| terms.known(side)).flatten().any(is_large);
     if absorbs { terms.apply(RoundLarge { digits }, &[sum]) } else { Ok(sum) }
+}
+
+/// In a model of a table, a product with zeros is a constant. skl2onnx makes one of an input's shape in that way.
+fn product(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
+    let operands = node.all()?;
+    let product = terms.apply(Multiply, &operands)?;
+    if terms.table.is_none() || !operands.iter().any(|&own| terms.uniform(own) == Some(0.0)) {
+        return Ok(product);
+    }
+    terms.lose(product)?;
+    terms.tabulate(&terms.shape(product), terms[product].element, |_| 0.0)
 }
 
 fn join(node: &Node<'_>, terms: &mut Terms, operation: Operation) -> Result<Term> {
@@ -149,7 +160,9 @@ fn choose(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let chosen =
         match (terms[condition].nan_test == Some(no), terms.uniform(yes), terms.uniform(condition))
         {
-            (true, Some(value), _) => terms.apply(ReplaceNan { value }, &[no])?,
+            (true, Some(value), _) if !terms.is_traced(no) => {
+                terms.apply(ReplaceNan { value }, &[no])?
+            }
             (.., Some(0.0)) => no,
             (.., Some(_)) => yes,
             _ => terms.apply(Where, &all)?,

@@ -1,6 +1,6 @@
 //! Operators that make constants, and those of shape arithmetic, which are only of use on constants.
 
-use ringfold_dialects::element::Element;
+use ringfold_dialects::element::{Element, ONNX_STRING};
 use ringfold_dialects::tensor::{Operation, RoundMode};
 use ringfold_ir::Result;
 
@@ -58,8 +58,14 @@ fn constant(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
         terms.constant(&[], Element::INT64, [number as f64])
     } else if let Some(numbers) = node.ints("value_ints")? {
         terms.constant(&[numbers.len()], Element::INT64, numbers.iter().map(|&x| x as f64))
-    } else {
+    } else if terms.table.is_none() {
         terms.opaque(Form::Label)
+    } else if let Some(found) = node.attribute("value_string", AttributeType::String)? {
+        terms.texts(&[], std::slice::from_ref(&found.s))
+    } else {
+        let found = node.attribute("value_strings", AttributeType::Strings)?;
+        let texts = &required(found, "its value")?.strings;
+        terms.texts(&[texts.len()], texts)
     }
 }
 
@@ -67,7 +73,10 @@ fn constant_of_shape(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let shape = tensors::extents(&node.required_list(0, "shape", terms)?)?;
     let fill = stored_value(node, terms)?
         .map_or_else(|| terms.constant(&[], Element::Float, [0.0]), Ok)?;
-    let number = terms.scalar(fill).ok_or_else(|| invalid("its value must be one number"))?;
+    let number = terms
+        .scalar(fill)
+        .filter(|_| !terms[fill].is_text)
+        .ok_or_else(|| invalid("its value must be one number"))?;
     terms.tabulate(&shape, terms[fill].element, |_| number)
 }
 
@@ -100,14 +109,24 @@ fn range(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
 }
 
 fn cast(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    convert(terms, node.input(0)?, Element::from_onnx(required(node.int("to")?, "to")?)?)
+    match (node.input(0)?, required(node.int("to")?, "to")?) {
+        (x, ONNX_STRING) if terms[x].is_text => Ok(x),
+        (x, to) => convert(terms, x, Element::from_onnx(to)?),
+    }
 }
 
 fn cast_like(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    convert(terms, node.input(0)?, terms[node.input(1)?].element)
+    match node.operands()? {
+        [x, like] if terms[like].is_text && terms[x].is_text => Ok(x),
+        [_, like] if terms[like].is_text => Err(unsupported("a cast to text is not supported")),
+        [x, like] => convert(terms, x, terms[like].element),
+    }
 }
 
-fn convert(terms: &mut Terms, x: Term, to: Element) -> Result<Term> {
+pub(super) fn convert(terms: &mut Terms, x: Term, to: Element) -> Result<Term> {
+    if terms[x].is_text {
+        return Err(unsupported("a cast of text to numbers is not supported"));
+    }
     let from = terms[x].element;
     if from == to {
         return Ok(x);

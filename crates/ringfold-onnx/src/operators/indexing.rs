@@ -51,6 +51,7 @@ pub(super) fn look_up(terms: &mut Terms, table: Term, axis: usize, indices: Term
     let is_row = terms[table].shape.iter().product::<usize>() == terms[table].shape[axis];
     let counts = terms
         .known(table)
+        .filter(|_| !terms[table].is_text)
         .is_some_and(|all| all.iter().zip(0..).all(|(&own, at)| own == f64::from(at)));
     let found = terms.apply(Take { axis: axis as i64 }, &[table, indices])?;
     if !(is_row && counts && terms[indices].is_label) {

@@ -10,7 +10,6 @@ use super::layout::as_matrix;
 use super::normalization::LEAST_NORM;
 use super::{MANY, Operator, Takes, operator};
 use crate::node::{Node, required};
-use crate::proto::AttributeType;
 use crate::terms::{Form, Term, Terms};
 use crate::{invalid, unsupported};
 
@@ -29,24 +28,27 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("LinearRegressor", 1, REGRESSOR, One(regressor)),
     operator("LinearClassifier", 1, CLASSIFIER, Several(classifier)),
     operator("Scaler", 1, &["offset", "scale"], One(scaler)),
-    operator("Imputer", 1, &["imputed_value_floats", "replaced_value_float"], One(imputer)),
     operator("Normalizer", 1, &["norm"], One(normalizer)),
     operator("ZipMap", 1, &["classlabels_int64s", "classlabels_strings"], One(|n, _| n.input(0))),
     operator("ArrayFeatureExtractor", 2, &[], One(extractor)).taking(Takes::Labels),
     operator("FeatureVectorizer", MANY, &["inputdimensions"], One(vectorizer)),
 ];
 
-/// `x` as a matrix of floats with a sample in each row.
-fn samples(terms: &mut Terms, x: Term) -> Result<Term> {
-    let rows = match terms.rank(x) {
-        rank @ (1 | 2) => as_matrix(terms, x, rank - 1)?,
-        _ => return Err(invalid(format!("it needs rows, not the shape {:?}", terms[x].shape))),
-    };
-    terms.with_element(rows, Element::Float)
+/// `x` as a matrix with a sample in each row.
+pub(super) fn rows(terms: &mut Terms, x: Term) -> Result<Term> {
+    match terms.rank(x) {
+        rank @ (1 | 2) => as_matrix(terms, x, rank - 1),
+        _ => Err(invalid(format!("it needs rows, not the shape {:?}", terms[x].shape))),
+    }
+}
+
+/// The [`rows`] of `x` as floats.
+pub(super) fn samples(terms: &mut Terms, x: Term) -> Result<Term> {
+    rows(terms, x).and_then(|rows| terms.with_element(rows, Element::Float))
 }
 
 /// The attribute `name` as a material.
-fn weights(
+pub(super) fn weights(
     node: &Node<'_>,
     terms: &mut Terms,
     name: &str,
@@ -63,74 +65,123 @@ fn weights(
     Ok(Some(term))
 }
 
-/// The scores of a linear model, after the one of `transforms` that the node names.
-fn scores(
-    node: &Node<'_>,
-    terms: &mut Terms,
-    transforms: &[(&str, Option<&Operation>)],
-) -> Result<Term> {
-    let transform = node.choice("post_transform", "NONE", transforms)?;
+/// What a node does to its scores at the end. It keeps their order.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Transform {
+    None,
+    Softmax,
+    Logistic,
+    Probit,
+}
+
+impl Transform {
+    /// The one that `node` names.
+    pub fn of(node: &Node<'_>) -> Result<Self> {
+        let all = [
+            ("NONE", Self::None),
+            ("LOGISTIC", Self::Logistic),
+            ("SOFTMAX", Self::Softmax),
+            ("PROBIT", Self::Probit),
+        ];
+        node.choice("post_transform", "NONE", &all)
+    }
+
+    /// The one that a TreeEnsemble means by `number`.
+    pub fn numbered(number: i64) -> Result<Self> {
+        match number {
+            0 => Ok(Self::None),
+            1 => Ok(Self::Softmax),
+            2 => Ok(Self::Logistic),
+            4 => Ok(Self::Probit),
+            _ => Err(unsupported(format!(
+                "post_transform {number} is not supported, only 0, 1, 2, 4"
+            ))),
+        }
+    }
+
+    pub fn apply(self, terms: &mut Terms, scores: Term) -> Result<Term> {
+        match self {
+            Self::None => Ok(scores),
+            Self::Softmax => terms.apply(Softmax { axis: -1 }, &[scores]),
+            Self::Logistic => terms.apply(Sigmoid, &[scores]),
+            Self::Probit => terms.apply(Operation::function("ndtri", &[])?, &[scores]),
+        }
+    }
+
+    /// As [`apply`](Self::apply), for trees. ONNX Runtime leaves two of these out on a lone score, where ONNX has them.
+    pub fn apply_to_several(self, terms: &mut Terms, scores: Term) -> Result<Term> {
+        if terms[scores].shape[1] == 1 && matches!(self, Self::Softmax | Self::Logistic) {
+            return Err(unsupported(
+                "ONNX and ONNX Runtime differ on this post_transform of one target",
+            )
+            .note("write it as a node of its own"));
+        }
+        self.apply(terms, scores)
+    }
+}
+
+/// The vector of a classifier's classes.
+pub(super) fn class_names(node: &Node<'_>, terms: &mut Terms) -> Result<Option<Term>> {
+    node.vector(&["classlabels_ints", "classlabels_int64s", "classlabels_strings"], terms)
+}
+
+/// The position of the largest in each row of `scores`.
+pub(super) fn best(terms: &mut Terms, scores: Term) -> Result<Term> {
+    terms.apply(ArgSort { axis: 1, descending: true, count: Some(1) }, &[scores])
+}
+
+/// For each row, the one of `names` at the position `best`.
+pub(super) fn label(terms: &mut Terms, names: Term, best: Term) -> Result<Term> {
+    let best = terms.reshape(best, &[terms[best].shape[0]]).map(|best| terms.as_label(best))?;
+    look_up(terms, names, 0, best).map(|label| terms.as_label(label))
+}
+
+/// The scores of a linear model, before its transform.
+fn scores(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let x = samples(terms, node.input(0)?)?;
     let weight = weights(node, terms, "coefficients", Some(terms[x].shape[1]))?;
     let mut operands = vec![x, required(weight, "coefficients")?];
     operands.extend(weights(node, terms, "intercepts", None)?);
-    let scores = terms.apply(Linear, &operands)?;
-    transform.map_or(Ok(scores), |transform| terms.apply(transform.clone(), &[scores]))
+    terms.apply(Linear, &operands)
 }
 
-const TRANSFORMS: &[(&str, Option<&Operation>)] =
-    &[("NONE", None), ("LOGISTIC", Some(&Sigmoid)), ("SOFTMAX", Some(&Softmax { axis: -1 }))];
-
 fn regressor(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let values = scores(node, terms, TRANSFORMS)?;
+    let (transform, values) = (Transform::of(node)?, scores(node, terms)?);
     let (found, targets) = (terms[values].shape[1], node.int("targets")?.unwrap_or(1));
     if found as i64 != targets {
         return Err(invalid(format!("it has coefficients for {found} targets, not {targets}")));
     }
-    Ok(values)
+    transform.apply(terms, values)
 }
 
 fn classifier(node: &Node<'_>, terms: &mut Terms) -> Result<Vec<Term>> {
-    let scores = scores(node, terms, TRANSFORMS)?;
-    if terms[scores].shape[1] == 1 {
+    let (transform, scores) = (Transform::of(node)?, scores(node, terms)?);
+    let count = terms[scores].shape[1];
+    if count == 1 {
         // ONNX does not say how one score becomes two.
         return Err(unsupported("it needs a row of coefficients for each class, but has only one"));
     }
-    let &[rows, count] = &terms[scores].shape[..] else { return Err(invalid("it needs rows")) };
-    let Some(classes) = node.ints("classlabels_ints")?.filter(|classes| classes.len() == count)
-    else {
-        return Ok(vec![terms.opaque(Form::Label)?, scores]);
+    let values = transform.apply(terms, scores)?;
+    let label = match class_names(node, terms)?.filter(|&names| terms[names].shape == [count]) {
+        Some(names) => best(terms, scores).and_then(|best| label(terms, names, best))?,
+        None => terms.opaque(Form::Label)?,
     };
-    // No transform changes which score is the largest.
-    let plain = match &terms[scores].form {
-        Form::Apply(Sigmoid | Softmax { .. }, operands) => operands[0],
-        _ => scores,
-    };
-    let best = terms.apply(ArgSort { axis: 1, descending: true, count: Some(1) }, &[plain])?;
-    let best = terms.reshape(best, &[rows]).map(|best| terms.as_label(best))?;
-    let classes = terms.constant(&[count], Element::INT64, classes.iter().map(|&it| it as f64))?;
-    Ok(vec![look_up(terms, classes, 0, best).map(|label| terms.as_label(label))?, scores])
+    Ok(vec![label, values])
 }
 
+/// Each step is rounded to 32 bits, unless the input has 64.
 fn scaler(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let mut x = terms.with_element(node.input(0)?, Element::Float)?;
+    let mut x = node.input(0)?;
+    if terms[x].element != Element::Double {
+        x = terms.with_element(x, Element::Float)?;
+    }
     for (name, operation) in [("offset", Subtract), ("scale", Multiply)] {
         if let Some(numbers) = weights(node, terms, name, None)? {
             x = terms.apply(operation, &[x, numbers])?;
+            terms.settle(x, &[])?;
         }
     }
-    Ok(x)
-}
-
-/// What is encrypted is never NaN, so an imputer of NaN has nothing to do.
-fn imputer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
-    let (x, replaced) =
-        (node.input(0)?, node.attribute("replaced_value_float", AttributeType::Float)?);
-    if replaced.is_some_and(|replaced| replaced.f.is_nan()) && terms.known(x).is_none() {
-        return Ok(x);
-    }
-    Err(unsupported("it would have to compare an input with the value that it replaces")
-        .note("fill in the missing values before encrypting"))
+    terms.with_element(x, Element::Float)
 }
 
 fn normalizer(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {

@@ -4,6 +4,9 @@ mod arithmetic;
 mod attention;
 mod constants;
 mod contraction;
+mod distances;
+mod encoders;
+mod forest;
 mod indexing;
 mod layout;
 mod learning;
@@ -13,11 +16,14 @@ mod quantization;
 mod recurrent;
 mod reductions;
 mod resampling;
+mod support_vectors;
+mod trees;
 mod windows;
 
 use ringfold_dialects::tensor::Operation;
 use ringfold_ir::Result;
 
+pub(super) use self::distances::Scanning;
 use super::node::Node;
 use super::proto::NodeProto;
 use super::terms::{Form, Term, Terms};
@@ -46,6 +52,8 @@ pub(super) enum Rule {
     Direct(fn(&Node<'_>) -> Result<Operation>),
     /// One of two graphs, which the walk enters.
     Branch,
+    /// A graph for distances, which the walk enters once.
+    Scan,
 }
 
 /// What an operator's inputs may be.
@@ -72,6 +80,7 @@ const TABLES: &[&[Operator]] = &[
     attention::OPERATORS,
     constants::OPERATORS,
     contraction::OPERATORS,
+    distances::OPERATORS,
     indexing::OPERATORS,
     layout::OPERATORS,
     normalization::OPERATORS,
@@ -91,8 +100,13 @@ pub(super) fn is_default(domain: &str) -> bool {
 pub(super) fn find(node: &NodeProto) -> Result<&'static Operator> {
     let tables = match node.domain.as_str() {
         domain if is_default(domain) => TABLES,
-        LEARNING => &[learning::OPERATORS],
-        "com.microsoft" => &[quantization::RUNTIME_OPERATORS],
+        LEARNING => &[
+            encoders::OPERATORS,
+            learning::OPERATORS,
+            support_vectors::OPERATORS,
+            trees::OPERATORS,
+        ],
+        "com.microsoft" => &[distances::RUNTIME_OPERATORS, quantization::RUNTIME_OPERATORS],
         domain => {
             let message = format!("operators of \"{}\" are not supported", printable(domain));
             return Err(unsupported(message)
@@ -146,7 +160,7 @@ impl Operator {
             Rule::One(rule) => vec![rule(node, terms)?],
             Rule::Several(rule) => rule(node, terms)?,
             Rule::Direct(rule) => vec![terms.apply(rule(node)?, &node.all()?)?],
-            Rule::Branch => Vec::new(),
+            Rule::Branch | Rule::Scan => Vec::new(),
         };
         let inputs: Vec<_> = inputs().collect();
         outputs.iter().try_for_each(|&output| terms.settle(output, &inputs))?;

@@ -9,7 +9,7 @@ use super::Rule::{One, Several};
 use super::{Operator, operator};
 use crate::invalid;
 use crate::node::{Node, required};
-use crate::terms::{Term, Terms};
+use crate::terms::{Form, Term, Terms};
 
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Greater GreaterOrEqual Less LessOrEqual", 2, &[], One(compare)),
@@ -41,7 +41,7 @@ fn are_known(terms: &Terms, pair: [Term; 2]) -> bool {
 
 fn equal(node: &Node<'_>, terms: &mut Terms) -> Result<Term> {
     let pair = node.operands()?;
-    if are_known(terms, pair) {
+    if are_known(terms, pair) && !pair.iter().any(|&side| terms[side].is_text) {
         terms.check_ties(pair)?;
         return terms.combine(pair, Element::Boolean, |[a, b]| (a == b).into());
     }
@@ -57,6 +57,10 @@ fn not(terms: &mut Terms, x: Term) -> Result<Term> {
 pub(super) fn truth(terms: &mut Terms, x: Term) -> Result<Term> {
     if terms[x].element == Element::Boolean {
         return Ok(x);
+    }
+    // A sum of calibrated probabilities is no whole number, as a test for equality would need.
+    if terms.table.is_some() && terms[x].nonnegative && terms[x].element.is_float() {
+        return terms.with_number(Greater { or_equal: false }, x, 0.0);
     }
     let is_zero = terms.with_number(Equal, x, 0.0)?;
     not(terms, is_zero)
@@ -135,7 +139,15 @@ fn top(node: &Node<'_>, terms: &mut Terms) -> Result<Vec<Term>> {
     let count = usize::try_from(asked).ok().filter(|&count| count <= extent);
     let count =
         count.ok_or_else(|| invalid(format!("it cannot take {asked} of {extent} elements")))?;
+    // Nearest neighbours are found by their squared distances, since a root is hard to make exact enough near 0.
+    let squares = match &terms[x].form {
+        Form::Apply(Sqrt, operands) if terms.table.is_some() => Some(operands[0]),
+        _ => None,
+    };
+    let x = squares.unwrap_or(x);
     let sorted = terms.apply(Sort { axis: axis as i64, descending }, &[x])?;
+    let best = terms.slice(sorted, axis, 0, count)?;
     let positions = ArgSort { axis: axis as i64, descending, count: Some(count) };
-    Ok(vec![terms.slice(sorted, axis, 0, count)?, terms.apply(positions, &[x])?])
+    let best = if squares.is_some() { terms.apply(Sqrt, &[best])? } else { best };
+    Ok(vec![best, terms.apply(positions, &[x])?])
 }

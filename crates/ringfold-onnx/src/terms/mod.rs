@@ -4,7 +4,10 @@
 //! needs are written. All folding draws on an allowance that grows with the weights in the file, so that a small
 //! file cannot ask for much memory or time.
 
+mod cells;
 mod program;
+mod singles;
+mod text;
 mod types;
 
 use std::ops::Index;
@@ -14,6 +17,8 @@ use ringfold_dialects::element::Element;
 use ringfold_dialects::tensor::{MAX_ELEMENTS, Operation, broadcast_shapes, element_count};
 use ringfold_ir::{Error, ErrorKind, Location, Name, Result, Tensor};
 
+pub(super) use self::cells::Draft;
+use self::cells::Traces;
 use super::{invalid, printable, unsupported};
 
 /// The elements that may be computed for a model without weights.
@@ -36,7 +41,7 @@ pub(super) enum Form {
     /// Known elements, in row-major order.
     Constant(Tensor),
     Apply(Operation, Vec<Term>),
-    /// Text, or a class label that is no number. It cannot be computed.
+    /// Text outside a model of a table, or a class label that cannot be computed.
     Label,
     Sequence(Vec<Term>),
 }
@@ -49,6 +54,12 @@ pub(super) struct Facts {
     pub element: Element,
     /// Whether every element is proved to be above 0.
     pub positive: bool,
+    /// Whether no element can be below 0.
+    pub nonnegative: bool,
+    /// Whether it holds the codes of texts.
+    pub is_text: bool,
+    /// The cells of a table that its elements come from, if any comes from one alone.
+    traces: Option<Traces>,
     /// Whether it is a class label: the position of the best score, or what a table of classes makes of that.
     pub is_label: bool,
     /// The term that this one tests for NaN.
@@ -68,6 +79,8 @@ pub(super) struct Terms {
     all: Vec<Facts>,
     /// Where new terms come from.
     pub location: Location,
+    /// What is known so far, in a model of a table.
+    pub table: Option<Draft>,
     weights: usize,
     spent: usize,
 }
@@ -82,7 +95,7 @@ impl Index<Term> for Terms {
 
 impl Terms {
     pub fn new(location: Location) -> Self {
-        Self { all: Vec::new(), location, weights: 0, spent: 0 }
+        Self { all: Vec::new(), location, table: None, weights: 0, spent: 0 }
     }
 
     /// Counts stored elements, which raise the allowance.
@@ -120,6 +133,13 @@ impl Terms {
             Form::Apply(operation, operands) => self.stays_positive(operation, operands),
             _ => false,
         };
+        let nonnegative = match &form {
+            Form::Constant(tensor) => tensor.iter().all(|&x| x >= 0.0),
+            Form::Apply(operation, operands) => {
+                positive || self.stays_nonnegative(operation, operands)
+            }
+            _ => false,
+        };
         let whole = self.is_whole(&form, element);
         self.all.push(Facts {
             is_label: matches!(form, Form::Label),
@@ -127,6 +147,9 @@ impl Terms {
             shape,
             element,
             positive,
+            nonnegative,
+            is_text: false,
+            traces: None,
             nan_test: None,
             whole,
             settled: false,
@@ -141,9 +164,30 @@ impl Terms {
         use Operation::*;
         match operation {
             Exp | Sigmoid | Softmax { .. } => true,
-            Add | Multiply | Divide | Reciprocal | Sum { .. } | Reshape { .. } => {
+            Concatenate { .. } if self.table.is_none() => false,
+            Add
+            | Multiply
+            | Divide
+            | Reciprocal
+            | Sum { .. }
+            | Reshape { .. }
+            | Concatenate { .. } => {
                 operands.iter().all(|&x| self[x].positive && !self[x].shape.contains(&0))
             }
+            _ => false,
+        }
+    }
+
+    fn stays_nonnegative(&self, operation: &Operation, operands: &[Term]) -> bool {
+        use Operation::*;
+        let mut each = operands.iter().map(|&x| self[x].nonnegative);
+        match operation {
+            Equal | Greater { .. } | Abs | Sqrt | Relu => true,
+            Take { .. } => self[operands[0]].nonnegative,
+            Clamp { min: Some(min), max } => *min >= 0.0 && max.is_none_or(|max| max >= 0.0),
+            Maximum => each.any(|own| own),
+            Add | Multiply | Divide | Reciprocal | Sum { .. } | Max { .. } => each.all(|own| own),
+            Reshape { .. } | Concatenate { .. } => each.all(|own| own),
             _ => false,
         }
     }
@@ -231,14 +275,17 @@ impl Terms {
         known.first().copied().filter(|first| known.iter().all(|x| x == first))
     }
 
-    /// Where `x` is NaN. What is encrypted never is.
+    /// Where `x` is NaN. Of what is encrypted, only the cells of a table can be.
     pub fn is_nan(&mut self, x: Term) -> Result<Term> {
         if self.known(x).is_some() {
             return self.combine([x], Element::Boolean, |[x]| x.is_nan().into());
         }
-        let nowhere = self.tabulate(&self.shape(x), Element::Boolean, |_| 0.0)?;
-        self.all[nowhere.0].nan_test = Some(x);
-        Ok(nowhere)
+        let test = match self.is_traced(x) {
+            true => self.apply(Operation::IsNan, &[x])?,
+            false => self.tabulate(&self.shape(x), Element::Boolean, |_| 0.0)?,
+        };
+        self.all[test.0].nan_test = Some(x);
+        Ok(test)
     }
 
     /// The elements of `term`, which must be a constant.
@@ -266,7 +313,10 @@ impl Terms {
 
     /// `operation` on `operands`, folded if all are constants. It has the type of the first that is no condition.
     pub fn apply(&mut self, operation: Operation, operands: &[Term]) -> Result<Term> {
+        let is_text = self.gives_text(&operation, operands)?;
         let result = self.fold_or_defer(operation.clone(), operands)?;
+        self.all[result.0].is_text = is_text;
+        self.follow(&operation, operands, result)?;
         self.check_arithmetic(&operation, operands, result).map(|()| result)
     }
 
@@ -275,7 +325,7 @@ impl Terms {
         let shapes: Vec<_> = operands.iter().map(|&x| self[x].shape.as_slice()).collect();
         let shape = operation.result_shape(&shapes)?;
         let element = match operation {
-            Operation::Greater { .. } | Operation::Equal => Element::Boolean,
+            Operation::Greater { .. } | Operation::Equal | Operation::IsNan => Element::Boolean,
             Operation::ArgSort { .. } => Element::INT64,
             Operation::Where => self[operands[1]].element,
             _ => self[operands[0]].element,

@@ -1,5 +1,7 @@
 //! Writing terms to a Program.
 
+use ringfold_dialects::table::{Classes, Table};
+use ringfold_dialects::tensor::Operation::RoundSingle;
 use ringfold_dialects::{Interval, TensorBuilder};
 use ringfold_ir::Result;
 use ringfold_ir::pass::Compilation;
@@ -9,15 +11,17 @@ use crate::Integers;
 
 impl Terms {
     /// The Program that gives `outputs`, with the [`Integers`] that it computes on the way.
-    pub fn finish(self, outputs: &[Term]) -> Result<Compilation> {
-        let mut compilation = self.write(outputs)?;
+    pub fn finish(mut self, outputs: &[Term], classes: Option<Classes>) -> Result<Compilation> {
+        outputs.iter().try_for_each(|&output| self.lose(output))?;
+        let table = self.table.as_ref().map(|draft| draft.table(classes));
+        let mut compilation = self.write(outputs, table.as_ref())?;
         let (needed, all) = (self.needed(outputs), (0..self.all.len()).map(Term));
         let integers: Vec<_> = all.filter(|&term| needed[term.0] && self[term].may_wrap).collect();
         if !integers.is_empty() {
             let inputs = self.all.iter().filter(|facts| matches!(facts.form, Form::Input(_)));
             let typed = |&term: &Term| (self[term].element, self[term].location.clone());
             Integers {
-                compilation: self.write(&integers)?,
+                compilation: self.write(&integers, table.as_ref())?,
                 inputs: inputs.map(|facts| facts.element).collect(),
                 results: integers.iter().map(typed).collect(),
             }
@@ -39,9 +43,11 @@ impl Terms {
     }
 
     /// The Program of every input, and of the terms that `outputs` need.
-    fn write(&self, outputs: &[Term]) -> Result<Compilation> {
+    fn write(&self, outputs: &[Term], table: Option<&Table>) -> Result<Compilation> {
         let needed = self.needed(outputs);
-        let mut builder = TensorBuilder::new();
+        let (mut builder, rounded) = (TensorBuilder::new(), self.rounded(&needed));
+        table.into_iter().for_each(|table| builder.set_table(table));
+        let mut columns = table.map_or(&[][..], |table| &table.columns);
         let mut values = vec![None; self.all.len()];
         let written = |values: &[_], terms: &[Term]| -> Vec<_> {
             terms.iter().filter_map(|term| values[term.0]).collect()
@@ -57,7 +63,14 @@ impl Terms {
                             Interval { low: range.start, high: range.end - 1.0 },
                         );
                     }
-                    Some(builder.input(name, *role, &facts.shape)?)
+                    let input = builder.input(name, *role, &facts.shape)?;
+                    let own = columns.split_off(..facts.shape.iter().product::<usize>());
+                    Some(match (&self.table, own) {
+                        (Some(draft), Some(own)) if facts.is_text && needed[index] => {
+                            draft.texts.recode(&mut builder, input, &facts.shape, own)?
+                        }
+                        _ => input,
+                    })
                 }
                 Form::Constant(tensor) if needed[index] => Some(builder.constant(name, tensor)?),
                 Form::Apply(operation, operands) if needed[index] => {
@@ -65,6 +78,9 @@ impl Terms {
                 }
                 _ => None,
             };
+            if let (true, Some(value)) = (rounded[index], &mut values[index]) {
+                *value = builder.apply(&RoundSingle, &[*value])?;
+            }
         }
         let (program, materials) = builder.finish(&written(&values, outputs))?;
         Ok(Compilation::new(program).with_materials(materials))

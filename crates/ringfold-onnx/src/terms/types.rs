@@ -78,6 +78,9 @@ impl Terms {
                     return Err(unsupported("its integer result would have to be rounded")
                         .note("use floating-point numbers"));
                 }
+                if self.table.is_some() && !self.may_leave_its_type(output) {
+                    return Ok(());
+                }
                 for &term in inputs.iter().chain([&output]) {
                     let facts = &mut self.all[term.0];
                     facts.may_wrap = !facts.element.is_float()
@@ -87,6 +90,14 @@ impl Terms {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether the integer `term` is computed or narrowed. A position, a category or an input as it is cannot wrap.
+    fn may_leave_its_type(&self, term: Term) -> bool {
+        let Form::Apply(operation, operands) = &self[term].form else { return false };
+        let is_narrowed = matches!(operation, Reshape { .. })
+            && ![Element::INT64, self[operands[0]].element].contains(&self[term].element);
+        is_narrowed || !(operation.moves_elements() || matches!(operation, ArgSort { .. }))
     }
 
     /// Whether a term of `form` holds only whole numbers.
@@ -99,6 +110,7 @@ impl Terms {
         };
         let keeps_whole = match operation {
             Add | Subtract | Multiply | Negate | Abs | Relu | Prelu | Product { .. } => true,
+            IsNan => return true,
             Greater { .. } | Equal | Sign | Round { .. } | ArgSort { .. } | OneHot { .. } => {
                 return true;
             }
