@@ -41,7 +41,8 @@ impl Input {
     }
 
     /// Refuses the first element that it does not take in `tensor`, which has this shape.
-    pub(crate) fn check(&self, tensor: &Tensor) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check(&self, tensor: &Tensor) -> Result<()> {
         let (bounds, stride) = match &self.columns {
             Some(Columns { axis, bounds }) => {
                 (&bounds[..], self.shape[axis + 1..].iter().product())

@@ -7,10 +7,11 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
+use ringfold_dialects::table::{Column, UNKNOWN};
 use ringfold_ir::{Result, Tensor};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Source, Weights, quoted, refusal};
+use super::{Columns, Source, Weights, missing_text, quoted, refusal};
 
 const INPUTS: &str = "inputs";
 const MATERIALS: &str = "materials";
@@ -18,16 +19,23 @@ const MATERIALS: &str = "materials";
 const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 /// The arguments of one call.
-pub(super) fn inputs(text: &str, source: &Source<'_>) -> Result<Vec<(String, Tensor)>> {
-    section(text, source, INPUTS)?.into_iter().map(|(name, tensor)| Ok((name, tensor?))).collect()
+pub(super) fn inputs(
+    text: &str,
+    columns: &Columns,
+    source: &Source<'_>,
+) -> Result<Vec<(String, Tensor)>> {
+    section(text, columns, source, INPUTS)?
+        .into_iter()
+        .map(|(name, tensor)| Ok((name, tensor?)))
+        .collect()
 }
 
 /// The materials by symbol.
 pub(super) fn materials(text: &str, source: &Source<'_>) -> Result<Weights> {
-    section(text, source, MATERIALS)
+    section(text, &Columns::default(), source, MATERIALS)
 }
 
-fn section(text: &str, source: &Source<'_>, wanted: &str) -> Result<Weights> {
+fn section(text: &str, columns: &Columns, source: &Source<'_>, wanted: &str) -> Result<Weights> {
     let top = serde_json::from_str(&with_words_quoted(text)).map_err(|cause| {
         let (line, column) = (cause.line(), cause.column());
         let (message, place) = (cause.to_string(), format!(" at line {line} column {column}"));
@@ -49,7 +57,7 @@ fn section(text: &str, source: &Source<'_>, wanted: &str) -> Result<Weights> {
         }
         None => &[],
     };
-    Ok(entries.iter().map(|(name, node)| (name.clone(), tensor(name, node))).collect())
+    Ok(entries.iter().map(|(name, node)| (name.clone(), tensor(name, node, columns))).collect())
 }
 
 /// `text` with each word for a number that is [`NOT_FINITE`] as a string, so that it spoils only its own tensor.
@@ -69,11 +77,45 @@ fn with_words_quoted(text: &str) -> Cow<'_, str> {
     all.into()
 }
 
-fn tensor(name: &str, node: &Node) -> Result<Tensor> {
+/// The number for `node`, which stands in `column` if the model is one of a table.
+fn number(node: &Node, column: Option<&Column>) -> Result<f64, String> {
+    if let Some(column @ Column { texts: Some(texts), .. }) = column {
+        return match node {
+            Node::Text(text) => match texts.iter().position(|own| own.as_ref() == Some(text)) {
+                Some(position) => Ok(position as f64),
+                None if text == NOT_FINITE[0] => Ok(missing_text(column)),
+                None => Ok(UNKNOWN),
+            },
+            Node::Null => Ok(missing_text(column)),
+            _ => Err(format!("is {node}, where a text is needed")),
+        };
+    }
+    match node {
+        Node::Number(value) => Ok(*value),
+        Node::Null if column.is_some() => Ok(f64::NAN),
+        Node::Text(word) if column.is_some() && word == NOT_FINITE[0] => Ok(f64::NAN),
+        Node::Text(word) if NOT_FINITE.contains(&word.as_str()) => {
+            Err(format!("is {word}, which is not a finite number"))
+        }
+        _ => Err(format!("is {node}, where a number is needed")),
+    }
+}
+
+fn tensor(name: &str, node: &Node, columns: &Columns) -> Result<Tensor> {
     let firsts = std::iter::successors(node.items(), |items| items.first()?.items());
     let shape: Vec<_> = firsts.map(<[Node]>::len).collect();
     let (mut index, mut values) = (Vec::new(), Vec::new());
-    flatten(node, &shape, &mut index, &mut values).map_err(|fault| {
+    let cells = columns.of_argument(name);
+    let read = |node: &Node, at: usize| match node {
+        // In a table, a wrong name or length is the fault to report, which whoever fits the call does.
+        Node::Text(_) | Node::Null
+            if columns.only_shapes || !columns.cells.is_empty() && at >= cells.len() =>
+        {
+            Ok(f64::NAN)
+        }
+        _ => number(node, cells.get(at)),
+    };
+    flatten(node, &shape, &read, &mut index, &mut values).map_err(|fault| {
         let index: String = index.iter().map(|position| format!("[{position}]")).collect();
         refusal(format!("{}{index} {fault}", quoted(name)))
     })?;
@@ -84,19 +126,16 @@ fn tensor(name: &str, node: &Node) -> Result<Tensor> {
 fn flatten(
     node: &Node,
     shape: &[usize],
+    read: &impl Fn(&Node, usize) -> Result<f64, String>,
     index: &mut Vec<usize>,
     values: &mut Vec<f64>,
 ) -> Result<(), String> {
     match (node, shape) {
-        (Node::Number(value), []) => values.push(*value),
-        (Node::Text(word), []) if NOT_FINITE.contains(&word.as_str()) => {
-            return Err(format!("is {word}, which is not a finite number"));
-        }
-        (_, []) => return Err(format!("is {node}, where a number is needed")),
+        (_, []) => values.push(read(node, values.len())?),
         (Node::List(items), [length, inner @ ..]) if items.len() == *length => {
             for (position, item) in items.iter().enumerate() {
                 index.push(position);
-                flatten(item, inner, index, values)?;
+                flatten(item, inner, read, index, values)?;
                 index.pop();
             }
         }

@@ -1,12 +1,14 @@
 //! Reading users' files: samples from `.csv`, `.npy` and `.json`; materials from `.safetensors`, `.npz` and `.json`.
 //! Results are written as [`Outputs`].
 //!
-//! Every sample and tensor that comes out is finite and in row-major order. Every error names the file and the place in it.
+//! Every sample and tensor that comes out is in row-major order, and finite but for the missing values of a table.
+//! Every error names the file and the place in it.
 //! No length in a file is believed before it is checked against the file's size, and limits are checked before any number is read.
 
 mod csv;
 mod elements;
 mod json;
+mod labels;
 mod long_double;
 mod names;
 mod numpy;
@@ -19,11 +21,13 @@ use std::io::Read;
 use std::path::Path;
 
 use ringfold_dialects::core;
+use ringfold_dialects::table::Column;
 use ringfold_ir::pass::Diagnostic;
 use ringfold_ir::{
     Binding, Bindings, Error, ErrorKind, LazyMaterial, Location, Name, Program, Result, Tensor,
 };
 
+pub use self::labels::{Labels, printable_json};
 pub use self::names::places;
 pub use self::outputs::{Format, Outputs};
 
@@ -71,11 +75,42 @@ pub struct Columns {
     pub ignored: Vec<String>,
     /// Whether a header with none of the wanted names gives the columns its own, as that of the examples does.
     pub may_rename: bool,
+    /// For a model of a table, what each value of a sample may be. Text becomes its category, and a missing value NaN.
+    pub cells: Vec<Column>,
+    /// Each argument's name, and how many of `cells` it has.
+    pub arguments: Vec<(String, usize)>,
+    /// Whether only the shapes of the samples count, so that text and missing values need no `cells`.
+    pub only_shapes: bool,
+}
+
+/// The number for a missing value in a `column` of text: that of its category without a name, or else NaN.
+fn missing_text(column: &Column) -> f64 {
+    column.texts.iter().flatten().position(Option::is_none).map_or(f64::NAN, |at| at as f64)
 }
 
 impl Columns {
     fn ignores(&self, name: &str) -> bool {
         self.ignored.iter().any(|own| own == name)
+    }
+
+    /// The cells of the argument `name`.
+    fn of_argument(&self, name: &str) -> &[Column] {
+        let mut rest = &self.cells[..];
+        let mut each = self.arguments.iter().map(|own| (&own.0, rest.split_off(..own.1)));
+        each.find(|own| own.0 == name).and_then(|own| own.1).unwrap_or_default()
+    }
+
+    /// `array`, if the model can take its numbers. Errors call it `subject`.
+    fn check_array(&self, subject: &str, array: Tensor) -> Result<Tensor> {
+        if self.cells.iter().any(|cell| cell.texts.is_some()) {
+            return Err(refusal("the model takes text, which this file cannot hold")
+                .note("give it a .csv or .json file"));
+        }
+        if self.cells.is_empty() && !self.only_shapes {
+            return elements::finite(subject, array);
+        }
+        let present = array.mapv(|value| if value.is_nan() { 0.0 } else { value });
+        elements::finite(subject, present.into_shared()).map(|_| array)
     }
 }
 
@@ -101,8 +136,12 @@ pub fn read_columns(path: &Path, width: Option<usize>, columns: &Columns) -> Res
     let plain = |samples| SampleFile { samples, column_names: Vec::new(), notes: Vec::new() };
     match source.extension().as_str() {
         "csv" | "tsv" | "txt" => source.text(|text| csv::rows(text, width, columns, &source)),
-        "npy" => numpy::rows(&source, elements::finite).map(Samples::Rows).map(plain),
-        "json" => source.text(|text| json::inputs(text, &source)).map(Samples::Call).map(plain),
+        "npy" => numpy::rows(&source, |subject, all| columns.check_array(subject, all))
+            .map(Samples::Rows)
+            .map(plain),
+        "json" => {
+            source.text(|text| json::inputs(text, columns, &source)).map(Samples::Call).map(plain)
+        }
         _ => Err(refusal("a data file's name must end in .csv, .npy or .json")),
     }
     .map_err(|error| error.at(&source.whole()))

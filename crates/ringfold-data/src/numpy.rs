@@ -18,7 +18,7 @@ const MAX_HEADER: usize = 10_000;
 /// The array of an `.npy` file, after a `check` of its values, split along its first axis.
 pub(super) fn rows(
     source: &Source<'_>,
-    check: fn(&str, Tensor) -> Result<Tensor>,
+    check: impl Fn(&str, Tensor) -> Result<Tensor>,
 ) -> Result<Vec<(Location, Tensor)>> {
     let bytes = source.bytes(|start, size| {
         let (samples, numbers) = stated_counts(start, size).unwrap_or_default();

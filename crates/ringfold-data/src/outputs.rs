@@ -6,9 +6,12 @@ use std::path::Path;
 
 use ndarray::{ArrayViewD, Axis};
 use npyz::WriterBuilder;
+use ringfold_dialects::table::LabelRule;
 use ringfold_files::{WriteMode, write_atomically};
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
 use serde_json::{Value as Json, json};
+
+use crate::Labels;
 
 /// The most numbers of one result on a line of text.
 const MOST_SHOWN: usize = 16;
@@ -18,6 +21,8 @@ const MOST_SHOWN: usize = 16;
 pub enum Format {
     /// A row for each call.
     Csv,
+    /// A `.csv` file with a row for each label.
+    Labels,
     /// One array.
     Npy,
     /// The object of [`Outputs::to_json`].
@@ -46,6 +51,8 @@ pub struct Outputs<'a> {
     pub has_rows: bool,
     /// Whether the model's arguments lead with an axis of one sample, which its results then share.
     pub has_batch_axis: bool,
+    /// The classes that they give, if the model names any.
+    pub labels: Option<Labels<'a>>,
 }
 
 fn nested(tensor: ArrayViewD<'_, f64>) -> Json {
@@ -61,6 +68,7 @@ impl Outputs<'_> {
         write_atomically(path, WriteMode::default().owner_only(), |out| {
             match format {
                 Format::Csv => self.write_csv(out),
+                Format::Labels => self.labels.iter().try_for_each(|own| own.write_csv(out, false)),
                 Format::Npy => self.write_npy(out),
                 Format::Json => writeln!(out, "{}", self.to_json()),
             }
@@ -80,7 +88,7 @@ impl Outputs<'_> {
     }
 
     /// `outputs` has one nested list for each result, whose first axis is the samples if there are rows. If samples are
-    /// refused, `refused` lists them, and their numbers are null.
+    /// refused, `refused` lists them, and their numbers are null. A classifier has `classes`, and `labels`.
     pub fn to_json(&self) -> Json {
         let result = |index: usize| {
             let mut samples =
@@ -92,7 +100,18 @@ impl Outputs<'_> {
         if !self.refused.is_empty() {
             object["refused"] = self.refused.into();
         }
+        if let Some(labels) = &self.labels {
+            object["classes"] = labels.classes.names.clone().into();
+            object["labels"] = labels.to_json();
+        }
         object
+    }
+
+    /// The lines of a file of [labels](Format::Labels), for a terminal.
+    pub fn to_label_lines(&self) -> String {
+        let mut text = Vec::new();
+        self.labels.iter().try_for_each(|labels| labels.write_csv(&mut text, true)).ok();
+        String::from_utf8_lossy(&text).into()
     }
 
     /// A row for each call, with its results one after another, in as many digits as give each number back.
@@ -132,6 +151,8 @@ impl Outputs<'_> {
                 continue;
             }
             for (index, result) in results.iter().enumerate() {
+                let labels = self.labels.as_ref().filter(|_| index + 1 == results.len());
+                let class = labels.map(|labels| (labels.classes.rule, labels.phrase(sample)));
                 let sample = self.has_rows.then(|| format!("sample {sample}"));
                 let label: Vec<_> = sample
                     .into_iter()
@@ -150,10 +171,16 @@ impl Outputs<'_> {
                     .iter()
                     .enumerate()
                     .max_by(|a, b| a.1.total_cmp(b.1))
-                    .filter(|_| self.has_rows && result.len() > 1);
+                    .filter(|_| self.has_rows && result.len() > 1 && self.labels.is_none());
                 let largest =
                     largest.map(|(index, _)| format!("largest at {index} of ")).unwrap_or_default();
-                writeln!(text, "{}: {largest}[{}]", label.join(", "), numbers.join(", ")).ok();
+                let (label, numbers) = (label.join(", "), numbers.join(", "));
+                match class {
+                    Some((LabelRule::Position, class)) => writeln!(text, "{label}: {class}"),
+                    Some((_, class)) => writeln!(text, "{label}: {class}, from [{numbers}]"),
+                    None => writeln!(text, "{label}: {largest}[{numbers}]"),
+                }
+                .ok();
             }
         }
         text

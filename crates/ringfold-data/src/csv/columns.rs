@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use ringfold_ir::Result;
 
+use super::categories::Categories;
 use super::heading::Heading;
 use super::numbers::{is_datum, is_value, ramp_start};
 use super::records::Record;
@@ -63,11 +64,18 @@ impl Choice {
         let cells = |at: usize| rows.iter().map(move |row| row.cell(at));
         let counts_up = |at| matches!(ramp_start(cells(at)), Some(0 | 1));
         let is_blank = |at| cells(at).all(str::is_empty);
+        let known = heading.known;
+        let has_category = |at| cells(at).any(|cell| known.contains(cell));
         let is_index = |at, name: Option<&String>| {
             let mut seen = HashSet::new();
-            cells(at).all(|cell| !is_datum(cell) && seen.insert(cell))
+            // Distinct texts may also be a first feature, unless the next column has that one's categories.
+            let may_be_feature = known.is_text(0) && (has_category(at) || !has_category(at + 1));
+            !may_be_feature && cells(at).all(|cell| !is_datum(cell) && seen.insert(cell))
                 || name.map_or_else(
-                    || is_blank(at) || counts_up(at) && rows.len() >= CONVINCING_ROWS,
+                    || {
+                        is_blank(at) && !known.is_table()
+                            || counts_up(at) && rows.len() >= CONVINCING_ROWS
+                    },
                     |name| is_index_name(name),
                 )
         };
@@ -77,6 +85,8 @@ impl Choice {
             names.insert(0, String::new());
         }
         let place = source.at(header.map_or(0, |row| row.lines.start), 0);
+        let has_room = |&width: &usize| known.is_table() && width <= heading.usual.written;
+        let usual = usual.max(width.filter(has_room).unwrap_or(0));
         let length = if header.is_some() { names.len() } else { usual };
         let needed = (0..length).rposition(|at| cells(at).any(is_value)).map_or(1, |at| at + 1);
         let by_name = header.is_some() && !heading.is_numbered && !columns.wanted.is_empty();
@@ -109,6 +119,9 @@ impl Choice {
                 kept
             }
         };
+        // A row that is cut short has no missing values, but a fault.
+        let last = kept.iter().max().filter(|_| known.is_table());
+        let needed = last.map_or(needed, |last| last + 1);
         let is_kept: HashSet<_> = kept.iter().collect();
         let left_out: Vec<_> = (0..length).filter(|at| !is_kept.contains(at)).collect();
         let index = (0..length).find(|&at| !is_blank(at));
@@ -117,8 +130,9 @@ impl Choice {
     }
 
     /// Whether `row` may give the units of a sample: it has words there, and no value even among them.
-    pub fn are_units(&self, row: &Record) -> bool {
-        let words = || self.kept.iter().flat_map(|&at| row.cell(at).split_whitespace());
+    pub fn are_units(&self, row: &Record, known: &Categories<'_>) -> bool {
+        let numeric = || self.kept.iter().enumerate().filter(|own| !known.is_text(own.0));
+        let words = || numeric().flat_map(|(_, &at)| row.cell(at).split_whitespace());
         !row.has_value() && !words().all(is_answer) && !words().any(is_value)
     }
 
@@ -132,7 +146,13 @@ impl Choice {
     }
 
     /// Refuses a `row` whose label says that it sums up others. The last is also known by a label unlike the `first` row's.
-    pub fn check_label(&self, row: &Record, first: &Record, is_last: bool) -> Result<()> {
+    pub fn check_label(
+        &self,
+        row: &Record,
+        first: &Record,
+        is_last: bool,
+        known: &Categories<'_>,
+    ) -> Result<()> {
         let is_summary = |&&at: &&usize| {
             let label = row.cell(at).to_lowercase();
             let words = label.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
@@ -147,7 +167,15 @@ impl Choice {
             is_label && words.iter().any(|word| TOTALS.contains(word))
                 || is_last && self.index == Some(at) && row.lines != first.lines && is_odd()
         };
-        let Some(&at) = self.left_out.iter().find(is_summary) else { return Ok(()) };
+        // In a column of the model's own, only the word alone is no category.
+        let is_total = |&(own, &at): &(usize, &usize)| {
+            let word = || row.cell(at).to_lowercase().replace("grand ", "");
+            known.is_text(own)
+                && !known.contains(row.cell(at))
+                && TOTALS.contains(&word().trim_end_matches([':', 's']))
+        };
+        let total = || self.kept.iter().enumerate().find(is_total).map(|own| own.1);
+        let Some(&at) = self.left_out.iter().find(is_summary).or_else(total) else { return Ok(()) };
         Err(refusal(format!("the row's label is {}, so it may be no sample", quoted(row.cell(at))))
             .note("delete the row, or label it like the others"))
     }

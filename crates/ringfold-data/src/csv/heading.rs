@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 
 use ringfold_ir::Result;
 
+use super::categories::Categories;
 use super::columns::{is_answer, is_index_name};
 use super::numbers::{is_datum, is_value, ramp_start};
-use super::records::Record;
+use super::records::{Record, Sheet};
 use crate::names::KnownNames;
 use crate::{Columns, Source, quoted, refusal};
 
@@ -25,6 +26,7 @@ pub(super) struct Heading<'a> {
     pub is_numbered: bool,
     /// The place in the top rows of the first that is below the heading.
     pub end: usize,
+    pub known: &'a Categories<'a>,
     is_spaced: bool,
 }
 
@@ -32,21 +34,29 @@ impl<'a> Heading<'a> {
     /// The heading in the `top` rows of a table, for a model that takes `columns`, `width` in all.
     pub fn of(
         top: &'a [Record],
-        delimiter: u8,
+        Sheet { delimiter, known, .. }: Sheet<'a>,
         width: Option<usize>,
         columns: &Columns,
         source: &Source<'_>,
     ) -> Result<Self> {
         let mut lengths = BTreeMap::new();
         for row in top.iter().filter(|row| row.has_value()) {
-            lengths.entry(row.cells.len()).or_insert((0, row)).0 += 1;
+            // The last cells of a table's row may be missing, so the fullest row of each length stands for it.
+            let length = if known.is_table() { row.written } else { row.cells.len() };
+            let (count, fullest) = lengths.entry(length).or_insert((0, row));
+            *count += 1;
+            if row.cells.len() > fullest.cells.len() {
+                *fullest = row;
+            }
         }
         let usual = lengths
             .into_iter()
             .max_by_key(|&(length, (count, row))| (!row.is_marked(), count, Some(length) == width));
-        let (_, (_, usual)) = usual.ok_or_else(super::no_numbers)?;
+        // A row of text may have no category that the model knows.
+        let usual = usual.map(|(_, (_, row))| row).or(top.last().filter(|_| known.has_text()));
+        let usual = usual.ok_or_else(super::no_numbers)?;
         let is_spaced = delimiter == b' ';
-        let mut own = Self { usual, header: None, is_numbered: false, end: 0, is_spaced };
+        let mut own = Self { usual, header: None, is_numbered: false, end: 0, known, is_spaced };
         let header = own.names_in(top, width, columns);
         own.end = header.unwrap_or_else(|| top.iter().take_while(|row| own.is_title(row)).count());
         own.is_numbered = header.is_none() && is_ramp(&top[own.end..], source)?;
@@ -79,7 +89,13 @@ impl<'a> Heading<'a> {
                 _ if length > usual => 2,
                 _ => u8::from(length > 1 && !columns.wanted.is_empty() && !columns.may_rename),
             };
-            let is_header = found > 0 && found >= columns.wanted.len() || is_names(row);
+            // A name may also be a category. But a sample has a number or nothing in a column of numbers.
+            let is_full = length == row.written && !row.cells.iter().any(str::is_empty);
+            let is_no_sample = row.categories == 0
+                || found >= row.categories.max(2)
+                || is_full && length >= self.usual.written && self.known.has_numbers();
+            let is_header =
+                found > 0 && found >= columns.wanted.len() || is_names(row) && is_no_sample;
             (is_header && (found > 0 || fit > 0)).then_some(((found, !row.is_marked(), fit), at))
         };
         top.iter().enumerate().rev().filter_map(rank).max_by_key(|own| own.0).map(|own| own.1)

@@ -11,10 +11,20 @@ const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '\u{201
 /// What programs write where a value is missing.
 const MISSING: [&str; 8] = ["na", "n.a.", "n/a", "#n/a", "<na>", "null", "none", "missing"];
 
+/// `cell` without the quotes that a space before them has kept in it.
+pub(super) fn unquoted(cell: &str) -> &str {
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
+}
+
+/// Whether `cell` is empty, or says that its value is missing.
+pub(super) fn is_missing(cell: &str) -> bool {
+    let mut words = MISSING.iter().chain(&["", "nan", "-nan"]);
+    words.any(|word| unquoted(cell).eq_ignore_ascii_case(word))
+}
+
 /// A cell's value if the decimal mark is a point, and if it is a comma.
 fn readings(cell: &str) -> [Option<f64>; 2] {
-    let unquoted = cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell);
-    [('.', ','), (',', '.')].map(|(mark, other)| read(unquoted, mark, other))
+    [('.', ','), (',', '.')].map(|(mark, other)| read(unquoted(cell), mark, other))
 }
 
 fn read(cell: &str, mark: char, other: char) -> Option<f64> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::categories::Categories;
 use super::numbers::{is_number, is_value};
 
 /// In the order of preference: a comma or a space may also stand inside a number.
@@ -17,6 +18,8 @@ pub(super) struct Record {
     pub cells: csv::StringRecord,
     /// How many cells the file has there, with the empty ones.
     pub written: usize,
+    /// How many cells are categories of the model.
+    pub categories: usize,
 }
 
 impl Record {
@@ -25,7 +28,7 @@ impl Record {
     }
 
     pub fn has_value(&self) -> bool {
-        self.cells.iter().any(is_value)
+        self.categories > 0 || self.cells.iter().any(is_value)
     }
 
     /// Whether the row opens as a comment does. A lone `#` before other cells names an index.
@@ -41,31 +44,34 @@ pub(super) struct Sheet<'a> {
     pub delimiter: u8,
     /// Whether the first line is Excel's `sep=`.
     pub is_declared: bool,
+    pub known: &'a Categories<'a>,
 }
 
 impl<'a> Sheet<'a> {
-    /// `text` with the delimiter that it declares, or else the one that finds most numbers, first in rows of nothing else.
-    pub fn new(text: &'a str) -> Self {
+    /// `text` with the delimiter that it declares, or else the one that finds most numbers and `known` words, first in rows of nothing else.
+    pub fn new(text: &'a str, known: &'a Categories<'a>) -> Self {
         if let Some((word, &[delimiter, ..])) =
             text.trim_start_matches('"').as_bytes().split_at_checked(4)
             && word.eq_ignore_ascii_case(b"sep=")
             && delimiter.is_ascii()
         {
-            return Self { text, delimiter, is_declared: true };
+            return Self { text, delimiter, is_declared: true, known };
         }
         let scored = |delimiter| {
             let (mut alone, mut all, mut splits) = (0, 0, delimiter == b',');
-            for row in (Self { text, delimiter, is_declared: false }).top() {
-                let numbers = row.cells.iter().filter(|cell| is_number(cell)).count();
+            for row in (Self { text, delimiter, is_declared: false, known }).top() {
+                let is_known = |cell: &&str| is_number(cell) || known.is_word(cell);
+                let numbers = row.cells.iter().filter(is_known).count();
                 alone += if numbers == row.cells.len() { numbers } else { 0 };
                 (all, splits) = (all + numbers, splits || numbers > 0 && row.written > 1);
             }
+            splits &= delimiter != b' ' || alone > 0 || !known.has_text();
             // Spaces also find the numbers in remarks and addresses.
             splits.then_some(((alone, if delimiter == b' ' { 1 } else { all }), delimiter))
         };
         // Of equal scores the last is kept, hence the reversal.
         let best = DELIMITERS.into_iter().rev().filter_map(scored).max_by_key(|own| own.0);
-        Self { text, delimiter: best.map_or(b',', |own| own.1), is_declared: false }
+        Self { text, delimiter: best.map_or(b',', |own| own.1), is_declared: false, known }
     }
 
     /// Reading cannot fail: the text is in memory and valid UTF-8, and rows may have any length.
@@ -113,8 +119,9 @@ impl<'a> Sheet<'a> {
                 }
             }
             let length = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |at| at + 1);
+            let categories = cells.iter().filter(|cell| self.known.contains(cell)).count();
             let (written, cells) = (cells.len(), cells[..length].into());
-            let record = Record { lines: first..line + 1, cells, written };
+            let record = Record { lines: first..line + 1, cells, written, categories };
             Some((length > 0 || own == "\"\"").then_some(record))
         });
         rows.skip(self.is_declared.into()).flatten()

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use ringfold_client::Refusals;
 use ringfold_data::{Columns, SampleFile, Samples};
-use ringfold_dialects::{ProgramMetadata, State, tensor_shape};
+use ringfold_dialects::table::{Classes, Table};
+use ringfold_dialects::{Interval, ProgramMetadata, State, tensor_shape};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor, Type, TypeKind};
 
@@ -18,6 +19,8 @@ pub(super) const COLUMNS: &str = "columns";
 pub(super) struct Inputs {
     arguments: Vec<Argument>,
     pub(super) columns: Columns,
+    /// Those of a classifier.
+    pub(super) classes: Option<Classes>,
 }
 
 /// An argument, with its shape if the model states one.
@@ -29,15 +32,22 @@ struct Argument {
 }
 
 impl Inputs {
-    /// Arguments that are single numbers name their own columns.
-    fn new(arguments: Vec<Argument>) -> Self {
+    /// Arguments that are single numbers name their own columns, unless a `table` does.
+    fn new(arguments: Vec<Argument>, table: Option<Table>) -> Self {
         let is_named = |argument: &Argument| argument.count() == Some(1) && is_name(&argument.name);
         let names =
             arguments.iter().map(|argument| is_named(argument).then(|| argument.name.clone()));
         let wanted: Vec<_> = names.collect::<Option<_>>().unwrap_or_default();
         // A lone argument is called `x` or `input`, whatever it holds.
         let may_rename = wanted.len() == 1;
-        Self { arguments, columns: Columns { wanted, ignored: Vec::new(), may_rename } }
+        let Table { columns: cells, classes, .. } = table.unwrap_or_default();
+        let names: Vec<_> = cells.iter().map(|cell| cell.name.clone()).collect();
+        let counted = |own: &Argument| (own.name.clone(), own.count().unwrap_or(0));
+        let counts = arguments.iter().map(counted).collect();
+        let columns =
+            Columns { wanted, may_rename, cells, arguments: counts, ..Columns::default() };
+        let own = Self { arguments, columns, classes };
+        if are_distinct(&names) { own.named(names) } else { own }
     }
 
     /// The arguments of the entry function of `source`.
@@ -55,7 +65,7 @@ impl Inputs {
             }
         };
         let named = program.input_names(source.entry())?.into_iter().zip(values);
-        Ok(Self::new(named.map(argument).collect()))
+        Ok(Self::new(named.map(argument).collect(), program.table()?))
     }
 
     /// The arguments of a compiled model.
@@ -67,7 +77,8 @@ impl Inputs {
         };
         let stored = plan.convention().and_then(|convention| convention.get(COLUMNS)?.as_array());
         let names = stored.into_iter().flatten().filter_map(|name| name.as_str().map(String::from));
-        Self::new(plan.inputs().iter().map(argument).collect()).named(names.collect())
+        Self::new(plan.inputs().iter().map(argument).collect(), plan.table().cloned())
+            .named(names.collect())
     }
 
     /// These, with a column of each of `names`, if there are any.
@@ -76,6 +87,25 @@ impl Inputs {
             (self.columns.wanted, self.columns.may_rename) = (names, false);
         }
         self
+    }
+
+    /// The `calls` that hold a category or a missing value which the model's table forbids.
+    pub(super) fn refusals(&self, calls: &[Vec<Tensor>]) -> Refusals {
+        let (mut cells, mut refusals) = (&self.columns.cells[..], Refusals::default());
+        let input = |argument: &Argument| {
+            let cells = cells.split_off(..argument.count()?)?.to_vec();
+            let (name, shape) = (argument.name.clone(), argument.shape.clone()?);
+            let mut input = Input::new(name, shape, Interval::ALL, None, false);
+            input.cells = cells;
+            Some(input)
+        };
+        let inputs: Vec<_> = self.arguments.iter().map_while(input).collect();
+        for (sample, call) in calls.iter().enumerate() {
+            if let Err(fault) = inputs.iter().zip(call).try_for_each(|(own, it)| own.check(it)) {
+                refusals.add(sample, fault);
+            }
+        }
+        refusals
     }
 
     /// One call of ones, if every shape is known and small.
@@ -91,6 +121,11 @@ impl Inputs {
 /// Whether `text` tells a column from others, as a position does not.
 fn is_name(text: &str) -> bool {
     text.contains(char::is_alphabetic)
+}
+
+/// Whether `names` tell all their columns apart.
+fn are_distinct(names: &[String]) -> bool {
+    names.iter().filter(|name| is_name(name)).collect::<HashSet<_>>().len() == names.len()
 }
 
 impl Argument {
@@ -133,12 +168,32 @@ impl Calls {
         self.places.iter().map(line).collect()
     }
 
-    /// Fails if there are `refusals` among these calls, and says where in the file they stand.
-    pub(super) fn report(&self, refusals: Refusals) -> Result<()> {
-        refusals.at(|sample| self.places[sample].clone()).into_result(self.calls.len(), None)
+    /// `refusals` among these calls, with where in the file they stand.
+    pub(super) fn place(&self, refusals: Refusals) -> Refusals {
+        refusals.at(|sample| self.places[sample].clone())
     }
 
-    pub(super) fn read(path: &Path, Inputs { arguments, columns }: &Inputs) -> Result<Self> {
+    /// Fails if there are `refusals` among these calls.
+    pub(super) fn report(&self, refusals: Refusals) -> Result<()> {
+        self.place(refusals).into_result(self.calls.len(), None)
+    }
+
+    /// These without the `refusals`, or an error if none is left.
+    pub(super) fn without(&self, refusals: Refusals) -> Result<Self> {
+        let kept = refusals.others(self.calls.len());
+        if kept.is_empty() {
+            self.report(refusals)?;
+        }
+        Ok(Self {
+            calls: kept.iter().map(|&at| self.calls[at].clone()).collect(),
+            places: kept.iter().map(|&at| self.places[at].clone()).collect(),
+            has_rows: self.has_rows,
+            columns: self.columns.clone(),
+            header: self.header.clone(),
+        })
+    }
+
+    pub(super) fn read(path: &Path, Inputs { arguments, columns, .. }: &Inputs) -> Result<Self> {
         let whole = Location::of_path(path);
         let count: Option<usize> = arguments
             .iter()
@@ -153,8 +208,6 @@ impl Calls {
                 Ok(Self { calls: vec![call], places: vec![whole], ..Self::default() })
             }
             Samples::Rows(mut rows) => {
-                let names = column_names.iter().filter(|name| is_name(name));
-                let are_distinct = names.collect::<HashSet<_>>().len() == column_names.len();
                 if rows.len() > 1
                     && count == Some(rows.len())
                     && rows.iter().all(|(_, row)| row.ndim() == 0)
@@ -171,7 +224,11 @@ impl Calls {
                     calls: calls.collect::<Result<_>>()?,
                     places: rows.into_iter().map(|row| row.0).collect(),
                     has_rows: true,
-                    columns: if are_distinct { column_names.clone() } else { Vec::new() },
+                    columns: if are_distinct(&column_names) {
+                        column_names.clone()
+                    } else {
+                        Vec::new()
+                    },
                     header: column_names,
                 })
             }

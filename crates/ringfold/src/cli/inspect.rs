@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use ringfold_ckks::{Ciphertext, KeyPlan, Parameters, Plaintext, PublicKey};
 use ringfold_client::{EncryptedFile, json_at, read_secret_key};
+use ringfold_data::printable_json;
+use ringfold_dialects::table::{Column, Table};
 use ringfold_files::{FORMAT_VERSION, Reader, Shaped};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Location, Result, Tensor};
@@ -65,6 +67,26 @@ impl Facts {
             .add("seeded", ciphertext.seed().is_some())
     }
 
+    /// What the columns take beside numbers within their bounds, and the classes.
+    fn table(&mut self, table: Option<&Table>) -> &mut Self {
+        let Some(Table { columns, classes, .. }) = table else { return self };
+        // Neighbours that take the same share a line.
+        let (mut lines, mut first) = (Vec::new(), 0);
+        let all: Vec<_> = columns.iter().map(|own| (&own.name, takes(own))).collect();
+        for run in all.chunk_by(|a, b| a.1 == b.1) {
+            let name = |at: usize| match run[at].0.as_str() {
+                "" => (first + at).to_string(),
+                name => printable_json(&name.into()),
+            };
+            let last =
+                if run.len() > 1 { format!(" to {}", name(run.len() - 1)) } else { String::new() };
+            lines.push(format!("{}{last}: {}", name(0), run[0].1));
+            first += run.len();
+        }
+        self.add("column_values", lines)
+            .add("classes", classes.as_ref().map(|own| brief(&own.names)))
+    }
+
     fn plan(&mut self, plan: &ClientPlan) -> &mut Self {
         let inputs = plan.inputs().iter().map(|input| {
             let is_public = plan.public_inputs().any(|public| public == input);
@@ -82,7 +104,8 @@ impl Facts {
             .parameters(plan.parameters())
             .add("inputs", inputs.collect::<Json>())
             .add("column_bounds", narrower)
-            .add("columns", plan.convention().and_then(|own| own.get(COLUMNS)).map(Json::to_string))
+            .add("columns", plan.convention().and_then(|own| own.get(COLUMNS)).map(printable_json))
+            .table(plan.table())
             .add("outputs", plan.output_shapes().map(|own| format!("{own:?}")).collect::<Json>())
             .add("prologue", plan.prologue().map(|own| own.operations().join(", ")))
             .add("epilogue", plan.epilogue().map(|own| own.operations().join(", ")))
@@ -183,6 +206,30 @@ impl Facts {
     }
 }
 
+/// The first few of `names`.
+fn brief(names: &[Json]) -> String {
+    const SHOWN: usize = 8;
+    let rest = (names.len() > SHOWN).then(|| format!("and {} more", names.len() - SHOWN));
+    names.iter().take(SHOWN).map(printable_json).chain(rest).collect::<Vec<_>>().join(", ")
+}
+
+/// What `column` takes, in words.
+fn takes(column: &Column) -> String {
+    let (kind, names): (_, Vec<Json>) = match &column.texts {
+        Some(texts) => ("text", texts.iter().map(|text| text.clone().into()).collect()),
+        None => {
+            let kind = if column.is_unbounded { "number" } else { "number within its bounds" };
+            (kind, column.numbers.iter().map(|&number| number.into()).collect())
+        }
+    };
+    let values = match (brief(&names), column.is_closed) {
+        (names, true) => format!("one of {names}"),
+        (names, false) if names.is_empty() => format!("any {kind}"),
+        (names, false) => format!("{names}, or any other {kind}"),
+    };
+    if column.takes_missing { values + "; may be missing" } else { values }
+}
+
 impl fmt::Display for Facts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plain = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -212,5 +259,5 @@ impl fmt::Display for Facts {
 pub(super) fn main(Arguments { path, json }: &Arguments) -> Result<()> {
     let whole = Location::of_path(path);
     let facts = Facts::of(path).map_err(|fault| fault.at(&whole))?;
-    if *json { print(Json::Object(facts.0)) } else { print(facts) }
+    if *json { print(printable_json(&Json::Object(facts.0))) } else { print(facts) }
 }

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use ringfold_ckks::{Engine, PublicKey};
 use ringfold_client::EncryptedFile;
-use ringfold_data::Outputs;
+use ringfold_data::{Labels, Outputs, printable_json};
 use ringfold_files::OnDevice;
 use ringfold_ir::{Counted, Error, ErrorKind, Location, Result};
 use ringfold_plan::Bytes;
 use serde_json::json;
 
 use super::calls::{Calls, Inputs};
-use super::outputs::OutputFlag;
+use super::outputs::OutputFlags;
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, say};
 use crate::files::{Stored, save_secret_key};
@@ -104,7 +104,7 @@ pub(super) struct Decrypt {
     #[arg(long, value_name = "FILE")]
     input: PathBuf,
     #[command(flatten)]
-    output: OutputFlag,
+    output: OutputFlags,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -254,6 +254,8 @@ pub(super) fn decrypt(arguments: &Decrypt) -> Result<()> {
     forbid_core_dumps();
     let Decrypt { plan, secret_key, input, output, json } = arguments;
     let plan = plan.load()?;
+    let classes = plan.table().and_then(|table| table.classes.clone());
+    output.check(classes.as_ref())?;
     let encrypted = EncryptedFile::open(input, &plan)?;
     let client = Client::with_secret_key_file(plan, secret_key)?;
     let (plan, place) = (client.plan(), Location::of_path(input));
@@ -267,14 +269,15 @@ pub(super) fn decrypt(arguments: &Decrypt) -> Result<()> {
         refused: &refusals.samples(),
         has_rows: encrypted.presentation().has_rows || results.len() > 1,
         has_batch_axis: plan.inputs().iter().all(|own| matches!(own.shape[..], [1, _, ..])),
+        labels: classes.as_ref().map(|own| Labels::new(own, &results, plan.tolerance())),
     };
     output.write(&outputs)?;
     if *json {
-        print(outputs.to_json())?;
+        print(printable_json(&outputs.to_json()))?;
     } else if !output.is_given() && !outputs.are_all_refused() {
-        print(outputs.to_text(plan.tolerance()).trim_end())?;
+        print(output.text(&outputs, plan.tolerance()).trim_end_matches('\n'))?;
     }
-    refusals.into_result(results.len(), None).map_err(|fault| fault.at(&place))
+    output.report(&outputs, refusals, &[]).map_err(|fault| fault.at(&place))
 }
 
 pub(super) fn samples(count: usize) -> Counted {

@@ -5,15 +5,16 @@ use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 use ringfold_client::Refusals;
-use ringfold_data::Outputs;
+use ringfold_data::{Labels, Outputs, printable_json};
 use ringfold_dialects::Interval;
+use ringfold_dialects::table::Classes;
 use ringfold_ir::{Counted, Error, ErrorKind, Figure, Result, Tensor};
 use serde_json::json;
 
 use super::as_written::AsWritten;
 use super::calls::{Calls, Inputs};
 use super::device::MemoryFlag;
-use super::outputs::OutputFlag;
+use super::outputs::OutputFlags;
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, progress_bar, say};
 use crate::model::Served;
@@ -44,7 +45,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "DATA")]
     input: PathBuf,
     #[command(flatten)]
-    output: OutputFlag,
+    output: OutputFlags,
     /// Where to run
     #[arg(long, value_enum, default_value = "cpu")]
     backend: Backend,
@@ -71,26 +72,29 @@ impl Arguments {
     }
 }
 
+/// What a run has done.
+struct Outcome {
+    input: Calls,
+    classes: Option<Classes>,
+    served: Served,
+    /// The plan, if there is one.
+    report: Option<Report>,
+    compile_seconds: f64,
+}
+
 pub(super) fn main(arguments: &Arguments) -> Result<()> {
     arguments.memory.open(arguments.device())?;
-    let (input, Served { run, refusals }, report, compile_seconds) =
+    let Outcome { input, classes, served: Served { run, refusals }, report, compile_seconds } =
         match arguments.model.compiled(Some(&arguments.compile))? {
-            Some(model) => {
-                let model = model.on(arguments.device())?;
-                let inputs = arguments.compile.narrowed(Inputs::of_plan(model.client_plan()));
-                let input = Calls::read(&arguments.input, &inputs)?;
-                let (served, report) = match arguments.backend {
-                    Backend::Clear => (run_clear(|call| model.reference(call), &input)?, None),
-                    _ => (run_compiled(arguments, model, &input)?, Some(model.report().clone())),
-                };
-                (input, served, report, 0.0)
-            }
+            Some(model) => run_saved(arguments, &model)?,
             None => run_source(arguments)?,
         };
     let has_batch_axis =
         input.calls[0].iter().all(|argument| argument.ndim() > 1 && argument.shape()[0] == 1);
     let (results, refused) = (&run.outputs, &refusals.samples());
-    let outputs = Outputs { results, refused, has_rows: input.has_rows, has_batch_axis };
+    let tolerance = report.as_ref().map_or_else(|| clear_resolution(&run), |own| own.tolerance);
+    let labels = classes.as_ref().map(|classes| Labels::new(classes, results, tolerance));
+    let outputs = Outputs { results, refused, has_rows: input.has_rows, has_batch_axis, labels };
     arguments.output.write(&outputs)?;
     if arguments.json {
         let mut object = outputs.to_json();
@@ -101,11 +105,18 @@ pub(super) fn main(arguments: &Arguments) -> Result<()> {
         object["report"] = json!(report);
         object["seconds"] = json!(run.seconds);
         object["seconds"]["compile"] = compile_seconds.into();
-        print(object)?;
+        print(printable_json(&object))?;
     } else if !outputs.are_all_refused() {
         show(arguments, &outputs, &run, report)?;
     }
-    input.report(refusals)
+    arguments.output.report(&outputs, input.place(refusals), &input.places)
+}
+
+/// The least difference between clear results that counts.
+fn clear_resolution(run: &Run) -> f64 {
+    let numbers = run.outputs.iter().flatten().flatten().filter(|x| !x.is_nan());
+    let largest = Interval::of(numbers).magnitude();
+    CLEAR_RESOLUTION * if largest > 0.0 { largest } else { 1.0 }
 }
 
 /// Prints the results unless a file has them, and then the plan, the time and the error of a compiled run.
@@ -115,18 +126,12 @@ fn show(
     run: &Run,
     report: Option<Report>,
 ) -> Result<()> {
-    let is_written = arguments.output.is_given();
+    let (flags, is_written) = (&arguments.output, arguments.output.is_given());
     let Some(report) = report else {
         if is_written {
             return Ok(());
         }
-        let largest = Interval::of(run.outputs.iter().flatten().flatten().filter(|x| !x.is_nan()))
-            .magnitude();
-        return print(
-            outputs
-                .to_text(CLEAR_RESOLUTION * if largest > 0.0 { largest } else { 1.0 })
-                .trim_end(),
-        );
+        return print(flags.text(outputs, clear_resolution(run)).trim_end_matches('\n'));
     };
     let served = outputs.results.len() - outputs.refused.len();
     let per_sample = |seconds: f64| Figure(1e3 * seconds / served as f64);
@@ -138,7 +143,7 @@ fn show(
     };
     print(format_args!(
         "{}{report}\ntime        {time}\nerror       {}",
-        if is_written { String::new() } else { outputs.to_text(report.tolerance) + "\n" },
+        if is_written { String::new() } else { flags.text(outputs, report.tolerance) + "\n" },
         if run.max_error.is_nan() {
             "not measured: the model was saved without its source".into()
         } else {
@@ -147,12 +152,25 @@ fn show(
     ))
 }
 
-/// The input, the run, the plan if there is one, and the seconds that compiling took.
-fn run_source(arguments: &Arguments) -> Result<(Calls, Served, Option<Report>, f64)> {
+fn run_saved(arguments: &Arguments, model: &Model) -> Result<Outcome> {
+    let model = model.on(arguments.device())?;
+    let inputs = arguments.compile.narrowed(Inputs::of_plan(model.client_plan()));
+    arguments.output.check(inputs.classes.as_ref())?;
+    let input = Calls::read(&arguments.input, &inputs)?;
+    let (served, report) = match arguments.backend {
+        Backend::Clear => (run_clear(|call| model.reference(call), &input, &inputs)?, None),
+        _ => (run_compiled(arguments, model, &input)?, Some(model.report().clone())),
+    };
+    Ok(Outcome { input, classes: inputs.classes, served, report, compile_seconds: 0.0 })
+}
+
+fn run_source(arguments: &Arguments) -> Result<Outcome> {
     let mut source = arguments.model.load(&arguments.compile, Some(&arguments.input))?;
     let examples = arguments.compile.example_file(&source)?;
-    let inputs = Inputs::of_source(&source)?.named(examples.columns.clone());
-    let input = Calls::read(&arguments.input, &arguments.compile.narrowed(inputs))?;
+    let inputs =
+        arguments.compile.narrowed(Inputs::of_source(&source)?.named(examples.columns.clone()));
+    arguments.output.check(inputs.classes.as_ref())?;
+    let (input, classes) = (Calls::read(&arguments.input, &inputs)?, inputs.classes.clone());
     if !input.has_rows && arguments.model.materials.is_none() {
         // One JSON file may hold a call together with its materials.
         for (symbol, binding) in data::read_materials(&arguments.input).unwrap_or_default() {
@@ -161,36 +179,50 @@ fn run_source(arguments: &Arguments) -> Result<(Calls, Served, Option<Report>, f
     }
     if arguments.backend == Backend::Clear {
         let reference = Reference::new(source, &crate::Options::default())?;
-        let served = run_clear(|call| reference.run(call), &input)?;
-        return Ok((input, served, None, 0.0));
+        let served = run_clear(|call| reference.run(call), &input, &inputs)?;
+        return Ok(Outcome { input, classes, served, report: None, compile_seconds: 0.0 });
     }
     if arguments.backend != Backend::Simulate
         && let Some(written) = AsWritten::of(&source, &arguments.compile)?
     {
         let run = written.run(&input, arguments.device())?;
-        return Ok((input, Served { run, refusals: Refusals::default() }, None, 0.0));
+        let served = Served { run, refusals: Refusals::default() };
+        return Ok(Outcome { input, classes, served, report: None, compile_seconds: 0.0 });
     }
     let start = Instant::now();
     say(format_args!("Compiling {}", arguments.model.path.display()));
-    let examples = if examples.calls.is_empty() { &input } else { &examples };
-    let model = arguments.compile.compile(source, examples, input.calls.len())?;
-    let seconds = start.elapsed().as_secs_f64();
+    let examples = match examples.calls.is_empty() {
+        true => input.without(inputs.refusals(&input.calls))?,
+        false => examples,
+    };
+    let model = arguments.compile.compile(source, &examples, input.calls.len())?;
+    let compile_seconds = start.elapsed().as_secs_f64();
     let model = model.on(arguments.device())?;
     let served = run_compiled(arguments, model, &input)?;
-    Ok((input, served, Some(model.report().clone()), seconds))
+    Ok(Outcome { input, classes, served, report: Some(model.report().clone()), compile_seconds })
 }
 
-/// The clear results. A sample is refused if one of its results is not finite.
+/// The clear results. A sample is refused if the model's `inputs` forbid one of its values, or if one of its results is not finite.
 fn run_clear(
     reference: impl Fn(&[Tensor]) -> Result<Vec<Tensor>>,
     input: &Calls,
+    inputs: &Inputs,
 ) -> Result<Served> {
     let start = Instant::now();
-    let (mut run, mut refusals) = (Run::default(), Refusals::default());
+    let (mut run, mut refusals) = (Run::default(), inputs.refusals(&input.calls));
+    let forbidden = refusals.samples();
     for (sample, (call, place)) in input.calls.iter().zip(&input.places).enumerate() {
-        let mut results =
-            reference(call).map_err(|fault| fault.note(format!("The input is at {place}.")))?;
-        if let Some(number) = results.iter().flatten().copied().find(|number| !number.is_finite()) {
+        let is_forbidden = forbidden.binary_search(&sample).is_ok();
+        // Zeros in its place give the shapes of the results.
+        let zeros =
+            is_forbidden.then(|| Vec::from_iter(call.iter().map(|own| Tensor::zeros(own.shape()))));
+        let mut results = reference(zeros.as_deref().unwrap_or(call))
+            .map_err(|fault| fault.note(format!("The input is at {place}.")))?;
+        if is_forbidden {
+            results.iter_mut().for_each(|result| result.fill(f64::NAN));
+        } else if let Some(number) =
+            results.iter().flatten().copied().find(|number| !number.is_finite())
+        {
             let message = format!("the model gives {number} for this input");
             refusals.add(sample, Error::new(ErrorKind::Range, message));
             results.iter_mut().for_each(|result| result.fill(f64::NAN));

@@ -7,7 +7,7 @@ use clap::Args;
 use ringfold_ckks::{ParameterSpec, Parameters, Security};
 use ringfold_compile::{Batch, default_pipeline, pass_table};
 use ringfold_data::{Columns, Samples};
-use ringfold_dialects::Role;
+use ringfold_dialects::{ProgramMetadata, Role};
 use ringfold_files::Reader;
 use ringfold_ir::pass::{Compilation, Pipeline};
 use ringfold_ir::{Error, ErrorKind, Location, Program, Result, Tensor};
@@ -100,12 +100,14 @@ impl ModelFlags {
         let options =
             examples.fold(options, |options, (name, shape)| options.with_example(name, shape));
         let compilation = options.load(&self.path)?;
+        let has_classes = compilation.program.table()?.is_some_and(|own| own.classes.is_some());
         for label in onnx::Interface::of(&compilation)
             .iter()
+            .filter(|_| !has_classes)
             .flat_map(|interface| &interface.dropped_outputs)
         {
             super::say(format_args!(
-                "note: the output {label:?} is a class label, which is left out; take the largest score"
+                "note: the output {label:?} is a class label, which is left out; take the best score"
             ));
         }
         Ok(compilation)
@@ -124,7 +126,8 @@ impl ModelFlags {
         if open.map(|input| input.1).max() < Some(least) {
             return Ok(Vec::new());
         }
-        let columns = Columns { ignored: ignored.to_vec(), ..Columns::default() };
+        let columns =
+            Columns { ignored: ignored.to_vec(), only_shapes: true, ..Columns::default() };
         let named = match (ringfold_data::read_columns(data, None, &columns)?.samples, &inputs[..])
         {
             (Samples::Call(named), _) => named,
@@ -227,7 +230,8 @@ impl CompileFlags {
         let Some(path) = &self.examples else { return Ok(Calls::default()) };
         let mut inputs = self.narrowed(Inputs::of_source(source)?);
         inputs.columns.may_rename = true;
-        Calls::read(path, &inputs)
+        let examples = Calls::read(path, &inputs)?;
+        examples.report(inputs.refusals(&examples.calls)).map(|()| examples)
     }
 
     /// The calls of the [`example_file`](Self::example_file).
