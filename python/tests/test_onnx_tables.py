@@ -420,3 +420,13 @@ def test_a_lone_label_of_text_is_written_as_text(tmp_path):
     for backend in "clear", "simulate":
         ringfold(*words, "--backend", backend, "-o", tmp_path / "y.csv")
         assert (tmp_path / "y.csv").read_text().split() == fitted.predict(X[:9]).tolist()
+
+
+def test_a_number_may_mark_a_missing_value(tmp_path):
+    x = np.nan_to_num(HOLED, nan=-999)
+    fitted = make_pipeline(SimpleImputer(missing_values=-999.0), linear_model.Ridge()).fit(
+        x, AMOUNT
+    )
+    path, data = export(fitted, x, tmp_path), table(x, tmp_path)
+    found = run(path, data, "--tolerance", "1e-3", backend="simulate")
+    assert_close(found["outputs"][0], fitted.predict(x), 1e-3)

@@ -64,7 +64,7 @@ impl Draft {
                 texts.extend(keys.iter().map(|&code| Some(self.texts.text(code as f64).into())));
                 texts.sort();
                 column.takes_missing = !column.is_closed || missing_text(texts).is_some();
-            } else if !keys.is_empty() {
+            } else {
                 column.numbers = keys.union(replaced).map(|&bits| f64::from_bits(bits)).collect();
                 column.numbers.sort_by(f64::total_cmp);
             }
