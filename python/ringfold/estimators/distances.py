@@ -99,11 +99,11 @@ def _neighbours(step: Any, features: Features, method: str) -> Answer:
         distances = _powers(value, points, order)
     if count < len(points):
         _note_tie(distances, count)
-    positions = distances.apply("arg_sort", count=count)
-    nearest = features.graph.constant(targets, "targets").apply("take", positions)
     if is_uniform:
-        mean = nearest.apply("mean", axes=[0])
+        mean = distances.apply("among_first", count=count).linear(targets.T / count)
     else:
+        positions = distances.apply("arg_sort", count=count)
+        nearest = features.graph.constant(targets, "targets").apply("take", positions)
         weights = _weights(distances.apply("take", positions), order)
         mean = weights.apply("matmul", nearest) / weights.sum(keepdims=True)
     if method == "predict":

@@ -86,7 +86,7 @@ impl Whole {
                 continue;
             }
             let Ok(operation) = Operation::of(op) else { continue };
-            if let Greater { .. } | Equal | Sign | Round { .. } | ArgSort { .. } | OneHot { .. } =
+            if let Greater { .. } | Equal | Sign | Round { .. } | ArgSort { .. } | AmongFirst { .. } | OneHot { .. } =
                 operation
             {
                 known.insert(result, (BTreeSet::new(), 1));

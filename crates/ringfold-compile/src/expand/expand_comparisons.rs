@@ -67,6 +67,10 @@ pub(crate) fn margins(operation: &Operation, argument: &Tensor) -> Vec<f64> {
             })
             .collect()
         }
+        AmongFirst { axis, descending, count } => {
+            let ranked = margins(&ArgSort { axis, descending, count: Some(count) }, argument);
+            ranked.chunks(count.max(1)).filter_map(|row| row.last().copied()).collect()
+        }
         _ => argument.iter().map(|x| x.abs()).collect(),
     }
 }
@@ -79,6 +83,7 @@ fn compares(op: OpRef<'_>, shapes: &Shapes) -> Option<Operation> {
         | Sign
         | Round { .. }
         | ArgSort { .. }
+        | AmongFirst { .. }
         | Sort { .. }
         | OneHot { .. } => is_open,
         Where => shapes.is_secret(op.operands()[0]),
@@ -292,7 +297,10 @@ impl Facts {
                 let pair = [emit.op(a, &[x])?, emit.op(b, &[x])?];
                 self.greater(emit, (pair, &[x]), false, &leads)?
             }
-            ArgSort { axis, descending, .. } => {
+            AmongFirst { axis, count, .. } if count == 0 || count >= extent(axis) => {
+                emit.affine(x, 0.0, (count > 0).into())?
+            }
+            ArgSort { axis, descending, .. } | AmongFirst { axis, descending, .. } => {
                 let Some(denominator) = self.prefers_whole(&[x], &own(&operation)) else {
                     let gap = self.gap(&own(&operation), range.width());
                     return with_gap(emit, operation, x, gap, false).map(Some);

@@ -125,6 +125,13 @@ impl Operation {
             Self::ArgSort { axis, descending, .. } => {
                 layout::sorted(value, position(*axis, rank), *descending, shape, |at, _| at as f64)
             }
+            Self::AmongFirst { axis, descending, count } => {
+                // Sorting the positions that sort gives each element's rank.
+                let order = |value: &Tensor, descending| {
+                    layout::sorted(value, position(*axis, rank), descending, shape, |at, _| at as f64)
+                };
+                map(&order(&order(value, *descending), false), |own| (own < *count as f64).into())
+            }
             Self::OneHot { count, step, width } => {
                 layout::one_hot(value, *count, (*step, width.unwrap_or(*count)))
                     .map_err(|why| self.refusal(shapes, &why))?

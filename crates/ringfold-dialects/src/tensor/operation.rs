@@ -442,6 +442,15 @@ operations! {
         /// How many positions are kept: 1 for an argmax or an argmin; all if absent.
         count: Option<usize> = None,
     };
+    /// 1 at the positions that `arg_sort` gives, and otherwise 0. The order among those does not matter, so nor do their ties.
+    AmongFirst, AMONG_FIRST = "ringfold_tensor" "among_first", "comparison", SINGLE => {
+        /// The axis.
+        axis: i64 = -1,
+        /// Whether the largest comes first.
+        descending: bool = false,
+        /// How many positions there are.
+        count: usize,
+    };
     /// `log(exp(lhs) + exp(rhs))`, with broadcasting.
     LogAddExp, LOG_ADD_EXP = "ringfold_tensor" "log_add_exp", "function", PAIR;
     by scans::log_add_exp;

@@ -65,6 +65,7 @@ impl Order {
                 let along = |value| extent(shapes, value, axis);
                 (along(op.operands()[0]), 0..along(op.results()[0]))
             }
+            AmongFirst { axis, count, .. } if gap.is_some() => (extent(shapes, op.operands()[0], axis), 0..count),
             Sort { axis, .. } => {
                 (extent(shapes, op.operands()[0], axis), used_ranks(op, axis, shapes))
             }
@@ -180,6 +181,12 @@ impl PlacedOrder {
                 ranks::along(emit, x, axis, |emit, rows| {
                     let rows = emit.affine(rows, if descending { 1.0 } else { -1.0 }, 0.0)?;
                     ranks::positions(emit, rows, comparer, used.end, error)
+                })
+            }
+            (&AmongFirst { axis, descending, .. }, Some(comparer)) => {
+                ranks::along(emit, x, axis, |emit, rows| {
+                    let rows = emit.affine(rows, if descending { 1.0 } else { -1.0 }, 0.0)?;
+                    ranks::members(emit, rows, comparer, used.end, error)
                 })
             }
             (&Sort { axis, descending }, _) => ranks::along(emit, x, axis, |emit, rows| {

@@ -3,6 +3,8 @@
 //! The pairs are compared softly, so an element's count of those that it beats may be any number between two whole ones.
 //! Only ties that decide a result then matter, and the depth is that of two signs however long the row is.
 
+use std::ops::RangeInclusive;
+
 use ringfold_ckks::Chebyshev;
 use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::{self, Operation::*};
@@ -102,7 +104,40 @@ fn counts(
     emit.op(Add, &[won, offsets])
 }
 
-/// The positions of the `kept` largest elements of each row, within `error`. The guard refuses a row that has no clear ones.
+/// For each row and each of `firsts`: 1 for each element that is among so many largest, and -1 for the others, within `error`.
+/// With it come the numbers of those places that no element has. The guard refuses a row where they are not 0.
+fn among(
+    emit: &mut Emit<'_>,
+    rows: Value,
+    comparer: &Comparer,
+    firsts: RangeInclusive<usize>,
+    error: f64,
+) -> Result<[Value; 2]> {
+    let (size, pairs) = (emit.shape(rows)?[1] as f64, pairs(emit, rows, comparer)?);
+    let unit = (size - 0.5).recip();
+    let offsets = firsts.clone().map(|first| (first as f64 - size + SHORTFALL) * unit);
+    let leads = (counts(emit, pairs, 1, unit, offsets)?, OperandMarks::default());
+    let among = Comparer::new(RANK_GAP * unit, false).emit(emit, leads, UNIT, error)?;
+    let found = emit.op(Sum { axes: vec![2], keepdims: false }, &[among])?;
+    let due = Vec::from_iter(firsts.clone().map(|first| first as f64 - size / 2.0));
+    let (due, missing) = (emit.tensor(&[due.len()], due)?, emit.affine(found, -0.5, 0.0)?);
+    let vacancies = emit.op(Add, &[missing, due])?;
+    let watch = Watch { reach: *firsts.end() as f64, ..VACANCIES };
+    Ok([among, checked(emit, vacancies, OperandMarks::watching(Some(watch)), UNIT)?])
+}
+
+/// 1 for the `kept` largest elements of each row and 0 for the others, within `error`.
+pub(super) fn members(emit: &mut Emit<'_>, rows: Value, comparer: &Comparer, kept: usize, error: f64) -> Result<Value> {
+    let shape = emit.shape(rows)?;
+    let error = error.min(VACANCIES.quiet) / shape[1] as f64;
+    let [among, vacancies] = among(emit, rows, comparer, kept..=kept, error)?;
+    let among = emit.reshape(among, &shape)?;
+    let members = emit.affine(among, 0.5, 0.5)?;
+    // Adding them keeps their check in the program.
+    emit.op(Add, &[members, vacancies])
+}
+
+/// The positions of the `kept` largest elements of each row, within `error`.
 pub(super) fn positions(
     emit: &mut Emit<'_>,
     rows: Value,
@@ -111,13 +146,9 @@ pub(super) fn positions(
     error: f64,
 ) -> Result<Value> {
     let count = emit.shape(rows)?[1];
-    let (size, pairs) = (count as f64, pairs(emit, rows, comparer)?);
-    let unit = (size - 0.5).recip();
-    let offsets = (1..=kept).map(|first| (first as f64 - size + SHORTFALL) * unit);
-    let leads = (counts(emit, pairs, 1, unit, offsets)?, OperandMarks::default());
+    let size = count as f64;
     let error = error.min(VACANCIES.quiet) / (size * size);
-    // 1 for each element that is among the first 1, 2, .., and -1 for the others.
-    let among = Comparer::new(RANK_GAP * unit, false).emit(emit, leads, UNIT, error)?;
+    let [among, vacancies] = among(emit, rows, comparer, 1..=kept, error)?;
     let weights = emit.tensor(&[count], (0..count).map(|at| at as f64 / 2.0).collect())?;
     let sums = emit.op(Matmul, &[among, weights])?;
     let sums = emit.affine(sums, 1.0, size * (size - 1.0) / 4.0)?;
@@ -130,13 +161,7 @@ pub(super) fn positions(
             emit.op(Subtract, &[sums, before])?
         }
     };
-    let found = emit.op(Sum { axes: vec![2], keepdims: false }, &[among])?;
-    let due = emit.tensor(&[kept], (1..=kept).map(|first| first as f64 - size / 2.0).collect())?;
-    let missing = emit.affine(found, -0.5, 0.0)?;
-    let vacancies = emit.op(Add, &[missing, due])?;
-    let watch = Watch { reach: kept as f64, ..VACANCIES };
-    let vacancies = checked(emit, vacancies, OperandMarks::watching(Some(watch)), UNIT)?;
-    // They are 0 in a row that is not refused, and adding them keeps their check in the program.
+    // Adding them keeps their check in the program.
     emit.op(Add, &[positions, vacancies])
 }
 
