@@ -14,6 +14,7 @@ nav:
   - Home: README.md
   - Guides:
       - docs/guides/first-model.md
+      - docs/guides/tables.md
       - docs/guides/tolerance.md
       - docs/guides/slow.md
       - docs/guides/refused.md
@@ -30,6 +31,7 @@ nav:
       - docs/explanations/architecture.md
       - docs/explanations/compiler.md
       - docs/explanations/packing.md
+      - docs/explanations/trees.md
       - docs/explanations/guard.md
       - docs/explanations/runtime.md
       - docs/explanations/ckks.md
@@ -40,6 +42,7 @@ nav:
           - docs/reference/models.md
           - docs/reference/command-line.md
           - docs/reference/capture.md
+          - docs/reference/estimators.md
           - docs/reference/onnx.md
           - docs/reference/functions.md
           - docs/reference/comparisons.md

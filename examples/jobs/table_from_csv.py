@@ -1,46 +1,41 @@
-"""A scikit-learn model on an encrypted CSV file: 30 measurements of a tumour, and a diagnosis.
+"""A scikit-learn pipeline on an encrypted CSV file: a tumour's measurements, and a diagnosis.
 
-It needs scikit-learn and skl2onnx, and leaves its files in the current folder.
+The table has a column of text and empty cells. It needs scikit-learn and pandas, and leaves its
+files in the current folder.
 """
 
-import csv
 import subprocess
 import sys
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from skl2onnx import to_onnx
+import pandas as pd
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder
 
+import ringfold as rf
 
-def write_table(path: str, columns: dict[str, Any]) -> None:
-    """A CSV file with a header."""
-    with open(path, "w", newline="") as file:
-        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+data = load_breast_cancer(as_frame=True)
+table = data.data.filter(like="mean").copy()
+table["size"] = pd.qcut(table.pop("mean area"), 3, labels=["small", "medium", "large"]).astype(str)
+table.loc[::5, "mean texture"] = np.nan
+diagnoses = data.target_names[data.target]
+train, test, labels, truth = train_test_split(table, diagnoses, test_size=32, random_state=0)
 
+columns = make_column_transformer((OneHotEncoder(), ["size"]), remainder=SimpleImputer())
+pipeline = make_pipeline(columns, GradientBoostingClassifier(random_state=0)).fit(train, labels)
+rf.compile(pipeline, train, batch_size=32).save("tumours.rf")
 
-data = load_breast_cancer()
-train, test, labels, truth = train_test_split(data.data, data.target, test_size=32, random_state=0)
-pipeline = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression(C=0.05))
-pipeline.fit(train, labels)
-Path("tumours.onnx").write_bytes(to_onnx(pipeline, train[:1].astype("f4")).SerializeToString())
-
-names = list(data.feature_names)
-write_table("train.csv", dict(zip(names, train.T, strict=True)) | {"diagnosis": labels})
 # The new file has its columns in another order, and one more. They are matched by name.
-patients = [f"patient {index}" for index in range(len(test))]
-write_table("new.csv", {"name": patients} | dict(sorted(zip(names, test.T, strict=True))))
-
-command = "run tumours.onnx --examples train.csv --ignore-column diagnosis --input new.csv"
-command += " --tolerance 0.01 --output probabilities.csv"
+new = test.sort_index(axis=1).assign(name=[f"patient {index}" for index in range(len(test))])
+new.to_csv("new.csv", index=False)
+command = "run tumours.rf --input new.csv --labels --output diagnoses.csv"
 subprocess.run([sys.executable, "-m", "ringfold", *command.split()], check=True)
 
-probabilities = np.loadtxt("probabilities.csv", delimiter=",")
-np.testing.assert_allclose(probabilities, pipeline.predict_proba(test), rtol=0, atol=0.01)
-print(f"{(probabilities.argmax(1) == truth).sum()} of {len(truth)} diagnoses are right")
+found = np.loadtxt("diagnoses.csv", str)
+np.testing.assert_array_equal(found, pipeline.predict(test))
+print(f"{(found == truth).sum()} of {len(truth)} diagnoses are right")
