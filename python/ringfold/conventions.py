@@ -99,6 +99,8 @@ class Convention:
         if self.table is None:
             return self.arguments.call(args, kwargs)
         values = self.arguments.values(args, kwargs)
+        for value in values:
+            self.methods.check_types(value, self.table)
         arrays = map(named_array, self.arguments.names, self.table.arguments(values, self.shapes))
         return Call([*arrays], any(map(holds_torch, values)))
 

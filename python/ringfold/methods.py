@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from ringfold import _core
 from ringfold.capture.values import Array
+from ringfold.columns import is_frame
 from ringfold.errors import InputError, RangeError
-from ringfold.tables import Table
+from ringfold.tables import Table, columns_of
 
 _LABEL_TYPES = {"str", "object", "bool", "float16", "float32", "float64"}
 _LABEL_TYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -28,11 +29,13 @@ class Methods:
         names: Which of `predict` and `predict_proba` it has.
         label_type: The element type of its labels or its clusters, if that is known.
         hides_last: Whether the last result only decides the label, and is left out of `run`.
+        singles: The columns whose examples were float32, if the rows' types can change a leaf.
     """
 
     names: Sequence[str] = ()
     label_type: str | None = None
     hides_last: bool = False
+    singles: Sequence[int] | None = None
 
     @classmethod
     def of_table(cls, table: Table | None) -> Methods:
@@ -46,10 +49,26 @@ class Methods:
     @classmethod
     def from_json(cls, stored: Any, results: int) -> Methods:
         """Reads `to_json`, for a model with so many `results`."""
-        own = cls([*map(str, stored["names"])], stored["label_type"], bool(stored["hides_last"]))
+        singles = None if stored["singles"] is None else [*map(int, stored["singles"])]
+        names = [*map(str, stored["names"])]
+        own = cls(names, stored["label_type"], bool(stored["hides_last"]), singles)
         if own.label_type not in (None, *_LABEL_TYPES) or results <= own.hides_last:
             raise ValueError("its methods do not suit the model")
         return own
+
+    def check_types(self, rows: Any, table: Table) -> None:
+        """Refuses floats of another width than the examples', which the source rounds otherwise."""
+        if self.singles is None or not (is_frame(rows) or getattr(rows, "ndim", 0) == 2):
+            return
+        given = columns_of(rows if is_frame(rows) else np.asarray(rows))
+        for at, (column, cells) in enumerate(zip(table.columns, given, strict=False)):
+            wanted = "float32" if at in self.singles else "float64"
+            if column.texts is None and cells.dtype.kind == "f" and cells.dtype != wanted:
+                raise InputError(
+                    f"{column.label(at)} is {cells.dtype}, in which the source scales it otherwise "
+                    f"than the examples and may take other leaves; convert it to {wanted}, or "
+                    "compile with examples of its type"
+                )
 
     def classes(self, table: Table | None) -> NDArray[Any] | None:
         """The classes of `table`, in the type of the source's labels."""

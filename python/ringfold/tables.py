@@ -69,6 +69,7 @@ class Column:
     is_closed: bool = False
     takes_missing: bool = False
     is_unbounded: bool = False
+    is_single: bool = False
 
     @property
     def is_ignored(self) -> bool:

@@ -190,6 +190,7 @@ LINEAR = {
     "lasso for several tasks": (lm.MultiTaskLasso(0.01), "plain", "pair"),
     "Bayesian ridge": (lm.BayesianRidge(), "plain", "real"),
     "Huber": (lm.HuberRegressor(), "plain", "real"),
+    "RANSAC": (lm.RANSACRegressor(random_state=0), "plain", "real"),
     "descent": (lm.SGDRegressor(random_state=0), "plain", "real"),
     "Poisson": (lm.PoissonRegressor(), "plain", "positive"),
     "gamma": (lm.GammaRegressor(), "plain", "positive"),

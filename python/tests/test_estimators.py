@@ -53,8 +53,7 @@ def test_an_estimator_agrees_under_encryption(name):
     reply = model.server(client.evaluation_keys).run(client.encrypt(rows))
     found, expected = client.decrypt(reply), cases.expected(source, rows)
     assert found.shape == expected.shape
-    slack = Table.from_json(model.source._table).slack
-    np.testing.assert_allclose(found, expected, 0, model.report.tolerance + slack)
+    np.testing.assert_allclose(found, expected, 0, model.report.tolerance)
 
     for method in ("predict", "predict_proba", "classes_"):
         assert hasattr(model, method) == hasattr(source, method)

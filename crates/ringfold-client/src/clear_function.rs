@@ -97,7 +97,8 @@ impl Rebuilder {
                 Operation::Call(_)
                 | Operation::LinearMap { .. }
                 | Operation::LinearNest { .. }
-                | Operation::Polynomial { .. },
+                | Operation::Polynomial { .. }
+                | Operation::TreeEnsemble,
             ) => None,
             Ok(operation) => operation.recipe(&shapes)?.is_none().then_some(operation),
             Err(_) => None,

@@ -54,7 +54,7 @@ impl Input {
         let stray = elements.find(|&(index, (&value, (_, bounds)))| match self.cells.get(index) {
             Some(cell) if value.is_nan() => !cell.takes_missing,
             Some(cell) if cell.is_closed && !cell.has_category(value) => true,
-            Some(cell) if cell.is_unbounded || cell.marker() == Some(value) => false,
+            Some(cell) if cell.is_unbounded || cell.is_marker(value) => false,
             _ => !bounds.contains(value) || self.is_whole && value.fract() != 0.0,
         });
         let Some((index, (&value, (column, bounds)))) = stray else { return Ok(()) };

@@ -1,7 +1,7 @@
 //! Adds shape-checked tensor operations, constants and materials in place of an operation that is being rewritten.
 
 use ringfold_dialects::tensor::Operation;
-use ringfold_dialects::{Role, State, core, semantic, tensor};
+use ringfold_dialects::{Attribute, Role, State, core, semantic, tensor};
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Binding, Builder, ErrorKind, NewOp, Op, Result, Tensor, Type, Value};
 
@@ -135,6 +135,36 @@ impl<'a> Emit<'a> {
         let indices = indices.into_iter().map(|index| index.map_or(-1.0, |index| index as f64));
         let indices = self.tensor(shape, indices.collect())?;
         self.shaped(tensor::gather(source, indices), &[source], shape.to_vec())
+    }
+
+    /// A vector of `length` with these `terms` of `source`: the result's position, the source's, and a factor.
+    pub(crate) fn sparse(
+        &mut self,
+        source: Value,
+        length: usize,
+        mut terms: Vec<(usize, usize, f64)>,
+    ) -> Result<Value> {
+        if terms.is_empty() {
+            return self.tensor(&[length], vec![0.0; length]);
+        }
+        terms.sort_by_key(|term| (term.0, term.1));
+        let offsets = (0..=length).map(|row| terms.partition_point(|term| term.0 < row) as f64);
+        let operands = [
+            source,
+            self.tensor(&[length + 1], offsets.collect())?,
+            self.tensor(&[terms.len()], terms.iter().map(|term| term.1 as f64).collect())?,
+            self.tensor(&[terms.len()], terms.iter().map(|term| term.2).collect())?,
+        ];
+        self.op(Operation::LinearMap { shape: vec![length] }, &operands)
+    }
+
+    /// `value`, with `mark` on the operation that gives it.
+    pub(crate) fn marked(&mut self, mark: Attribute<bool>, value: Value) -> Value {
+        let program = &mut self.compilation.program;
+        if let Some(op) = program.producer(value).map(|op| op.id()) {
+            mark.set(program.attributes_mut(op), true);
+        }
+        value
     }
 
     /// `value * factor + offset`, without the steps that change nothing.

@@ -49,6 +49,9 @@ pub struct Column {
     /// Whether any size is accepted. The compiler sets it where the server gets only digits and categories.
     #[serde(skip_serializing_if = "is_default")]
     pub is_unbounded: bool,
+    /// Whether a value is its marker if its nearest 32-bit float is. The compiler sets it where the source tests that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_single: bool,
 }
 
 impl Column {
@@ -61,6 +64,11 @@ impl Column {
     /// Its one category, if it also takes other numbers, as where -999 marks a missing value. Bounds do not apply to that.
     pub fn marker(&self) -> Option<f64> {
         self.numbers.first().copied().filter(|_| self.numbers.len() == 1 && !self.is_closed)
+    }
+
+    /// Whether `value` is its marker.
+    pub fn is_marker(&self, value: f64) -> bool {
+        self.marker() == Some(if self.is_single { (value as f32).into() } else { value })
     }
 
     /// Whether `value` stands for one of its categories.

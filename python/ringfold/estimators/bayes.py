@@ -59,6 +59,10 @@ def _bernoulli(step: Any, features: Features, method: str) -> Answer:
 
 def _categorical(step: Any, features: Features, method: str) -> Answer:
     value, scores = features.numbers(), features.graph.constant(step.class_log_prior_, "bias")
+    if np.any(np.asarray(features.sample, np.float64) % 1):
+        raise features.graph.unsupported(
+            "is given fractions, which it cuts off; give it categories"
+        )
     for position, table in enumerate(step.feature_log_prob_):
         origin, cell = features.origins[position], value[position]
         # The library drops a fraction. A client refuses one, where the feature is a cell.

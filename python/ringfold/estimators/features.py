@@ -22,6 +22,7 @@ class Origin(NamedTuple):
         is_filled: Whether an imputer has replaced NaN in it, and has left Python's None.
         is_discrete: Whether it has only a few values, as a bin or an encoded category has.
         is_mixed: Whether several columns went into it, so that its last bits are not the library's.
+        is_rough: Whether NumPy has approximated it in a narrow float, in a way of its own.
     """
 
     column: int | None = None
@@ -29,6 +30,7 @@ class Origin(NamedTuple):
     is_filled: bool = False
     is_discrete: bool = False
     is_mixed: bool = False
+    is_rough: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,18 @@ class Features:
                 )
         return self.cells()
 
+    def compared(self) -> Features:
+        """These, for a step with thresholds, to which the last bit of a number matters."""
+        if any(own.is_rough for own in self.origins):
+            raise self.graph.unsupported(
+                "compares what NumPy computed in float32 or float16, whose last bits are its own; "
+                "give the examples and the rows as float64"
+            )
+        self.graph.follows_types |= any(
+            own.column is None and not (own.is_discrete or own.is_mixed) for own in self.origins
+        )
+        return self
+
     def select(self, positions: Any) -> Features:
         """The features at `positions`."""
         positions = list(positions)
@@ -87,7 +101,9 @@ class Features:
 
     def mapped(self, value: Value) -> Features:
         """With `value`, each of whose elements is a function of the feature in its place."""
-        origins = [Origin(is_discrete=it.is_discrete, is_mixed=it.is_mixed) for it in self.origins]
+        origins = [
+            own._replace(column=None, is_text=False, is_filled=False) for own in self.origins
+        ]
         return Features(value, origins, self.sample)
 
     def mixed(self, value: Value) -> Features:

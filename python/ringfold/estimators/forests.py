@@ -98,7 +98,7 @@ def leaf_sums(
 
     A split on categories first makes its feature whole, if there is a mode of `rounding`.
     """
-    graph = features.graph
+    graph = features.compared().graph
     value, places = _subset_features(features, trees, value, rounding)
     roots: list[int] = []
     nodes: list[list[float]] = []

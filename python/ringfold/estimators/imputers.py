@@ -59,6 +59,9 @@ def _simple(step: Any, features: Features) -> Features:
         fills = fills.astype(np.float32)
     leaves_none = isinstance(step.missing_values, float | np.floating)
     keys = [_fill(features, at, fill) for at, fill in zip(kept, fills, strict=True)]
+    if step.strategy != "constant":
+        pairs = zip((features.origins[at] for at in kept), keys, strict=True)
+        graph.fills |= {own.column: key for own, key in pairs if own.column is not None}
     flags = _missing(features, step.missing_values)
     value = flags[kept].where(graph.constant(keys, "fill"), features.value[kept])
     origins = [features.origins[at]._replace(is_filled=leaves_none) for at in kept]

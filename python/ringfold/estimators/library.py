@@ -117,7 +117,10 @@ def varied(examples: Any, column: int, values: Sequence[Any]) -> Any:
     if is_text or dtype.kind not in "biuf":
         dtype = object
     elif dtype != np.float32:
-        dtype = np.float64
+        # Beside float32, the library takes a narrow integer as that too.
+        has_singles = is_frame(rows) and any(own == np.float32 for own in rows.dtypes)
+        is_narrow = has_singles and isinstance(dtype, np.dtype) and dtype.itemsize <= 2
+        dtype = np.float32 if is_narrow else np.float64
     if is_frame(rows):
         rows.isetitem(column, type(rows.iloc[:, column])(values, dtype=dtype))
     else:

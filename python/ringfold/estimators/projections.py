@@ -52,7 +52,10 @@ def _polynomial(step: Any, features: Features) -> Features:
         same = [own for own in factors if len(own) == degree]
         parts.append(_products(value, same, out.dtype) if degree else graph.constant([1.0]))
     origins = [
-        Origin(is_mixed=len({*own}) > 1 or any(features.origins[at].is_mixed for at in own))
+        Origin(
+            is_mixed=len({*own}) > 1 or any(features.origins[at].is_mixed for at in own),
+            is_rough=any(features.origins[at].is_rough for at in own),
+        )
         for own in factors
     ]
     return Features(graph.join(parts), origins, out.sample)

@@ -4,12 +4,15 @@ A tree behind them must see the library's own bits, so each follows the library'
 operation by operation, and rounds where that does.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ringfold.columns import is_frame
 from ringfold.estimators.features import Features, Origin, Transformer
 from ringfold.estimators.graph import Value
+from ringfold.tables import columns_of
 
 # NumPy's functions that a FunctionTransformer may hold, with their operations.
 _FUNCTIONS = {np.log: "log", np.exp: "exp", np.sqrt: "sqrt", np.abs: "abs", np.tanh: "tanh"}
@@ -62,7 +65,9 @@ def _min_max(step: Any, features: Features) -> Features:
 def binarized(features: Features, threshold: Any) -> Value:
     """1 for each feature above `threshold`. NumPy takes a Python float in the array's own type."""
     dtype = np.result_type(features.dtype, threshold) if features.dtype == np.float32 else float
-    return features.numbers().rounded_as(dtype).apply("greater", np.array(threshold, dtype))
+    return (
+        features.compared().numbers().rounded_as(dtype).apply("greater", np.array(threshold, dtype))
+    )
 
 
 def _binarizer(step: Any, features: Features) -> Features:
@@ -72,7 +77,7 @@ def _binarizer(step: Any, features: Features) -> Features:
 
 def _bins(step: Any, features: Features) -> Features:
     out = features.after(step)
-    value, parts = features.numbers().rounded_as(out.dtype), []
+    value, parts = features.compared().numbers().rounded_as(out.dtype), []
     for position, edges in enumerate(step.bin_edges_):
         # A constant column has one bin, and an edge that nothing reaches stands for none.
         inner = edges[1:-1] if len(edges) > 2 else [np.finfo(np.float64).max]
@@ -100,7 +105,16 @@ def _function(step: Any, features: Features) -> Features:
         value = value.apply("function", name="log1p")
     else:
         value = value.square() if step.func is np.square else value.apply(_FUNCTIONS[step.func])
-    return out.mapped(value.rounded_as(out.dtype))
+    out = out.mapped(value.rounded_as(out.dtype))
+    is_exact = step.func in (np.abs, np.square, np.sqrt) and out.dtype != np.float16
+    if is_exact or all(own.dtype not in (np.float16, np.float32) for own in _parts(out)):
+        return out
+    return replace(out, origins=[own._replace(is_rough=True) for own in out.origins])
+
+
+def _parts(features: Features) -> list[Any]:
+    """The arrays that make up the sample, each of one type."""
+    return columns_of(features.sample) if is_frame(features.sample) else [features.sample]
 
 
 def _selector(step: Any, features: Features) -> Features:

@@ -229,6 +229,7 @@ def _calibrated(step: Any, features: Features, method: str) -> Answer:
 
 _SEARCHES = ["GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"]
 _HOLDERS = {**dict.fromkeys(_SEARCHES, _held(_best)), "FrozenEstimator": _held(_frozen)}
+_HOLDERS["RANSACRegressor"] = _held(lambda step, _: step.estimator_)
 _WRAPPERS = {_pipeline_answer, *(own for _, own in _HOLDERS.values())}
 _TRANSFORMERS: dict[str, Transformer] = {
     "Pipeline": _pipeline,

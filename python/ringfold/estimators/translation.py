@@ -63,9 +63,10 @@ class _Translator:
         self._source, self._examples = source, examples
         self._kind, self._method = type(source).__name__, library.method_of(source)
         self._names = names_of(examples) or [""] * examples.shape[1]
+        self._columns = columns_of(examples)
         self._texts: dict[int, list[Text]] = {
             at: []
-            for at, cells in enumerate(columns_of(examples))
+            for at, cells in enumerate(self._columns)
             if cells.dtype.kind not in "biuf" and any(isinstance(each, str) for each in cells)
         }
 
@@ -103,7 +104,7 @@ class _Translator:
             given = library.call(self._source, self._method, self._examples)
         except Exception as fault:
             raise InputError(f"the {self._kind} fails on the examples: {fault}") from fault
-        is_single = np.float32 in (given.dtype, *(own.dtype for own in columns_of(self._examples)))
+        is_single = np.float32 in (given.dtype, *(own.dtype for own in self._columns))
         size = np.abs(np.nan_to_num(given.astype(np.float64), posinf=0, neginf=0)).max()
         rounding = _SINGLE_ROUNDING if is_single else _DOUBLE_ROUNDING
         columns = [self._column(graph, at, checks) for at in range(len(self._names))]
@@ -118,7 +119,11 @@ class _Translator:
         if self._method == "predict" and given.dtype.kind in "iu":
             label_type = given.dtype.name
         offered = [name for name in ("predict", "predict_proba") if hasattr(self._source, name)]
-        return Translation(compilation, numbers, Methods(offered, label_type, len(results) > 1))
+        singles = [at for at, own in enumerate(self._columns) if own.dtype == np.float32]
+        methods = Methods(
+            offered, label_type, len(results) > 1, singles if graph.follows_types else None
+        )
+        return Translation(compilation, numbers, methods)
 
     def _classes(self) -> tuple[list[Any], str]:
         """The names of the classes, and the type of an array of them."""
@@ -137,6 +142,9 @@ class _Translator:
         if at not in graph.used:
             return Column(self._names[at], [], takes_missing=True)
         numbers = graph.numbers[at] and graph.numbers[at] | graph.markers[at]
+        # An encoder learns a mean or a median as a category, which a client must not see.
+        if (fill := graph.fills.get(at)) in numbers and fill not in [*self._columns[at]]:
+            numbers = numbers - {fill}
         column = Column(self._names[at], self._texts.get(at), sorted(numbers))
 
         def takes(what: str, values: Sequence[Any]) -> bool:

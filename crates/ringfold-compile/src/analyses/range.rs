@@ -247,9 +247,15 @@ fn rule(op: OpRef<'_>, varying: &[usize]) -> Option<Rule> {
 /// The bounds of the results of `op`, if its operands are bounded and it has a rule.
 fn bound(op: OpRef<'_>, operands: &[Bounds]) -> Option<Vec<Bounds>> {
     // These need no bounds on their operands. A mask may be infinite, and so has none.
-    let is_truth =
-        [tensor::AMONG_FIRST, tensor::GREATER, tensor::EQUAL, tensor::ONE_HOT, tensor::IS_NAN, tensor::ORDER_DIGITS]
-            .contains(&op.name());
+    let is_truth = [
+        tensor::AMONG_FIRST,
+        tensor::GREATER,
+        tensor::EQUAL,
+        tensor::ONE_HOT,
+        tensor::IS_NAN,
+        tensor::ORDER_DIGITS,
+    ]
+    .contains(&op.name());
     let is_fixed = |it: &Bounds| matches!(it, Bounds::Between(low, high) if is_same(low, high));
     if op.name() == tensor::SOFTMAX && operands.len() == 2
         || is_truth && !operands.iter().all(is_fixed)

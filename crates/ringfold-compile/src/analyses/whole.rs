@@ -86,8 +86,13 @@ impl Whole {
                 continue;
             }
             let Ok(operation) = Operation::of(op) else { continue };
-            if let Greater { .. } | Equal | Sign | Round { .. } | ArgSort { .. } | AmongFirst { .. } | OneHot { .. } =
-                operation
+            if let Greater { .. }
+            | Equal
+            | Sign
+            | Round { .. }
+            | ArgSort { .. }
+            | AmongFirst { .. }
+            | OneHot { .. } = operation
             {
                 known.insert(result, (BTreeSet::new(), 1));
                 continue;

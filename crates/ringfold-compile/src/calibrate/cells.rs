@@ -1,13 +1,29 @@
 //! The examples of a table, whose cells may be missing or of any size.
 
-use ringfold_dialects::table::Column;
+use ringfold_dialects::ProgramMetadata;
+use ringfold_dialects::table::{Column, Table};
 use ringfold_ir::{Block, Error, ErrorKind, Op, Program, Result, Tensor};
 use rustc_hash::FxHashSet;
 
 use crate::prepare::encode_columns::{ENCODES, named};
 
+/// The table of `program`, or an empty one. Where the client encodes no cell, each is sent as it is, and must be a number within bounds.
+pub(super) fn table_of(program: &mut Program) -> Result<Table> {
+    let Some(mut table) = program.table()? else { return Ok(Table::default()) };
+    if program.walk().all(|op| op.attr(ENCODES.name()).is_none()) {
+        for column in &mut table.columns {
+            (column.takes_missing, column.is_unbounded) = (false, false);
+            if !column.is_closed {
+                column.numbers.clear();
+            }
+        }
+        program.set_table(&table);
+    }
+    Ok(table)
+}
+
 fn is_bounded(value: f64, column: &Column) -> bool {
-    !(value.is_nan() || column.is_unbounded || column.marker() == Some(value))
+    !(value.is_nan() || column.is_unbounded || column.is_marker(value))
 }
 
 /// `examples` as far as they say anything of bounds: with its column's median in a missing cell, and 0 in one without bounds.

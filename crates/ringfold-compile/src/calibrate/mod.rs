@@ -52,10 +52,11 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let (Some(goal), Some(block)) = (Goal::of(compilation), straight_line(compilation)) else {
         return Ok(PassResult::unchanged());
     };
+    let table = cells::table_of(&mut compilation.program)?;
     let program = &compilation.program;
     let arguments = program.arguments(block).to_vec();
     let names = program.input_names(compilation.entry())?;
-    let (table, given) = (program.table()?.unwrap_or_default(), goal.examples.clone());
+    let given = goal.examples.clone();
     let goal = Goal { examples: cells::bounded(&given, &table.columns)?, ..(*goal).clone() };
     check_goal(&goal, &names)?;
     goal.flooding.map_or(Ok(()), Flooding::check)?;

@@ -59,7 +59,9 @@ impl Constants {
         let operation = Operation::of(op).ok()?;
         let is_unfitted = |number: &f64| UNFITTED.contains(number);
         let hides_nothing = match &operation {
-            Call(_) | LinearMap { .. } | LinearNest { .. } | Polynomial { .. } => false,
+            Call(_) | LinearMap { .. } | LinearNest { .. } | Polynomial { .. } | TreeEnsemble => {
+                false
+            }
             LayerNorm { .. } | BatchNorm { .. } => self.are_shared_with(op),
             Pad { value, .. } | ReplaceNan { value } => is_unfitted(value),
             LeakyRelu { slope: number } | Elu { alpha: number } | Softplus { beta: number, .. } => {

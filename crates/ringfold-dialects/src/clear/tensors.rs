@@ -128,7 +128,9 @@ impl Operation {
             Self::AmongFirst { axis, descending, count } => {
                 // Sorting the positions that sort gives each element's rank.
                 let order = |value: &Tensor, descending| {
-                    layout::sorted(value, position(*axis, rank), descending, shape, |at, _| at as f64)
+                    layout::sorted(value, position(*axis, rank), descending, shape, |at, _| {
+                        at as f64
+                    })
                 };
                 map(&order(&order(value, *descending), false), |own| (own < *count as f64).into())
             }

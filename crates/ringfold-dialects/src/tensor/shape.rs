@@ -142,8 +142,11 @@ impl Operation {
             Self::Matmul | Self::Linear => {
                 count * shapes[0].last().map_or(1, |&inner| inner.max(1))
             }
-            Self::Sort { .. } | Self::ArgSort { .. } | Self::AmongFirst { .. } => read * (read.max(2).ilog2() as usize),
-            Self::TreeEnsemble => count.saturating_mul(read),
+            Self::Sort { .. } | Self::ArgSort { .. } | Self::AmongFirst { .. } => {
+                read * (read.max(2).ilog2() as usize)
+            }
+            // Every root may lead through all nodes.
+            Self::TreeEnsemble => product(&[count, shapes[1][0], shapes[2][0] + 1]).max(read),
             Self::Conv { .. } => count * product(&shapes[1][1..]).max(1),
             Self::AveragePool { kernel, .. } | Self::MaxPool { kernel, .. } => {
                 count.max(read).saturating_mul(product(kernel))
@@ -261,7 +264,9 @@ impl Operation {
                 [low, high] if low < high => unchanged(),
                 _ => Err(format!("the interval must be [low, high], not {interval:?}")),
             },
-            Self::Sort { axis, .. } | Self::AmongFirst { axis, .. } => axis_rule(*axis, rank).and_then(|_| unchanged()),
+            Self::Sort { axis, .. } | Self::AmongFirst { axis, .. } => {
+                axis_rule(*axis, rank).and_then(|_| unchanged())
+            }
             Self::ArgSort { axis, count, .. } => {
                 let (axis, mut shape) = (axis_rule(*axis, rank)?, value.to_vec());
                 shape[axis] = count.unwrap_or(value[axis]);

@@ -65,7 +65,9 @@ impl Order {
                 let along = |value| extent(shapes, value, axis);
                 (along(op.operands()[0]), 0..along(op.results()[0]))
             }
-            AmongFirst { axis, count, .. } if gap.is_some() => (extent(shapes, op.operands()[0], axis), 0..count),
+            AmongFirst { axis, count, .. } if gap.is_some() => {
+                (extent(shapes, op.operands()[0], axis), 0..count)
+            }
             Sort { axis, .. } => {
                 (extent(shapes, op.operands()[0], axis), used_ranks(op, axis, shapes))
             }

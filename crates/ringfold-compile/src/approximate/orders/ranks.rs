@@ -127,7 +127,13 @@ fn among(
 }
 
 /// 1 for the `kept` largest elements of each row and 0 for the others, within `error`.
-pub(super) fn members(emit: &mut Emit<'_>, rows: Value, comparer: &Comparer, kept: usize, error: f64) -> Result<Value> {
+pub(super) fn members(
+    emit: &mut Emit<'_>,
+    rows: Value,
+    comparer: &Comparer,
+    kept: usize,
+    error: f64,
+) -> Result<Value> {
     let shape = emit.shape(rows)?;
     let error = error.min(VACANCIES.quiet) / shape[1] as f64;
     let [among, vacancies] = among(emit, rows, comparer, kept..=kept, error)?;

@@ -3,7 +3,7 @@
 use ringfold_dialects::table::{Column, UNKNOWN};
 use ringfold_dialects::tensor::float_order::key;
 
-use super::steps::{Steps, pieces};
+use super::steps::{Steps, is_marker, pieces};
 
 /// A number that is 1 or 0. A threshold stands as its [`key`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,14 +32,18 @@ fn off_categories(steps: &Steps, column: &Column) -> Option<f64> {
     if column.texts.is_some() {
         return Some(steps.at(UNKNOWN));
     }
-    let is_other = |&((low, high), _): &((f64, f64), &f64)| low < high || !column.has_category(low);
+    let is_own = |(low, high)| {
+        low == high && column.has_category(low) || column.is_marker(low) && column.is_marker(high)
+    };
+    let is_other = |&(piece, _): &((f64, f64), &f64)| !is_own(piece);
     let mut others = pieces(&steps.cuts).zip(&steps.values).filter(is_other).map(|it| *it.1);
     let first = others.next()?;
     others.all(|other| other.total_cmp(&first).is_eq()).then_some(first)
 }
 
-/// Makes `column` refuse the values at which `steps` is not finite, as far as it can.
-pub(super) fn refuse_gaps(steps: &Steps, column: &mut Column) {
+/// Makes `column` refuse the values at which `steps` is not finite, as far as it can, and find its marker as `steps` does.
+pub(super) fn narrow(steps: &Steps, column: &mut Column) {
+    column.is_single |= pieces(&steps.cuts).any(|it| it.0 < it.1 && is_marker(it, column.marker()));
     column.takes_missing &= steps.missing.is_finite();
     let has_categories = column.texts.is_some() || !column.numbers.is_empty();
     column.is_closed |= has_categories && steps.values.iter().any(|value| !value.is_finite());
@@ -73,13 +77,6 @@ impl Sum {
     pub(super) fn add_compared(&mut self, steps: &Steps, feature: usize) {
         self.add_jumps(&steps.map(|value| -value), |cut| Bit::Above(feature, cut));
         self.constant += steps.values[0];
-    }
-
-    pub(super) fn add_term(&mut self, bit: Bit, factor: f64) {
-        match self.terms.iter_mut().find(|term| term.0 == bit) {
-            Some(term) => term.1 += factor,
-            None => self.terms.extend((factor != 0.0).then_some((bit, factor))),
-        }
     }
 
     /// Adds a term for each fall of `steps`, and gives its last value.

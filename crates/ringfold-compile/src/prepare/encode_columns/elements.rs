@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use ringfold_dialects::table::Column;
 use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_ir::{Error, ErrorKind, OpRef, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
@@ -21,6 +22,15 @@ pub(super) struct Element {
     pub origin: (Value, usize),
 }
 
+impl Element {
+    /// 1 where it is not 0, if it is a step function.
+    pub(super) fn truth(&self) -> Option<Self> {
+        let function = self.function.as_ref()?;
+        let truth = function.steps()?.map(|value| (value != 0.0).into());
+        Some(Self { function: Some(Function::of_steps(function.cell, truth)), ..*self })
+    }
+}
+
 pub(super) struct Elements<'a> {
     shapes: &'a Shapes,
     followed: FxHashMap<Value, Vec<Element>>,
@@ -33,13 +43,16 @@ fn tensor(shape: &[usize], numbers: impl Iterator<Item = f64>) -> Result<Tensor>
 
 impl<'a> Elements<'a> {
     /// For `arguments`, whose elements are the cells in order.
-    pub(super) fn new(shapes: &'a Shapes, arguments: &[Value]) -> Self {
+    pub(super) fn new(shapes: &'a Shapes, arguments: &[Value], columns: &[Column]) -> Self {
         let (mut own, mut first) = (Self { shapes, followed: FxHashMap::default() }, 0);
         for &argument in arguments {
             let cells = first..first + own.count(argument);
             first = cells.end;
             if shapes.is_secret(argument) {
-                own.insert(argument, cells.map(|cell| Some(Function::of_cell(cell))));
+                own.insert(
+                    argument,
+                    cells.map(|cell| Some(Function::of_cell(cell, columns[cell].marker()))),
+                );
             }
         }
         own
@@ -85,6 +98,17 @@ impl<'a> Elements<'a> {
         let has_cells = operands.iter().any(|&it| self.is_followed(it));
         if !(is_shaped && (is_test || has_cells)) || self.count(result) > MOST_ELEMENTS {
             return Ok(());
+        }
+        // The guard refuses a NaN that the server computes, but only in a value that the results still need.
+        let is_computed = |it: &Element| it.function.is_none();
+        if is_test
+            && op.program().uses(operands[0]).len() == 1
+            && self.of(operands[0]).iter().any(is_computed)
+        {
+            return Err(op.error(
+                ErrorKind::Unsupported,
+                "looks for NaN in what is computed from several columns; look in those",
+            ));
         }
         let index = operation.index_operand().map(|at| operands[at]);
         if operation.moves_elements() && index.is_none_or(|it| self.shapes.constant(it).is_some()) {

@@ -13,8 +13,8 @@ use ringfold_dialects::tensor::PadMode;
 use ringfold_dialects::tensor::float_order::{RADIX, digit_count, digits, of_key};
 use ringfold_ir::{Result, Value};
 
+use super::ENCODES;
 use super::bits::Bit;
-use super::{ENCODES, marked, sparse};
 use crate::emit::Emit;
 use crate::prepare::UNFUSED;
 
@@ -70,6 +70,19 @@ impl Encoding {
             emit.gather(cells, &[at.len()], at.iter().copied().map(Some))
         };
 
+        // Whether each of some cells holds its one of `values`.
+        let holds = |emit: &mut Emit<'_>, at: &[usize], values: Vec<f64>| {
+            let mut value = picked(emit, at)?;
+            if at.iter().any(|&cell| columns[cell].is_single) {
+                let rounds = at.iter().map(|&cell| columns[cell].is_single.into()).collect();
+                let operands =
+                    [emit.tensor(&[at.len()], rounds)?, emit.op(RoundSingle, &[value])?, value];
+                value = emit.op(Where, &operands)?;
+            }
+            let values = emit.tensor(&[at.len()], values)?;
+            emit.op(Equal, &[value, values])
+        };
+
         let plain = Vec::from_iter(plain.iter().copied());
         let mut numbers = None;
         if !plain.is_empty() {
@@ -77,12 +90,11 @@ impl Encoding {
             let markers =
                 Vec::from_iter(plain.iter().map(|&cell| columns[cell].marker().unwrap_or(0.0)));
             if markers.iter().any(|&marker| marker != 0.0) {
-                let pair = [value, emit.tensor(&[plain.len()], markers)?];
-                let operands = [emit.op(Equal, &pair)?, emit.number(0.0), value];
+                let operands = [holds(emit, &plain, markers)?, emit.number(0.0), value];
                 value = emit.op(Where, &operands)?;
             }
             let value = emit.op(ReplaceNan { value: 0.0 }, &[value])?;
-            numbers = Some(marked(emit, ENCODES, value));
+            numbers = Some(emit.marked(ENCODES, value));
         }
 
         // Every category of a cell has a flag, so that the client does not see which of them matter.
@@ -96,8 +108,7 @@ impl Encoding {
         let (mut flags, (owners, values)): (Vec<_>, (Vec<_>, Vec<_>)) = categories.unzip();
         let mut parts = Vec::new();
         if !owners.is_empty() {
-            let pair = [picked(emit, &owners)?, emit.tensor(&[values.len()], values)?];
-            parts.push(emit.op(Equal, &pair)?);
+            parts.push(holds(emit, &owners, values)?);
         }
         if !missing.is_empty() {
             let value = picked(emit, &missing)?;
@@ -106,10 +117,8 @@ impl Encoding {
         }
         let joined =
             (!parts.is_empty()).then(|| emit.op(Concatenate { axis: 0 }, &parts)).transpose()?;
-        let flags = (
-            flags.into_iter().zip(0..).collect(),
-            joined.map(|value| marked(emit, ENCODES, value)),
-        );
+        let flags =
+            (flags.into_iter().zip(0..).collect(), joined.map(|value| emit.marked(ENCODES, value)));
 
         let (width, count) = (compared.len().next_power_of_two(), digit_count(is_single));
         let (beside, mut digits) = ((slots / (RADIX * width)).clamp(1, count), Vec::new());
@@ -131,7 +140,7 @@ impl Encoding {
                     &[value],
                 )?;
                 let own = emit.reshape(own, &[RADIX * beside * width])?;
-                digits.push(marked(emit, ENCODES, own));
+                digits.push(emit.marked(ENCODES, own));
             }
         }
         Ok(Self {
@@ -182,11 +191,11 @@ impl Encoding {
             let first = (clean && all.is_empty())
                 .then(|| difference.filter(|term| is_first(term.0)).collect());
             let mut picked =
-                |terms| sparse(emit, flags, rows * row, terms).map(|it| marked(emit, UNFUSED, it));
+                |terms| emit.sparse(flags, rows * row, terms).map(|it| emit.marked(UNFUSED, it));
             let (first, under, at_most) =
                 (first.map(&mut picked).transpose()?, picked(under)?, picked(at_most)?);
             let equal = emit.op(Subtract, &[at_most, under])?;
-            all.push(Order { under, equal: marked(emit, UNFUSED, equal), first });
+            all.push(Order { under, equal: emit.marked(UNFUSED, equal), first });
         }
         while all.len() > 1 {
             all = all.chunks(2).map(|two| two[0].join(emit, two[1])).collect::<Result<_>>()?;
@@ -210,7 +219,7 @@ impl Encoding {
             }
             order = order.join(emit, later)?;
         }
-        Ok(marked(emit, UNFUSED, order.under))
+        Ok(emit.marked(UNFUSED, order.under))
     }
 }
 

@@ -9,12 +9,12 @@ use ringfold_dialects::tensor::Operation::{self, *};
 use ringfold_dialects::tensor::float_order::{key, of_key};
 use ringfold_ir::{Result, Tensor};
 
-use super::steps::{Steps, merged, pieces, samples};
+use super::steps::{Steps, is_marker, merged, pieces, samples};
 
 /// A formula of more operations is not followed.
 const MOST_OPERATIONS: usize = 256;
-/// A piece that is narrower than this share of its size is one number, but for rounding to 32 bits.
-const POINT: f64 = 1.0 / (1 << 22) as f64;
+/// The share of a sum's terms that its formula may lose.
+const ROUNDING: f64 = 1e-13;
 
 enum Formula {
     Cell,
@@ -25,6 +25,8 @@ enum Formula {
 pub(super) struct Function {
     /// None for a constant.
     pub cell: Option<usize>,
+    /// The marker of its cell's column.
+    marker: Option<f64>,
     formula: Formula,
     /// On each piece it is monotone, or NaN throughout.
     cuts: Vec<f64>,
@@ -53,15 +55,23 @@ pub(super) fn is_elementwise(operation: &Operation) -> bool {
 }
 
 impl Function {
-    pub(super) fn of_cell(cell: usize) -> Rc<Self> {
+    pub(super) fn of_cell(cell: usize, marker: Option<f64>) -> Rc<Self> {
         let (cell, slope) = (Some(cell), Some(1.0));
-        Rc::new(Self { cell, formula: Formula::Cell, cuts: Vec::new(), slope, operations: 0 })
+        Rc::new(Self {
+            cell,
+            marker,
+            formula: Formula::Cell,
+            cuts: Vec::new(),
+            slope,
+            operations: 0,
+        })
     }
 
     pub(super) fn of_steps(cell: Option<usize>, steps: Steps) -> Rc<Self> {
         let (cell, cuts) = (cell.filter(|_| steps.number().is_none()), steps.cuts.clone());
         Rc::new(Self {
             cell,
+            marker: None,
             formula: Formula::Steps(steps),
             cuts,
             slope: Some(0.0),
@@ -85,17 +95,54 @@ impl Function {
         Ok(match &self.formula {
             Formula::Cell => points.to_vec(),
             Formula::Steps(steps) => points.iter().map(|&x| steps.at(x)).collect(),
-            Formula::Apply(operation, operands) => applied(operation, operands, points)?,
+            Formula::Apply(operation, operands) => {
+                applied(operation, operands.iter().map(|it| it.at(points)))?
+            }
         })
     }
 
-    /// Its slope and the step function that is added, if it is such a sum. A missing cell counts as 0 in the product.
+    /// As [`Function::at`], but for the roundings that the server leaves out.
+    fn unrounded(&self, points: &[f64]) -> Result<Vec<f64>> {
+        match &self.formula {
+            Formula::Apply(RoundSingle, operands) => operands[0].unrounded(points),
+            Formula::Apply(operation, operands) => {
+                applied(operation, operands.iter().map(|it| it.unrounded(points)))
+            }
+            _ => self.at(points),
+        }
+    }
+
+    /// Its slope and the step function that is added, if it is such a sum. A missing cell and a marker count as 0 in the product.
     pub(super) fn as_line(&self) -> Result<Option<(f64, Steps)>> {
         let Some(slope) = self.slope else { return Ok(None) };
-        let points = samples(&self.cuts);
-        let offset = |(value, x): (f64, &f64)| if x.is_nan() { value } else { value - slope * x };
-        let offsets = self.at(&points)?.into_iter().zip(&points).map(offset);
-        Ok(Some((slope, self.steps().cloned().unwrap_or_else(|| Steps::new(&self.cuts, offsets)))))
+        if let Some(steps) = self.steps() {
+            return Ok(Some((0.0, steps.clone())));
+        }
+        let lacking =
+            self.marker.filter(|_| !pieces(&self.cuts).any(|it| is_marker(it, self.marker)));
+        let ends = Vec::from_iter(lacking.into_iter().flat_map(|it| [it.next_down(), it]));
+        let cuts = merged(self.cuts.iter().chain(&ends));
+        let points = samples(&cuts);
+        let is_sent = pieces(&cuts).map(|piece| !is_marker(piece, self.marker)).chain([false]);
+        let offset = |((value, x), is_sent): ((f64, &f64), bool)| {
+            if is_sent { value - slope * x } else { value }
+        };
+        let mut offsets = Vec::from_iter(
+            self.unrounded(&points)?.into_iter().zip(&points).zip(is_sent).map(offset),
+        );
+        // Far from 0 the offset is lost in rounding. It does not change at a marker, so the nearer side has it.
+        if let Some(at) = pieces(&cuts)
+            .position(|it| is_marker(it, self.marker))
+            .filter(|&at| at > 0 && at < cuts.len())
+        {
+            let (near, far) = if points[at] > 0.0 { (at - 1, at + 1) } else { (at + 1, at - 1) };
+            if (offsets[far] - offsets[near]).abs()
+                <= ROUNDING * (offsets[near].abs() + (slope * points[far]).abs())
+            {
+                offsets[far] = offsets[near];
+            }
+        }
+        Ok(Some((slope, Steps::new(&cuts, offsets))))
     }
 
     /// For each of `count` tests of its value, the step function that is 1 where it holds. Each test is monotone.
@@ -170,6 +217,9 @@ impl Function {
             (Power, [0]) | (Abs | Log | Sqrt | Reciprocal, _) => {
                 (operands[0].crossings(0.0)?, false)
             }
+            (Operation::Function { name, .. }, _) if name == "log1p" => {
+                (operands[0].crossings(-1.0)?, false)
+            }
             (Multiply, [_, _]) => {
                 ([operands[0].crossings(0.0)?, operands[1].crossings(0.0)?].concat(), false)
             }
@@ -181,7 +231,8 @@ impl Function {
         };
         let cuts = merged(operands.iter().flat_map(|it| &it.cuts).chain(&turns));
         if is_step {
-            let values = applied(operation, &operands, &samples(&cuts))?;
+            let points = samples(&cuts);
+            let values = applied(operation, operands.iter().map(|it| it.at(&points)))?;
             return Ok(Some(Self::of_steps(cell, Steps::new(&cuts, values))));
         }
         if *operation == Multiply && varying.len() == 2 {
@@ -190,21 +241,29 @@ impl Function {
                 return Ok(None);
             }
         }
-        let slope = slope(operation, &operands, &cuts);
+        let marker = operands.iter().find_map(|it| it.marker);
+        let slope = slope(operation, &operands, &cuts, marker);
         let formula = Formula::Apply(operation.clone(), operands);
-        Ok(Some(Rc::new(Self { cell, formula, cuts, slope, operations })))
+        Ok(Some(Rc::new(Self { cell, marker, formula, cuts, slope, operations })))
     }
 }
 
-fn applied(operation: &Operation, operands: &[Rc<Function>], points: &[f64]) -> Result<Vec<f64>> {
-    let tensor =
-        |operand: &Rc<Function>| Ok(ndarray::ArcArray::from_vec(operand.at(points)?).into_dyn());
-    let operands = operands.iter().map(tensor).collect::<Result<Vec<Tensor>>>()?;
+fn applied(
+    operation: &Operation,
+    operands: impl Iterator<Item = Result<Vec<f64>>>,
+) -> Result<Vec<f64>> {
+    let tensor = |operand: Result<_>| Ok(ndarray::ArcArray::from_vec(operand?).into_dyn());
+    let operands = operands.map(tensor).collect::<Result<Vec<Tensor>>>()?;
     Ok(operation.apply(&operands)?.into_iter().collect())
 }
 
-/// The slope of `operation` of `operands`, if it is the same on every piece between `cuts` but single numbers.
-fn slope(operation: &Operation, operands: &[Rc<Function>], cuts: &[f64]) -> Option<f64> {
+/// The slope of `operation` of `operands`, if it is the same on every piece between `cuts` but that of the `marker`.
+fn slope(
+    operation: &Operation,
+    operands: &[Rc<Function>],
+    cuts: &[f64],
+    marker: Option<f64>,
+) -> Option<f64> {
     let (slope, number) = (|at: usize| operands[at].slope, |at: usize| operands[at].number());
     let slope = match operation {
         Add => slope(0)? + slope(1)?,
@@ -215,7 +274,7 @@ fn slope(operation: &Operation, operands: &[Rc<Function>], cuts: &[f64]) -> Opti
         RoundSingle | ReplaceNan { .. } => slope(0)?,
         Where => {
             let condition = operands[0].steps()?;
-            let is_wide = |(low, high): &(f64, f64)| high - low > POINT * low.abs().max(1e-30);
+            let is_wide = |&piece: &(f64, f64)| !is_marker(piece, marker);
             let taken = |(low, _)| slope(if condition.at(low) != 0.0 { 1 } else { 2 });
             let slopes = pieces(cuts).filter(is_wide).map(taken).collect::<Option<Vec<_>>>()?;
             slopes.first().copied().filter(|first| slopes.iter().all(|other| other == first))?

@@ -8,7 +8,7 @@ use ringfold_dialects::table::Column;
 use ringfold_dialects::tensor::Operation::{Add, Multiply};
 use ringfold_ir::{Error, ErrorKind, Result, Value};
 
-use super::bits::{Bit, Sum, refuse_gaps};
+use super::bits::{self, Sum};
 use super::elements::Element;
 use super::encoding::Encoding;
 use super::routing::Routing;
@@ -57,7 +57,7 @@ impl Lines {
     pub(super) fn narrow(&self, columns: &mut [Column]) {
         for line in &self.0 {
             if let Line::Of(Some(cell), _, steps) = line {
-                refuse_gaps(steps, &mut columns[*cell]);
+                bits::narrow(steps, &mut columns[*cell]);
             }
         }
     }
@@ -65,18 +65,11 @@ impl Lines {
     /// The step function of each, for the values that `columns` accept.
     pub(super) fn sums(&self, columns: &[Column]) -> Result<Vec<Sum>> {
         let sum = |line: &Line| {
-            let (mut sum, &Line::Of(cell, slope, ref steps)) = (Sum::default(), line) else {
+            let (mut sum, &Line::Of(cell, _, ref steps)) = (Sum::default(), line) else {
                 return Ok(Sum::default());
             };
             match cell {
-                Some(cell) => {
-                    // The client sends 0 for a marker.
-                    sum.add(steps, cell, &columns[cell]);
-                    columns[cell]
-                        .marker()
-                        .into_iter()
-                        .for_each(|it| sum.add_term(Bit::Category(cell, 0), slope * it));
-                }
+                Some(cell) => sum.add(steps, cell, &columns[cell]),
                 None => sum.constant = steps.missing,
             }
             let name = || {

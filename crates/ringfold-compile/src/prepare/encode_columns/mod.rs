@@ -11,6 +11,7 @@ mod elements;
 mod encoding;
 mod function;
 mod lines;
+mod needs;
 mod routing;
 mod steps;
 mod trees;
@@ -19,20 +20,18 @@ mod unusual_rows;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ringfold_dialects::table::Column;
+use ringfold_dialects::table::{Column, Table};
 use ringfold_dialects::tensor::Operation::{self, *};
-use ringfold_dialects::tensor::forest::Forest;
+use ringfold_dialects::tensor::float_order::key;
 use ringfold_dialects::tensor::{IS_NAN, ROUND_SINGLE, TREE_ENSEMBLE};
 use ringfold_dialects::{Attribute, ProgramMetadata, Role, State, is_secret, semantic};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
-use ringfold_ir::{Block, Counted, Error, ErrorKind, Op, OpRef, Result, Tensor, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use ringfold_ir::{Block, Counted, Error, ErrorKind, OpRef, Result, Tensor, Value};
 
-use self::bits::{Bit, Sum};
+use self::bits::Bit;
 use self::elements::Elements;
 use self::encoding::Encoding;
-use self::function::is_elementwise;
-use self::lines::Lines;
+use self::needs::{Work, needs};
 use self::trees::Leaves;
 use super::{shaped_block, tidy};
 use crate::analyses::shapes::Shapes;
@@ -77,106 +76,22 @@ pub(crate) fn named(columns: &[Column], cell: usize) -> String {
     }
 }
 
-/// `value`, with `mark` on the operation that gives it.
-fn marked(emit: &mut Emit<'_>, mark: Attribute<bool>, value: Value) -> Value {
-    let program = &mut emit.compilation.program;
-    if let Some(op) = program.producer(value).map(|op| op.id()) {
-        mark.set(program.attributes_mut(op), true);
+/// `table` with a column for each of `count` cells.
+fn fitted(mut table: Table, count: usize) -> Result<Table> {
+    if table.columns.is_empty() {
+        table.columns = vec![Column::default(); count];
     }
-    value
-}
-
-/// Adds a vector of `length` with these `terms` of `source`: the result's position, the source's, and a factor.
-fn sparse(
-    emit: &mut Emit<'_>,
-    source: Value,
-    length: usize,
-    mut terms: Vec<(usize, usize, f64)>,
-) -> Result<Value> {
-    if terms.is_empty() {
-        return emit.tensor(&[length], vec![0.0; length]);
-    }
-    terms.sort_by_key(|term| (term.0, term.1));
-    let offsets = (0..=length).map(|row| terms.partition_point(|term| term.0 < row) as f64);
-    let operands = [
-        source,
-        emit.tensor(&[length + 1], offsets.collect())?,
-        emit.tensor(&[terms.len()], terms.iter().map(|term| term.1 as f64).collect())?,
-        emit.tensor(&[terms.len()], terms.iter().map(|term| term.2).collect())?,
-    ];
-    emit.op(LinearMap { shape: vec![length] }, &operands)
-}
-
-/// An operand that the server needs, or the features of an ensemble that it compares under a gap.
-struct Need {
-    op: Op,
-    operand: usize,
-    lines: Lines,
-}
-
-/// What the server's operations take from the followed values, the last operation's first.
-fn needs(
-    compilation: &Compilation,
-    block: Block,
-    shapes: &Shapes,
-    elements: &Elements<'_>,
-) -> Result<Vec<Need>> {
-    let (mut needs, mut taken) = (Vec::new(), FxHashMap::<Value, FxHashSet<usize>>::default());
-    for op in Vec::from_iter(compilation.program.ops(block)).into_iter().rev() {
-        // A followed value is computed only where an element of it is no line, and its other elements then do not matter.
-        let followed = op.results().first().filter(|&&it| elements.is_followed(it));
-        let wanted = match followed.map(|result| (result, taken.remove(result))) {
-            Some((_, None)) => continue,
-            Some((&result, wanted)) => wanted.map(|wanted| (shapes.shape(result), wanted)),
-            None => None,
-        };
-        let is_ensemble = op.name() == TREE_ENSEMBLE && shapes.takes_secret(op);
-        let is_masked = Operation::of(op).is_ok_and(|it| is_elementwise(&it));
-        for (operand, &value) in op.operands().iter().enumerate() {
-            if !(elements.is_followed(value) || is_ensemble && operand == 0) {
-                continue;
-            }
-            let all = elements.of(value);
-            let wanted = wanted.as_ref().filter(|it| is_masked && it.0 == shapes.shape(value));
-            // Each of the others repeats one that is wanted, and so stays in the operation's domain.
-            let usual = wanted.and_then(|it| it.1.iter().min()).map(|&at| all[at].clone());
-            let lines =
-                Lines::new(all.into_iter().enumerate().map(|(at, element)| match wanted {
-                    _ if is_ensemble => element.function.is_none().then_some(element),
-                    Some((_, wanted)) if !wanted.contains(&at) => usual.clone(),
-                    _ => Some(element),
-                }))?;
-            lines.sources().for_each(|(value, at)| _ = taken.entry(value).or_default().insert(at));
-            needs.push(Need { op: op.id(), operand, lines });
+    let (found, repeats) = (table.columns.len(), |it: &Column| {
+        BTreeSet::from_iter(it.numbers.iter().map(|&own| key(own))).len() < it.numbers.len()
+    });
+    let fault = match table.columns.iter().position(repeats) {
+        Some(cell) => format!("{} lists a category twice", named(&table.columns, cell)),
+        None if found != count => {
+            format!("the model's table has {found} columns, but its arguments {count}")
         }
-    }
-    Ok(needs)
-}
-
-/// The leaves for each row of the ensemble `op`.
-fn leaves(
-    op: OpRef<'_>,
-    shapes: &Shapes,
-    elements: &Elements<'_>,
-    columns: &[Column],
-) -> Result<Vec<Leaves>> {
-    let (value, tables) = (op.operands()[0], &op.operands()[1..]);
-    let tables = tables.iter().map(|&it| shapes.constant(it)).collect::<Option<Vec<_>>>();
-    let (Some(&[roots, nodes, values]), Some(&[.., width])) =
-        (tables.as_deref(), shapes.shape(value))
-    else {
-        return Err(
-            op.error(ErrorKind::Unsupported, "needs examples, and trees that are constants")
-        );
+        None => return Ok(table),
     };
-    let forest = Forest::new(width, [roots, nodes, values]);
-    let row = |features: &[_]| Leaves::new(&forest, values.shape()[1], features, columns);
-    elements
-        .of(value)
-        .chunks(width)
-        .map(row)
-        .collect::<Result<_>>()
-        .map_err(|it| it.at(op.location()))
+    Err(Error::new(ErrorKind::Input, fault))
 }
 
 fn run(compilation: &mut Compilation) -> Result<PassResult> {
@@ -192,18 +107,16 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let arguments = compilation.program.arguments(block).to_vec();
     let sizes = arguments.iter().map(|&it| Some(shapes.shape(it)?.iter().product::<usize>()));
     let Some(sizes) = sizes.collect::<Option<Vec<_>>>() else { return Ok(PassResult::unchanged()) };
-    let (count, mut table) = (sizes.iter().sum(), table.unwrap_or_default());
-    if table.columns.is_empty() {
-        table.columns = vec![Column::default(); count];
-    } else if table.columns.len() != count {
-        let message = format!(
-            "the model's table has {} columns, but its arguments {count}",
-            table.columns.len()
-        );
-        return Err(Error::new(ErrorKind::Input, message));
-    }
+    let mut table = fitted(table.unwrap_or_default(), sizes.iter().sum())?;
+    let roundings = Vec::from_iter(
+        compilation
+            .program
+            .ops(block)
+            .filter(|op| op.name() == ROUND_SINGLE && shapes.takes_secret(*op))
+            .map(OpRef::id),
+    );
 
-    let mut elements = Elements::new(&shapes, &arguments);
+    let mut elements = Elements::new(&shapes, &arguments, &table.columns);
     compilation
         .program
         .ops(block)
@@ -217,13 +130,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         column.takes_missing &= is_secret;
         column.is_unbounded = is_secret && !plain.contains(&cell);
     }
-    let mut works = Vec::new();
-    for need in needs {
-        let op = compilation.program.op(need.op);
-        let trees = (op.name() == TREE_ENSEMBLE).then(|| leaves(op, &shapes, &elements, columns));
-        let sums = need.lines.sums(columns).map_err(|fault| fault.at(op.location()))?;
-        works.push(Work { need, sums, trees: trees.transpose()? });
-    }
+    let work = |need| Work::new(need, &compilation.program, (&shapes, &elements), columns);
+    let works = needs.into_iter().map(work).collect::<Result<Vec<_>>>()?;
     let ensembles = || works.iter().flat_map(|work| work.trees.iter().flatten());
     let sums =
         works.iter().flat_map(|work| &work.sums).chain(ensembles().flat_map(|it| &it.failures));
@@ -249,20 +157,15 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let cells = all_cells(&mut emit, arguments.iter().copied().zip(sizes))?;
         let encoding = Encoding::new(&mut emit, (cells, columns), (&plain, &bits), slots(&goal))?;
         result = PassResult::changed(works.len()).decision(decision(&encoding, &bits, ensembles()));
-        for work in works {
-            work.emit(Emit::before(compilation, &mut shapes, work.need.op), &encoding)?;
-        }
+        Work::emit_all(&works, compilation, &mut shapes, &encoding)?;
         if let Some(flags) = idle.and(encoding.flags.1) {
             depend_on(compilation, &mut shapes, block, flags)?;
         }
     }
-    for id in snapshot(compilation, block) {
-        let op = compilation.program.op(id);
-        if op.name() == ROUND_SINGLE && shapes.takes_secret(op) {
-            let value = op.operands()[0];
-            compilation.program.replace_op(id, &[value]);
-            result.stats.changed += 1;
-        }
+    for id in roundings {
+        let value = compilation.program.op(id).operands()[0];
+        compilation.program.replace_op(id, &[value]);
+        result.stats.changed += 1;
     }
     publish_constants(compilation, block);
     compilation.program.set_table(&table);
@@ -345,37 +248,4 @@ fn decision<'a>(
         ensembles.map(|it| it.failures.len()).sum::<usize>(),
     );
     DecisionRecord::new("the client sends", sent, reason)
-}
-
-/// A need, in bits.
-struct Work {
-    need: Need,
-    sums: Vec<Sum>,
-    /// For an ensemble, the leaves of each row.
-    trees: Option<Vec<Leaves>>,
-}
-
-impl Work {
-    /// Gives the operation its operand, or replaces it if it is an ensemble.
-    fn emit(&self, mut emit: Emit<'_>, encoding: &Encoding) -> Result<()> {
-        let Need { op: id, operand, lines } = &self.need;
-        let op = emit.compilation.program.op(*id);
-        let (old, result) = (op.operands()[*operand], op.results().first().copied());
-        let value = lines.emit(&mut emit, encoding, &self.sums)?;
-        let (Some(trees), Some(result)) = (&self.trees, result) else {
-            let value = emit.reshape(value, &emit.shape(old)?)?;
-            emit.compilation.program.set_operand(*id, *operand, value);
-            return Ok(());
-        };
-        let (width, mut rows) = ((self.sums.len() / trees.len()) as i64, Vec::new());
-        for (leaves, row) in trees.iter().zip(0..) {
-            let (start, stop) = (Some(row * width), Some((row + 1) * width));
-            let features = emit.op(Slice { axis: 0, start, stop, step: 1 }, &[value])?;
-            rows.push(leaves.emit(&mut emit, encoding, Some(features))?);
-        }
-        let rows = if rows.len() == 1 { rows[0] } else { emit.op(Concatenate { axis: 0 }, &rows)? };
-        let rows = emit.reshape(rows, &emit.shape(result)?)?;
-        emit.replace(rows);
-        Ok(())
-    }
 }

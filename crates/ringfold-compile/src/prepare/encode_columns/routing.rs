@@ -13,7 +13,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bits::{Bit, Sum};
 use super::encoding::Encoding;
-use super::{marked, sparse};
 use crate::emit::Emit;
 use crate::prepare::UNFUSED;
 
@@ -117,7 +116,7 @@ impl<'a> Routing<'a> {
         let with_rolled = |emit: &mut Emit<'_>, value: Value, other: Value, slots: usize| {
             let rolled =
                 emit.op(Roll { shift: (slots % self.size()) as i64, dimension: None }, &[other])?;
-            emit.op(Add, &[value, rolled]).map(|sum| marked(emit, UNFUSED, sum))
+            emit.op(Add, &[value, rolled]).map(|sum| emit.marked(UNFUSED, sum))
         };
         let mut tensors = Vec::new();
         for (last, others) in self.chunks.chunks(together).filter_map(<[_]>::split_last) {
@@ -221,7 +220,7 @@ impl<'a> Routing<'a> {
         let constants = self.sums.iter().map(|sum| sum.constant).chain(std::iter::repeat(0.0));
         let mut total = emit.tensor(&[length], constants.take(length).collect())?;
         for (bits, terms) in parts.into_iter().filter(|part| !part.1.is_empty()) {
-            let part = sparse(emit, bits, length, terms)?;
+            let part = emit.sparse(bits, length, terms)?;
             total = emit.op(Add, &[part, total])?;
         }
         Ok(total)

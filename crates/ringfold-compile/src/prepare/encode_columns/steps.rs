@@ -19,6 +19,12 @@ pub(super) fn pieces(cuts: &[f64]) -> impl Iterator<Item = (f64, f64)> {
     lows.zip(cuts.iter().copied().chain([f64::MAX]))
 }
 
+/// Whether a piece is `marker` alone, or what rounds to it in 32 bits.
+pub(super) fn is_marker((low, high): (f64, f64), marker: Option<f64>) -> bool {
+    let single = |x: f64| Some(f64::from(x as f32));
+    low == high && Some(low) == marker || single(low) == marker && single(high) == marker
+}
+
 /// The float of each piece that is nearest to 0, and then NaN.
 pub(super) fn samples(cuts: &[f64]) -> Vec<f64> {
     pieces(cuts).map(|(low, high)| 0_f64.clamp(low, high)).chain([f64::NAN]).collect()
