@@ -57,6 +57,7 @@ class Case:
         weights: Those of its first layer, a column for each unit. Their signs give the corners.
         share: The tolerance, as a share of the examples' largest output; `None` for the default.
         cuts: Whether the client may get a prologue and an epilogue.
+        estimator: What is compiled in the place of `source`, which is then one of its methods.
     """
 
     name: str
@@ -67,6 +68,7 @@ class Case:
     batch_size: int
     parameters: rf.Parameters | None = None
     cuts: bool = True
+    estimator: Any = None
 
     def expected(self, rows: Array) -> Array:
         """What NumPy or PyTorch makes of `rows`."""
@@ -79,7 +81,8 @@ class Case:
         data = self.data
         largest = float(np.abs(self.expected(data.examples)).max())
         ranges = {"x": data.declared} if data.declared else None
-        pipeline = None if self.cuts else rf.default_pipeline().without("cut-client-parts")
+        cuts = self.cuts or self.estimator is not None
+        pipeline = None if cuts else rf.default_pipeline().without("cut-client-parts")
         if not data.shows_examples:
             return rf.compile(
                 self.source,
@@ -90,7 +93,7 @@ class Case:
                 pipeline=pipeline,
             )
         return rf.compile(
-            self.source,
+            self.source if self.estimator is None else self.estimator,
             data.examples,
             ranges=ranges,
             tolerance=self.share and self.share * largest,

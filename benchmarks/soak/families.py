@@ -185,6 +185,15 @@ def _classifier(random: Random) -> Case:
     return _case(random, formula, data, (None, 0.02, 0.05), (128,))
 
 
+def _trees(random: Random) -> Case:
+    data, targets = trained.split(random, ("breast-cancer", "wine", "iris", "diabetes"))
+    fitted = trained.trees(random, data, targets)
+    method = getattr(fitted, "predict_proba", fitted.predict)
+    weights = np.zeros((data.examples.shape[1], 1))
+    share, batch_size = pick(random, (None, None, 1e-4)), pick(random, (4, 32, 64, 128))
+    return Case(type(fitted).__name__, method, data, weights, share, batch_size, estimator=fitted)
+
+
 def _deeper_than(random: Random, parameters: rf.Parameters) -> Case:
     """Layers that need one bootstrap or two under `parameters`, before a function or a product."""
     data = draw_table(random, pick(random, (2, 4)), may_hide_examples=False)
@@ -234,6 +243,7 @@ FAMILIES = {
     "logistic": Family(_logistic, LIGHT),
     "perceptron": Family(_perceptron, LIGHT),
     "classifier": Family(_classifier, MINIMAL),
+    "trees": Family(_trees, replace(TIED, debug=6)),
     "bootstrap": Family(_bootstrap, MINIMAL),
     "deep": Family(_deep, MINIMAL),
     "toy-bootstrap": Family(_toy_bootstrap, THOROUGH),

@@ -45,6 +45,7 @@ FULL = {
     "logistic": 36,
     "perceptron": 36,
     "classifier": 8,
+    "trees": 24,
     "bootstrap": 21,
     "deep": 2,
     "toy-bootstrap": 40,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from case import Array, Data, Function, Random, pick
 from formulas import KINKS, SMOOTH, Formula, softmax
-from sklearn import datasets
+from sklearn import datasets, ensemble
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -48,6 +48,18 @@ def split(random: Random, names: Sequence[str]) -> tuple[Data, Array]:
     count = min(pick(random, (100, 200, 420, 420)), 3 * len(order) // 4)
     rows = np.asarray(loaded.data[order], float)
     return Data(name, rows[:count], rows[count:][:HELD_OUT_ROWS]), loaded.target[order][:count]
+
+
+def trees(random: Random, data: Data, targets: Array) -> Any:
+    """A small ensemble of one of scikit-learn's four kinds."""
+    kind = pick(random, ("RandomForest", "ExtraTrees", "GradientBoosting", "HistGradientBoosting"))
+    task = "Regressor" if data.name == "diabetes" else "Classifier"
+    settings = {
+        "max_iter" if kind.startswith("Hist") else "n_estimators": pick(random, (1, 5, 20)),
+        "max_depth": pick(random, (1, 3, 6)),
+        "random_state": int(random.integers(2**31)),
+    }
+    return getattr(ensemble, kind + task)(**settings).fit(data.examples, targets)
 
 
 def logistic(random: Random, data: Data, targets: Array) -> Formula:

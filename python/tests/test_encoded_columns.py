@@ -106,6 +106,7 @@ def test_a_path_may_test_a_hundred_columns():
     rows = (np.arange(count) != np.array([[0], [57], [99], [100]])).astype("f8")
     model = compiled(lambda row, apply: apply("tree_ensemble", row, *tables), rows)
     assert model.report.levels == 14
+    assert model.inputs[0].bounds == (-np.inf, np.inf)
     np.testing.assert_allclose(model.simulate(rows).ravel(), [0, 57, 99, 100], 0, 0.1)
 
 

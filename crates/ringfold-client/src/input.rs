@@ -40,6 +40,26 @@ impl Input {
         Self { name, shape, bounds: hull.unwrap_or(bounds), columns, is_whole, cells: Vec::new() }
     }
 
+    /// This, with infinite bounds for the cells that have none, as a user should see it.
+    pub fn as_accepted(&self) -> Self {
+        if !self.cells.iter().any(|cell| cell.is_unbounded) {
+            return self.clone();
+        }
+        let axis = self.shape.iter().position(|&extent| extent == self.cells.len());
+        let own = |(at, cell): (usize, &Column)| match &self.columns {
+            _ if cell.is_unbounded => Interval::ALL,
+            Some(columns) => columns.bounds[at % columns.bounds.len()],
+            None => self.bounds,
+        };
+        let bounds = self.cells.iter().enumerate().map(own).collect();
+        let axis = axis.filter(|_| !self.cells.iter().all(|cell| cell.is_unbounded));
+        Self {
+            bounds: Interval::ALL,
+            columns: axis.map(|axis| Columns { axis, bounds }),
+            ..self.clone()
+        }
+    }
+
     /// Refuses the first element that it does not take in `tensor`, which has this shape.
     #[doc(hidden)]
     pub fn check(&self, tensor: &Tensor) -> Result<()> {

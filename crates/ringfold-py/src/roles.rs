@@ -37,7 +37,7 @@ impl Plan {
     #[getter]
     pub fn inputs(&self) -> Vec<Input> {
         let input = |input: &ringfold::Input| {
-            Input(input.clone(), self.0.public_inputs().any(|public| public == input))
+            Input(input.as_accepted(), self.0.public_inputs().any(|public| public == input))
         };
         self.0.inputs().iter().map(input).collect()
     }

@@ -27,6 +27,11 @@ def _classifier(step: Any, features: Features, method: str) -> Answer:
         return links.squeezed(scores)
     loss = getattr(step, "loss", None)
     if loss == "modified_huber":
+        if len(scores) > 1 and step.decision_function(features.sample).max(1).min() <= -1:
+            raise features.graph.unsupported(
+                "gives every class 0 on an example, where its probabilities jump; "
+                "use loss='log_loss', or calibrate it"
+            )
         return Answer(links.normalized(scores.apply("clamp", min=-1.0, max=1.0) * 0.5 + 0.5))
     return links.one_against_rest(scores) if loss == "log_loss" else links.probabilities(scores)
 

@@ -186,7 +186,12 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let seen: Vec<_> = sized.iter().map(|example| &example[index]).collect();
         let is_free = !is_declared && !are_integers[index] && integers.indices[index].is_none();
         let own = is_free.then(|| columns::estimate(&seen, *bounds, margin)).flatten();
+        let first: usize = examples[0][..index].iter().map(Tensor::len).sum();
+        let cells = table.columns.get(first..first + examples[0][index].len());
+        let is_open = cells.is_some_and(|all| all.iter().all(|cell| cell.is_unbounded));
+        let why = if is_open { "the server gets only its digits and flags".into() } else { why };
         let choice = match &own {
+            _ if is_open => "none".into(),
             Some(Columns { axis, .. }) => format!("{bounds}, and narrower along axis {axis}"),
             None => bounds.to_string(),
         };

@@ -92,10 +92,15 @@ impl Facts {
             let is_public = plan.public_inputs().any(|public| public == input);
             let role = if is_public { "NOT encrypted" } else { "encrypted" };
             let kind = if input.is_whole { " whole numbers" } else { "" };
-            format!("{:?}: {:?}{kind} in {}, {role}", input.name, input.shape, input.bounds)
+            format!(
+                "{:?}: {:?}{kind} in {}, {role}",
+                input.name,
+                input.shape,
+                input.as_accepted().bounds
+            )
         });
         let narrower = plan.inputs().iter().filter_map(|input| {
-            let Columns { axis, bounds } = input.columns.as_ref()?;
+            let Columns { axis, bounds } = input.as_accepted().columns?;
             let each: Vec<_> = bounds.iter().map(ToString::to_string).collect();
             Some(format!("{:?} along axis {axis}: {}", input.name, each.join(" ")))
         });

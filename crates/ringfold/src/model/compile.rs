@@ -90,8 +90,10 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
     let has_rewritten = |report: &PassReport| {
         report.result.stats.changed > 0 && rewrites.iter().any(|pass| pass.name() == report.name)
     };
-    if let Some(uncut) =
-        Calibration::of(&calibrated).filter(|_| lowered.reports.iter().any(has_rewritten))
+    // A table's example may lie on a threshold that is compared under a gap. Rounding decides its side, and the guard refuses it.
+    let may_tie = client_plan.table().is_some() && client_plan.packing().checks.has_gaps;
+    if let Some(uncut) = Calibration::of(&calibrated)
+        .filter(|_| !may_tie && lowered.reports.iter().any(has_rewritten))
     {
         check_rewrites(&reference, &uncut)?;
     }
