@@ -142,6 +142,10 @@ class Table:
         Beside what `columns.in_order` takes, it takes a list of rows that are mappings.
         """
         ignored = [name for name, own in zip(names, self.columns, strict=False) if own.is_ignored]
+        if isinstance(given, Mapping):
+            raise InputError(
+                "a table is a frame, an array or a list of rows; for one row, pass [row]"
+            )
         if isinstance(given, list) and given and all(isinstance(row, Mapping) for row in given):
             for at, row in enumerate(given):
                 if lacking := [name for name in names if name not in row and name not in ignored]:

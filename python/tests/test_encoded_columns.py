@@ -1,16 +1,20 @@
 """What a table decides on single cells is exact, whatever its batch, its width and its numbers."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from deployed import apart, assert_right
+from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import ringfold as rf
@@ -165,6 +169,44 @@ def test_a_missing_value_that_would_reach_the_server_is_refused():
     model = compiled(lambda x, apply: apply("add", x, [1]), np.array([[1.0, 2], [3, 4]]))
     with pytest.raises(rf.RangeError, match="column 1 of x is missing"):
         model.client().encrypt(np.array([[1, np.nan]]))
+
+
+def test_trees_that_give_their_examples_nothing_take_a_tolerance_from_their_leaves():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    targets = np.where(x[:, 0] > 1.5, 1000 + 100 * x[:, 1], 0)
+    source = DecisionTreeRegressor().fit(x, targets)
+    model = rf.compile(source, x[targets == 0][:10])
+    assert 0.5 <= model.report.tolerance <= 1.5
+    assert_right(model, source.predict, x[targets > 0][:1])
+
+
+def test_categories_of_float32_and_of_booleans_with_none_need_only_flags():
+    rows = {"dose": np.float32([0.1, 0.2, 0.3] * 10), "smoker": [True, False, None] * 10}
+    x = pd.DataFrame(rows)
+    steps = OneHotEncoder(handle_unknown="ignore"), Ridge(1e-6)
+    source = make_pipeline(*steps).fit(x, [1, 2, 5] * 10)
+    model = rf.compile(source, x)
+    assert model.report.levels == 1
+    found = apart(model, [[0.1, True], [0.3, None]])
+    np.testing.assert_allclose(found, [1, 5], 0, model.report.tolerance)
+
+
+def test_an_empty_cell_of_text_is_missing_and_not_an_unknown_category(tmp_path):
+    x = pd.DataFrame({"kind": [np.nan, "x", "x", "y"] * 30, "size": 1.0})
+    steps = SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((make_pipeline(*steps), ["kind"]), remainder="passthrough")
+    source = make_pipeline(columns, Ridge(1e-6)).fit(x, [10, 1, 1, -5] * 30)
+    rf.compile(source, x).save(tmp_path / "model.rf")
+    x[:4].to_csv(tmp_path / "rows.csv", index=False)
+    command = "-m ringfold run model.rf --input rows.csv --output found.npy"
+    subprocess.run([sys.executable, *command.split()], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "found.npy"), [4, 4, 4, -5], 0, 0.005)
+
+
+def test_a_column_without_a_name_is_refused_where_the_others_have_one():
+    x = pd.DataFrame(np.eye(3), columns=["a", "", "b"])
+    with pytest.raises(rf.InputError, match="column 1 has no name"):
+        rf.compile(Ridge().fit(x, [1, 2, 3]), x)
 
 
 def test_a_mean_that_an_encoder_learns_is_no_category_of_the_client(tmp_path):

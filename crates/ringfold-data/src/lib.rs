@@ -83,9 +83,10 @@ pub struct Columns {
     pub only_shapes: bool,
 }
 
-/// The number for a missing value in a `column` of text: that of its category without a name, or else NaN.
+/// The number for a missing value in a `column` of text: NaN, or that of its category without a name if it takes no NaN.
 fn missing_text(column: &Column) -> f64 {
-    column.texts.iter().flatten().position(Option::is_none).map_or(f64::NAN, |at| at as f64)
+    let unnamed = column.texts.iter().flatten().position(Option::is_none);
+    unnamed.filter(|_| !column.takes_missing).map_or(f64::NAN, |at| at as f64)
 }
 
 impl Columns {

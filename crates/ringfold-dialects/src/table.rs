@@ -49,7 +49,7 @@ pub struct Column {
     /// Whether any size is accepted. The compiler sets it where the server gets only digits and categories.
     #[serde(skip_serializing_if = "is_default")]
     pub is_unbounded: bool,
-    /// Whether a value is its marker if its nearest 32-bit float is. The compiler sets it where the source tests that.
+    /// Whether a number is in the category of its nearest 32-bit float.
     #[serde(skip_serializing_if = "is_default")]
     pub is_single: bool,
 }
@@ -68,14 +68,16 @@ impl Column {
 
     /// Whether `value` is its marker.
     pub fn is_marker(&self, value: f64) -> bool {
-        self.marker() == Some(if self.is_single { (value as f32).into() } else { value })
+        self.marker().is_some() && self.has_category(value)
     }
 
     /// Whether `value` stands for one of its categories.
     pub fn has_category(&self, value: f64) -> bool {
         match &self.texts {
             Some(texts) => value.fract() == 0.0 && (0.0..texts.len() as f64).contains(&value),
-            None => self.numbers.contains(&value),
+            None => {
+                self.numbers.contains(&if self.is_single { (value as f32).into() } else { value })
+            }
         }
     }
 }

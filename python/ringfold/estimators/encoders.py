@@ -83,7 +83,11 @@ def encode(step: Any, features: Features) -> Features:
         keys, rows = _table(step, features, position)
         if ends[position] < ends[position + 1]:
             own = rows[:, ends[position] : ends[position + 1]]
-            parts.append(value[position].look_up(keys, own))
+            column = features.origins[position].column
+            cell = value[position].rounded_as(
+                np.float32 if column in features.graph.singles else None
+            )
+            parts.append(cell.look_up(keys, own))
     value = features.graph.join(parts)
     return Features(value, [Origin(is_discrete=True)] * len(value), out.sample)
 

@@ -29,6 +29,7 @@ class Graph:
         labels: What errors call each column.
         texts: The categories of each column of text, by its position.
         numbers: The categories of each column of numbers.
+        singles: The columns whose examples are float32.
         fills: The fitted number that an imputer gives each column.
         follows_types: Whether a threshold follows arithmetic that the library does in the rows' type.
         markers: The numbers that stand for a missing value in each column.
@@ -43,6 +44,7 @@ class Graph:
         self.labels = labels
         self.texts: dict[int, set[Text]] = defaultdict(set)
         self.numbers: dict[int, set[float]] = defaultdict(set)
+        self.singles: Sequence[int] = ()
         self.fills: dict[int, float] = {}
         self.follows_types = False
         self.markers: dict[int, set[float]] = defaultdict(set)

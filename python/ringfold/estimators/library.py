@@ -71,6 +71,8 @@ def examples_of(source: Any, examples: Any) -> Any:
         raise InputError(f"the examples have the shape {examples.shape}, and must be rows")
     if names is None:
         return examples
+    if "" in names:
+        raise InputError(f"column {names.index('')} has no name, so none can be matched; name it")
     if given := names_of(examples):
         # LightGBM writes an underscore for each space.
         spelled = {re.sub(r"\s", "_", name): name for name in given}

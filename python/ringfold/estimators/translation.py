@@ -73,6 +73,7 @@ class _Translator:
     def _build(self, texts: Mapping[int, Sequence[Text]]) -> tuple[Graph, Answer]:
         labels = [Column(name).label(at) for at, name in enumerate(self._names)]
         graph = Graph(labels, texts)
+        graph.singles = [at for at, own in enumerate(self._columns) if own.dtype == np.float32]
         origins = [Origin(at, at in texts) for at in range(len(labels))]
         features = Features(graph.row, origins, self._examples)
         if self._method != "transform":
@@ -119,10 +120,8 @@ class _Translator:
         if self._method == "predict" and given.dtype.kind in "iu":
             label_type = given.dtype.name
         offered = [name for name in ("predict", "predict_proba") if hasattr(self._source, name)]
-        singles = [at for at, own in enumerate(self._columns) if own.dtype == np.float32]
-        methods = Methods(
-            offered, label_type, len(results) > 1, singles if graph.follows_types else None
-        )
+        singles = graph.singles if graph.follows_types else None
+        methods = Methods(offered, label_type, len(results) > 1, singles)
         return Translation(compilation, numbers, methods)
 
     def _classes(self) -> tuple[list[Any], str]:
@@ -164,7 +163,15 @@ class _Translator:
         if not known and column.texts is None and len(graph.markers[at]) == 1 and not is_closed:
             # As a category, a marker costs only a flag, and lies in no bounds.
             column = replace(column, numbers=[*graph.markers[at]])
-        return replace(column, is_closed=is_closed, takes_missing=takes("NaN", [np.nan]))
+        # Among numbers a client sends None as NaN, so the examples say which of the two is meant.
+        cells = self._columns[at]
+        has_none = column.texts is None and cells.dtype == object and any(c is None for c in cells)
+        return replace(
+            column,
+            is_closed=is_closed,
+            takes_missing=takes("NaN", [None if has_none and numbers else np.nan]),
+            is_single=bool(numbers) and at in graph.singles,
+        )
 
     def _compare(
         self, reference: _core.Reference, table: Table, check: tuple[str, Any], allowed: float

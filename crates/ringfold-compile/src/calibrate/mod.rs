@@ -273,6 +273,12 @@ fn default_tolerance(
     };
     let visible = expected.iter().map(|results| results.iter().zip(&masks).map(unmasked).collect());
     let (input, output) = (largest(examples), largest(&Vec::from_iter(visible)));
+    // Trees that give the examples nothing have leaves that give more.
+    if let Some(reach) =
+        Reach::of(compilation).filter(|reach| output < SUSPECT_OUTPUT * reach.largest)
+    {
+        return Ok(RELATIVE_TOLERANCE * reach.largest);
+    }
     let mut is_zero = output == 0.0;
     if !is_zero && output < SUSPECT_OUTPUT * input {
         // A result that is really this small follows its input smoothly. What cancellation leaves does not.

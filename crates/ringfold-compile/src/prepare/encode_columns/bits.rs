@@ -32,8 +32,8 @@ fn off_categories(steps: &Steps, column: &Column) -> Option<f64> {
     if column.texts.is_some() {
         return Some(steps.at(UNKNOWN));
     }
-    let is_own = |(low, high)| {
-        low == high && column.has_category(low) || column.is_marker(low) && column.is_marker(high)
+    let is_own = |(low, high): (f64, f64)| {
+        column.has_category(low) && (low == high || column.is_single && low as f32 == high as f32)
     };
     let is_other = |&(piece, _): &((f64, f64), &f64)| !is_own(piece);
     let mut others = pieces(&steps.cuts).zip(&steps.values).filter(is_other).map(|it| *it.1);

@@ -14,6 +14,7 @@ mod lines;
 mod needs;
 mod routing;
 mod steps;
+mod thinning;
 mod trees;
 mod unusual_rows;
 
@@ -152,6 +153,13 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let largest = ensembles().map(|it| it.largest).fold(0.0, f64::max);
         let calls = unusual_rows::made_up(&goal.examples, columns, &bits);
         Reach { calls, largest }.store(compilation);
+        // `calibrate` says what is wrong with examples that do not run.
+        let has_no_bounds = largest > 0.0 && columns.iter().all(|it| it.is_unbounded);
+        if let Some(Ok(examples)) =
+            has_no_bounds.then(|| thinning::telling(compilation, block, &goal.examples))
+        {
+            Goal { examples, ..(*goal).clone() }.store(compilation);
+        }
         let first = snapshot(compilation, block)[0];
         let mut emit = Emit::before(compilation, &mut shapes, first);
         let cells = all_cells(&mut emit, arguments.iter().copied().zip(sizes))?;
