@@ -78,6 +78,7 @@ fn stored_answers_of_pytorch_are_met_for_every_operation() {
     let mut tested: BTreeSet<_> = answered.map(|case| operation(case.op).name()).collect();
     // PyTorch has nothing like these, which have tests of their own.
     tested.extend([tensor::GATHER, tensor::LINEAR_MAP, tensor::LINEAR_NEST, tensor::MAP]);
+    tested.extend([tensor::AMONG_FIRST, tensor::ORDER_DIGITS, tensor::TREE_ENSEMBLE]);
     // The random operands would not do for these.
     tested.extend([
         tensor::TAKE,
@@ -85,6 +86,8 @@ fn stored_answers_of_pytorch_are_met_for_every_operation() {
         tensor::ONE_HOT,
         tensor::WHERE,
         tensor::ROUND_LARGE,
+        tensor::ROUND_SINGLE,
+        tensor::IS_NAN,
     ]);
     let registry = registry();
     let dialects = [semantic::DIALECT, tensor::DIALECT].map(|name| registry.dialect(name).unwrap());
@@ -210,6 +213,29 @@ fn take_looks_up_slices_and_counts_from_the_end() {
     assert_eq!(columns, tensor(&[2, 2, 1], &[3.0, 1.0, 6.0, 4.0]));
     for index in [2.0, -3.0, 0.5, f64::NAN, f64::INFINITY] {
         assert_refused(take(0, vector(&[index])), "among 2");
+    }
+}
+
+#[test]
+fn cells_are_tested_ranked_and_led_to_leaves() {
+    let apply = |operation: Operation, operands: &[Tensor]| operation.apply(operands).unwrap();
+    assert_eq!(apply(Operation::IsNan, &[vector(&[f64::NAN, f64::INFINITY])]), vector(&[1.0, 0.0]));
+    assert_eq!(apply(Operation::RoundSingle, &[vector(&[16_777_217.0])]), vector(&[16_777_216.0]));
+    let among = Operation::AmongFirst { axis: 0, descending: true, count: 2 };
+    assert_eq!(apply(among, &[vector(&[3.0, 5.0, 1.0, 3.0])]), vector(&[1.0, 1.0, 0.0, 0.0]));
+    // The bits of 1 are 3F800000, and its sign is turned.
+    let flags = apply(Operation::OrderDigits { single: true }, &[tensor(&[], &[1.0])]);
+    let digits = flags.rows().into_iter().map(|row| 16.0 - row.sum());
+    assert_eq!(Vec::from_iter(digits), [11.0, 15.0, 8.0, 0.0, 0.0, 0.0, 0.0, 0.0]);
+
+    let rows = tensor(&[3, 1], &[0.5, 0.5_f64.next_up(), f64::NAN]);
+    let trees = |right: f64| {
+        let nodes = tensor(&[1, 5], &[0.0, 0.5, -1.0, right, 1.0]);
+        [rows.clone(), vector(&[0.0, -3.0]), nodes, tensor(&[3, 1], &[1.0, 2.0, 10.0])]
+    };
+    assert_eq!(apply(Operation::TreeEnsemble, &trees(-2.0)), tensor(&[3, 1], &[11.0, 12.0, 11.0]));
+    for right in [0.0, 1.0, -4.0, -1.5, f64::NAN] {
+        assert_refused(Operation::TreeEnsemble.apply(&trees(right)), "damaged");
     }
 }
 

@@ -33,6 +33,8 @@ const EXPECTED: &str = "// expected:\n";
 const EXAMPLES: usize = 40;
 /// It is left out of the other passes' tests, whose last functions it would take away.
 const CUT: &str = "cut-client-parts";
+/// It writes operations that only a client can run, so it needs the cut.
+const ENCODE: &str = "encode-columns";
 /// It needs back ends, which no file can name.
 const UNTESTABLE: &str = "select-implementations";
 
@@ -132,7 +134,7 @@ fn compile(
 
     // `choose-ring` runs an observer on its copies too, and the real run comes last.
     let mut pipeline = ringfold::default_pipeline();
-    if pass != CUT {
+    if pass != CUT && pass != ENCODE {
         pipeline = pipeline.without(CUT)?;
     }
     let [after, scheduled] = [pass, "assign-ckks-state"].map(|name| {
