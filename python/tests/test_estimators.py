@@ -3,6 +3,10 @@
 import estimator_cases as cases
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import ringfold as rf
 from ringfold import _core
@@ -60,6 +64,15 @@ def test_an_estimator_agrees_under_encryption(name):
     if hasattr(source, "classes_"):
         np.testing.assert_array_equal(client.classes_, source.classes_, strict=True)
         assert_labels(lambda: client.labels(reply), source, rows, model.report.tolerance)
+
+
+def test_a_kernel_holds_for_distances_of_a_wide_range():
+    # Standardized, a pixel that is rarely inked is far from every support vector.
+    x, y = load_digits(n_class=4, return_X_y=True)
+    source = make_pipeline(StandardScaler(), SVC()).fit(x[:300], y[:300])
+    model = rf.compile(source, x[:300])
+    found, expected = model.simulate(x[:5]), source.decision_function(x[:5])
+    np.testing.assert_allclose(found, expected, 0, model.report.tolerance)
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ FUNCTIONS = {
     **named(special, "erfcx gamma gammaln digamma entr y0 y1 k0 k1 k0e k1e spence", POSITIVE),
     **named(special, "erfinv erfi exp10", UNIT),
     **named(special, "erfcinv ndtri logit ellipe", CHANCE),
+    "decay": (lambda x: np.exp(-x), (0, 30)),
     "ellipk": (special.ellipk, (-1, 0.5)),
     "arccosh": (np.arccosh, (1.5, 5)),
     "airy_ai": (lambda x: special.airy(x)[0], ANY),

@@ -36,7 +36,7 @@ def _decisions(step: Any, features: Features) -> Value:
     if step.kernel == "linear" or not len(vectors):
         return value.linear(weights @ vectors, step.intercept_)
     if step.kernel == "rbf":
-        kernel = squared_distances(value, vectors, -step._gamma).apply("exp")
+        kernel = squared_distances(value, vectors, step._gamma).apply("function", name="decay")
     else:
         inner = value.linear(step._gamma * vectors, step.coef0)
         kernel = (

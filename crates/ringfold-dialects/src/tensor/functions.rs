@@ -71,6 +71,8 @@ static TABLE: &[Row] = &[
     ("exp10", &[], |_| through(monotone(libm::exp10), [LN_10, 0.0], Exp, SAME)),
     ("expm1", &[], |_| through(monotone(f64::exp_m1), SAME, Exp, [1.0, -1.0])),
     ("exprel", &[], |_| Fitted(monotone(|x| over(x.exp_m1(), x)))),
+    // The kernel of a squared distance. Its domain keeps the margin from where the exponential is large.
+    ("decay", &[], |_| Fitted(monotone(|x| (-x).exp()).on(Between(-1.0, INFINITY)))),
     ("log", &[], |_| Own(Log)),
     ("log2", &[], |_| through(monotone(f64::log2).on(Positive), SAME, Log, [LOG2_E, 0.0])),
     ("log10", &[], |_| through(monotone(f64::log10).on(Positive), SAME, Log, [LOG10_E, 0.0])),

@@ -85,17 +85,17 @@ fn decisions(node: &Node<'_>, terms: &mut Terms, x: Term, mix: Term) -> Result<T
         return Err(invalid("kernel_params must be gamma, coef0 and the degree"));
     };
     let values = if kernel == Kernel::Radial {
-        // -gamma |x - v|^2 is 2 gamma x.v - gamma |v|^2 - gamma |x|^2.
+        // gamma |x - v|^2 is gamma |v|^2 - 2 gamma x.v + gamma |x|^2.
         let mut squares = |rows: Term, keepdims| {
             let squares = terms.apply(Multiply, &[rows; 2])?;
             let sums = terms.apply(Sum { axes: vec![1], keepdims }, &[squares])?;
-            terms.scale(sums, -gamma)
+            terms.scale(sums, gamma)
         };
         let (own, theirs) = (squares(x, true)?, squares(vectors, false)?);
-        let weight = terms.scale(vectors, 2.0 * gamma)?;
+        let weight = terms.scale(vectors, -2.0 * gamma)?;
         let rest = terms.apply(Linear, &[x, weight, theirs])?;
-        let exponent = terms.apply(Add, &[rest, own])?;
-        terms.apply(Exp, &[exponent])?
+        let distances = terms.apply(Add, &[rest, own])?;
+        terms.apply(Function { name: "decay".into(), parameters: vec![] }, &[distances])?
     } else {
         let weight = terms.scale(vectors, gamma)?;
         let products = terms.apply(Linear, &[x, weight])?;
