@@ -56,6 +56,23 @@ text = '''<ir_version: 8, opset_import: ["": 17]>
 onnx.save(onnx.parser.parse_model(text), "model.onnx")
 np.save("samples.npy", x)
 """
+PIPELINE = """
+import pandas as pd
+from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+rows = pd.DataFrame({"plan": ["free", "paid"] * 4, "years": range(8)}).astype({"years": "float32"})
+churn = ["yes", "no"] * 4
+columns = make_column_transformer((OneHotEncoder(), ["plan"]), remainder="passthrough")
+pipeline = make_pipeline(columns, LogisticRegression()).fit(rows, churn)
+with open("pipeline.onnx", "wb") as file:
+    file.write(to_onnx(pipeline, rows).SerializeToString())
+rows.assign(churn=churn).to_csv("train.csv", index=False)
+rows.to_csv("customers.csv", index=False)
+"""
 REQUEST = 'model.save("model.rf"), keys.save("eval.keys"), client.encrypt(x).save("x.ct")'
 
 # What a block that matches takes for granted.
@@ -63,6 +80,7 @@ PRELUDES = {
     r"^py .*model\.": MODEL,
     r"^py .*from_torch": ONE_RANK,
     r"^sh .*model\.onnx": MODEL + ONNX,
+    r"^sh .*pipeline\.onnx": PIPELINE,
     r"^sh .*compiled\.mlir": MODEL + 'model.program.save("compiled.mlir")',
     r"^sh ringfold eval .*--backend": MODEL + REQUEST,
 }
