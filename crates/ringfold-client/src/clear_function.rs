@@ -3,14 +3,16 @@
 //! It comes from the server's side. So it is built anew from tensor operations alone, whose shapes are inferred and
 //! whose work is counted before anything runs. It has no loop, no call and no handler, and so no way to reach out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use ringfold_dialects::tensor::{Operation, element_count};
 use ringfold_dialects::{Role, TensorBuilder, clear, core, registry, tensor_shape};
 use ringfold_ir::interp::{Interpreter, Linked};
 use ringfold_ir::standard::func::RETURN;
-use ringfold_ir::{Bindings, Datum, Error, ErrorKind, OpRef, Program, Result, Tensor, Value};
+use ringfold_ir::{
+    Binding, Bindings, Block, Datum, Error, ErrorKind, OpRef, Program, Result, Tensor, Value,
+};
 
 /// The most operations, bytes of text, multiplications for one call, and numbers in all values together.
 const MAX_OPERATIONS: usize = 1 << 12;
@@ -125,6 +127,21 @@ impl Rebuilder {
     }
 }
 
+/// `sources`, and the values of `block` that follow from any of them.
+fn reached(
+    program: &Program,
+    block: Block,
+    sources: impl Iterator<Item = Value>,
+) -> HashSet<Value> {
+    let mut reached = HashSet::from_iter(sources);
+    for op in program.ops(block) {
+        if op.operands().iter().any(|value| reached.contains(value)) {
+            reached.extend(op.results());
+        }
+    }
+    reached
+}
+
 fn past_limit(limit: String) -> Error {
     Error::new(
         ErrorKind::Limit,
@@ -140,12 +157,60 @@ impl ClearFunction {
         bindings: &Bindings,
     ) -> Result<Self> {
         let block = program.single_block(name)?;
+        Self::rebuilt(program, (block, role), bindings, program.arguments(block), None)
+    }
+
+    /// This function with only the `arguments` and the `results` at these positions. Those results need no other argument.
+    pub(crate) fn only(&self, arguments: &[usize], results: &[usize]) -> Result<Self> {
+        let (program, block) = (self.program(), self.block());
+        let arguments = Vec::from_iter(arguments.iter().map(|&at| program.arguments(block)[at]));
+        let bind = |(name, tensor): &(String, Tensor)| (name.clone(), Binding::new(tensor.clone()));
+        let bindings = self.constants.iter().map(bind).collect();
+        Self::rebuilt(program, (block, self.linked.entry()), &bindings, &arguments, Some(results))
+    }
+
+    fn block(&self) -> Block {
+        self.program().single_block(self.linked.entry()).expect("it was built with one block")
+    }
+
+    /// For each result, whether it follows from an argument whose position `is_chosen`.
+    pub(crate) fn reads(&self, is_chosen: impl Fn(usize) -> bool) -> Vec<bool> {
+        let (program, block) = (self.program(), self.block());
+        let chosen = program.arguments(block).iter().enumerate().filter(|it| is_chosen(it.0));
+        let reached = reached(program, block, chosen.map(|it| *it.1));
+        let returned = program.ops(block).filter(|op| op.name() == RETURN);
+        returned.flat_map(|op| op.operands()).map(|value| reached.contains(value)).collect()
+    }
+
+    /// The positions of the arguments that `result` follows from.
+    pub(crate) fn arguments_of(&self, result: usize) -> Vec<usize> {
+        let (program, block) = (self.program(), self.block());
+        let mut needed = HashSet::new();
+        for op in Vec::from_iter(program.ops(block)).into_iter().rev() {
+            if op.name() == RETURN {
+                needed.insert(op.operands()[result]);
+            } else if op.results().iter().any(|value| needed.contains(value)) {
+                needed.extend(op.operands());
+            }
+        }
+        let arguments = program.arguments(block);
+        (0..arguments.len()).filter(|&at| needed.contains(&arguments[at])).collect()
+    }
+
+    /// The work of `block` on these of its `arguments`, with the `results` at these positions or with all.
+    fn rebuilt(
+        program: &Program,
+        (block, role): (Block, &str),
+        bindings: &Bindings,
+        arguments: &[Value],
+        results: Option<&[usize]>,
+    ) -> Result<Self> {
         if program.ops(block).count() > MAX_OPERATIONS {
             return Err(past_limit(format!("{MAX_OPERATIONS} operations")));
         }
         let builder = TensorBuilder::with_registry(&registry(), role);
         let mut own = Rebuilder { builder, values: HashMap::new(), steps: 0, numbers: 0 };
-        let (arguments, mut argument_shapes) = (program.arguments(block), Vec::new());
+        let mut argument_shapes = Vec::new();
         for (index, &argument) in arguments.iter().enumerate() {
             let shape = tensor_shape(program.type_of(argument));
             let shape =
@@ -155,20 +220,25 @@ impl ClearFunction {
             own.values.insert(argument, Known::Built(built));
             argument_shapes.push(shape);
         }
-        let mut returned = &[][..];
+        let others = program.arguments(block).iter().filter(|it| !own.values.contains_key(it));
+        let (absent, mut returned) = (reached(program, block, others.copied()), Vec::new());
         for op in program.ops(block) {
             match op.results() {
+                [result] if absent.contains(result) => {}
                 &[result] => {
                     let known = own.read(op, bindings)?;
                     own.values.insert(result, known);
                 }
-                [] if op.name() == RETURN => returned = op.operands(),
+                [] if op.name() == RETURN => returned = op.operands().to_vec(),
                 _ => {
                     return Err(
                         op.error(ErrorKind::Unsupported, "is no operation that a client runs")
                     );
                 }
             }
+        }
+        if let Some(results) = results {
+            returned = results.iter().map(|&at| returned[at]).collect();
         }
         let results = returned.iter().map(|&it| own.built(it)).collect::<Result<Vec<_>>>()?;
         let shapes = results.iter().map(|&it| own.builder.shape(it).map(<[_]>::to_vec));

@@ -441,6 +441,7 @@ impl Record {
             }),
             convention: self.convention,
             is_from_model: false,
+            given: None,
             named_public: Vec::new(),
             path: None,
             table: None,

@@ -39,6 +39,8 @@ pub struct ClientPlan {
     pub(crate) named_public: Vec<String>,
     /// The file that it was read from.
     pub(crate) path: Option<PathBuf>,
+    /// If it is for [only](ClientPlan::only) some of the model's arguments, their positions among all.
+    pub(crate) given: Option<Vec<usize>>,
 }
 
 impl ClientPlan {
@@ -254,6 +256,11 @@ impl ClientPlan {
         let checked = self.inputs.iter().zip(arguments).map(|(input, tensor)| input.check(tensor));
         Error::all(checked.filter_map(Result::err))?;
         self.prepared(arguments).map(drop)
+    }
+
+    /// Refuses `calls` that cannot go into one request.
+    pub(crate) fn check_calls(&self, calls: &[Vec<Tensor>]) -> Result<()> {
+        self.out_of_bounds(calls)?.into_result(calls.len(), None)
     }
 
     /// The calls that hold a value outside its bounds. A wrong shape is an error of the whole request.

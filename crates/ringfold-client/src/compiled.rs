@@ -58,6 +58,7 @@ pub fn plan_of(
         flooding: FloodingPlan::of(lowered).map(|flooding| *flooding),
         convention: None,
         is_from_model: true,
+        given: None,
         named_public: Vec::new(),
         path: None,
         table: None,

@@ -8,12 +8,11 @@ use ringfold_files::{
     Hex, Kind, OnDevice, Reader, StoredParameters, ValueRecord, Writer, engine_for,
 };
 use ringfold_ir::{Error, ErrorKind, Result, Tensor};
-use ringfold_plan::Feed;
 use ringfold_sync::threads::try_map;
 use serde::{Deserialize, Serialize};
 
-use crate::ClientPlan;
 use crate::client::KeyCustody;
+use crate::{ClientPlan, Joining};
 
 /// One argument or result of the packed program.
 #[derive(Clone)]
@@ -52,6 +51,8 @@ pub struct Encrypted {
     /// That of the device which holds the ciphertexts.
     pub(crate) engine: Engine,
     pub(crate) are_results: bool,
+    /// The positions of its arguments, unless it has all. Its runs have only the parts that come with those.
+    pub(crate) given: Option<Vec<usize>>,
     #[doc(hidden)]
     pub calls: usize,
     pub(crate) presentation: Presentation,
@@ -103,12 +104,20 @@ impl Encrypted {
         Self { presentation: Presentation { has_rows, is_torch }, ..self }
     }
 
-    /// The results of these arguments.
+    /// The results of the calls of `joining`.
     #[doc(hidden)]
-    pub fn answered(&self, runs: Vec<Vec<Part>>, plan: &ClientPlan) -> Self {
-        let (engine, custody) = (self.engine.clone(), KeyCustody::default());
-        let compactions = plan.compactions.clone();
-        Self { engine, are_results: true, runs, compactions, custody, ..*self }
+    pub fn results(plan: &ClientPlan, joining: &Joining, runs: Vec<Vec<Part>>) -> Self {
+        Self {
+            model_id: plan.model_id,
+            engine: Engine::shared(plan.parameters()),
+            are_results: true,
+            given: None,
+            calls: joining.calls,
+            presentation: joining.presentation,
+            runs,
+            compactions: plan.compactions.clone(),
+            custody: KeyCustody::default(),
+        }
     }
 
     /// Refuses another model's data, arguments in the place of `results` or the reverse, and whatever is not in the
@@ -122,10 +131,12 @@ impl Encrypted {
             let step = if results { "Evaluate" } else { "Decrypt" };
             return Err(Error::new(ErrorKind::Input, message).note(format!("{step} them instead.")));
         }
-        let is_run = if results { are_results } else { are_arguments };
+        let feeds = plan.feeds_of(self.given.as_deref())?;
+        let is_run =
+            |run| if results { are_results(plan, run) } else { are_arguments(plan, &feeds, run) };
         if self.parameters() == plan.parameters()
             && self.runs.len() == self.calls.div_ceil(plan.packing.lanes)
-            && self.runs.iter().all(|run| is_run(plan, run))
+            && self.runs.iter().all(|run| is_run(run))
         {
             return Ok(());
         }
@@ -151,20 +162,20 @@ pub(crate) fn check_model(plan: &ClientPlan, found: Identity, are_results: bool)
     }))
 }
 
-fn are_arguments(plan: &ClientPlan, run: &[Part]) -> bool {
-    let fits = |((part, feed), &depth): ((&Part, &Feed), &usize)| match (part, &feed.tile) {
+fn are_arguments(plan: &ClientPlan, feeds: &[usize], run: &[Part]) -> bool {
+    let fits = |(part, &feed): (&Part, &usize)| match (part, &plan.packing.feeds[feed].tile) {
         (Part::Secret(ciphertext), Some(_)) => {
+            let depth = plan.depths[feed];
             (ciphertext.depth(), ciphertext.scale(), ciphertext.components().len())
                 == (depth, plan.parameters().scale(depth), 2)
         }
         (Part::Public(tensor), None) => {
-            let input = &plan.inputs[feed.argument];
+            let input = &plan.inputs[plan.packing.feeds[feed].argument];
             tensor.shape() == input.shape && input.check(tensor).is_ok()
         }
         _ => false,
     };
-    run.len() == plan.depths.len()
-        && run.iter().zip(&plan.packing.feeds).zip(&plan.depths).all(fits)
+    run.len() == feeds.len() && run.iter().zip(feeds).all(fits)
 }
 
 fn are_results(plan: &ClientPlan, run: &[Part]) -> bool {
@@ -203,6 +214,9 @@ pub struct Description {
     pub parameters: StoredParameters,
     /// Whether they are results, and not arguments.
     pub are_results: bool,
+    /// For a request that has only some of the model's arguments, their positions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Vec<usize>>,
     /// The number of calls.
     pub calls: usize,
     /// How those were given.
@@ -266,6 +280,7 @@ impl Description {
             model_id,
             engine,
             are_results,
+            given: self.arguments.clone(),
             calls,
             presentation,
             runs,
@@ -305,6 +320,7 @@ impl Encrypted {
             model_id: self.model_id.into(),
             parameters: StoredParameters(self.parameters().clone()),
             are_results: self.are_results,
+            arguments: self.given.clone(),
             calls: self.calls,
             presentation: self.presentation,
             runs,

@@ -8,7 +8,7 @@ use ringfold_files::{Kind, Reader, engine_for};
 use ringfold_ir::{Error, ErrorKind, Result};
 
 use crate::encrypted::{Description, Presentation, check_model};
-use crate::{ClientPlan, Encrypted};
+use crate::{ClientPlan, Encrypted, Outline};
 
 /// The most memory for the ciphertexts that a client works on together, unless one takes more.
 const WORKING_BYTES: usize = 64 << 20;
@@ -58,6 +58,12 @@ impl EncryptedFile {
     /// How they were given.
     pub fn presentation(&self) -> Presentation {
         self.description.presentation
+    }
+
+    /// What it says of itself.
+    pub fn outline(&self) -> Outline<'_> {
+        let Description { ref arguments, calls, presentation, .. } = self.description;
+        Outline { given: arguments.as_deref(), calls, presentation }
     }
 
     /// The runs in `range`, as if each of them were full.

@@ -49,6 +49,11 @@ impl Encryptor {
         self.sender().encrypt(calls)
     }
 
+    /// As [`Client::encrypt_only`].
+    pub fn encrypt_only(&self, names: &[&str], calls: &[Vec<Tensor>]) -> Result<Encrypted> {
+        self.sender().encrypt_only(names, calls)
+    }
+
     /// As [`Client::encrypt_to_file`].
     pub fn encrypt_to_file(&self, calls: &[Vec<Tensor>], path: impl AsRef<Path>) -> Result<()> {
         self.sender().write(calls, path.as_ref(), (true, false), &|| Ok(()))
@@ -74,6 +79,12 @@ impl Client {
     /// A model with a public argument is refused too, unless the plan [may send it](ClientPlan::with_public).
     pub fn encrypt_all(&self, calls: &[Vec<Tensor>]) -> Result<Encrypted> {
         self.sender().encrypt(calls)
+    }
+
+    /// As [`Client::encrypt_all`], for calls that have only the arguments of these `names`, in that order. The server gets
+    /// the rest from others. One call serves every call of those.
+    pub fn encrypt_only(&self, names: &[&str], calls: &[Vec<Tensor>]) -> Result<Encrypted> {
+        self.sender().encrypt_only(names, calls)
     }
 
     /// Writes what [`Client::encrypt_all`] gives to `path`, atomically, with only a few ciphertexts in memory at a time.
@@ -111,10 +122,21 @@ struct Pending<'a> {
     seed: Seed,
 }
 
-impl Sender<'_> {
+impl<'a> Sender<'a> {
+    /// This, for the calls of `plan`, which is its own or is for [only](ClientPlan::only) some of its arguments.
+    #[must_use]
+    pub fn with_plan(self, plan: &'a ClientPlan) -> Self {
+        Self { plan, ..self }
+    }
+
+    fn encrypt_only(self, names: &[&str], calls: &[Vec<Tensor>]) -> Result<Encrypted> {
+        let plan = self.plan.only(names)?;
+        Ok(self.with_plan(&plan).encrypt(calls)?.presented(calls.len() != 1, false))
+    }
+
     fn check(&self, calls: &[Vec<Tensor>]) -> Result<()> {
         self.plan.check_public()?;
-        self.plan.out_of_bounds(calls)?.into_result(calls.len(), None)
+        self.plan.check_calls(calls)
     }
 
     /// All of `calls`, in memory.
@@ -133,6 +155,7 @@ impl Sender<'_> {
             model_id: self.plan.model_id,
             engine: self.engine.clone(),
             are_results: false,
+            given: self.plan.given.clone(),
             calls: calls.len(),
             presentation: Presentation { has_rows: true, is_torch: false },
             runs: side_by_side(calls.chunks(packing.lanes).collect(), usize::MAX, run)?,
@@ -212,6 +235,7 @@ impl Sender<'_> {
             model_id: self.plan.model_id.into(),
             parameters: StoredParameters(parameters.clone()),
             are_results: false,
+            arguments: self.plan.given.clone(),
             calls: calls.len(),
             presentation: Presentation { has_rows, is_torch },
             runs,

@@ -26,11 +26,13 @@ mod encrypted;
 mod encrypted_file;
 mod encryption;
 mod input;
+mod joining;
 mod part_records;
 mod parts;
 mod refused;
 mod replaced;
 mod secret_key_file;
+mod selection;
 mod tile_records;
 
 pub use allowance::decryptions_in;
@@ -42,6 +44,8 @@ pub use encrypted::{Description, Encrypted, Part, Presentation, tensor_name};
 pub use encrypted_file::EncryptedFile;
 pub use encryption::{Encryptor, Sender};
 pub use input::Input;
+#[doc(hidden)]
+pub use joining::{Joining, Outline};
 pub use refused::{Refusals, Refused};
 pub use ringfold_ckks::{EvaluationKeys, PublicKey, SecretKey};
 pub use ringfold_files::Stored;

@@ -17,6 +17,7 @@ use crate::arguments::Arguments;
 use crate::collectives::{self, Groups};
 use crate::encrypted::{self, Context};
 use crate::memo::Memos;
+use crate::origins::Origins;
 use crate::pace::Pacing;
 use crate::readiness::{Stage, examine};
 use crate::values::DeclaredShape;
@@ -49,11 +50,22 @@ pub fn link(
     workspace: &Workspace,
     entry: &str,
 ) -> Result<Executable> {
-    let program = program.into();
+    link_bound(program.into(), workspace, entry, &[])
+}
+
+/// As [`link`], for runs that all have the same public arguments at the positions `bound`. The work on those is kept.
+pub(crate) fn link_bound(
+    program: Arc<Program>,
+    workspace: &Workspace,
+    entry: &str,
+    bound: &[usize],
+) -> Result<Executable> {
     let (report, examined) = examine(&program, workspace, entry, Stage::Run);
     let (upgraded, origins) =
         examined.filter(|_| report.runnable()).ok_or_else(|| report.into_error())?;
     let program = upgraded.map_or(program, Arc::new);
+    let origins =
+        if bound.is_empty() { origins } else { Origins::with_bound(&program, entry, bound)? };
     let context = Arc::new(Context::new(&program, workspace, entry, origins)?);
     let arguments = Arc::new(Arguments::new(&program, workspace, entry)?);
     let results = arguments.result_types().iter().map(DeclaredShape::of).collect();

@@ -41,13 +41,16 @@ impl Cache {
         let fingerprint = hasher.finish();
         let mut programs = lock(&self.programs);
         let known = programs.iter().position(|(held, _)| *held == fingerprint);
-        let memos = known.and_then(|position| programs.remove(position)).map_or_else(
-            || Arc::new(Memos { computed: self.computed.clone(), ..Memos::default() }),
-            |(_, memos)| memos,
-        );
+        let known = known.and_then(|position| programs.remove(position));
+        let memos = known.map_or_else(|| self.unshared(), |(_, memos)| memos);
         programs.push_front((fingerprint, memos.clone()));
         programs.truncate(KEPT_PROGRAMS);
         memos
+    }
+
+    /// New memos, which it counts and does not keep.
+    pub fn unshared(&self) -> Arc<Memos> {
+        Arc::new(Memos { computed: self.computed.clone(), ..Memos::default() })
     }
 
     /// How many results have been computed and kept.

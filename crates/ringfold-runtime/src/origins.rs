@@ -1,4 +1,4 @@
-//! Where each value comes from: constants alone, a run's public inputs, or a secret.
+//! Where each value comes from: constants alone, arguments that are bound, a run's public inputs, or a secret.
 
 use ringfold_dialects::{Role, ckks, core, dist, fusion, is_secret, rns, torch};
 use ringfold_ir::interp::{AbstractInterpreter, Call, Facts, Flow, Lattice, MethodTable};
@@ -12,6 +12,8 @@ enum Origin {
     Unreached,
     /// The same in every run, until a material is updated.
     Constant,
+    /// The same in every run of one link, since it follows from constants and from arguments that are bound.
+    Bound,
     Public,
     Secret(Shape),
 }
@@ -31,6 +33,7 @@ impl Lattice for Origin {
             (secret @ Self::Secret(_), _) | (_, secret @ Self::Secret(_)) => secret.clone(),
             (Self::Unreached, either) | (either, Self::Unreached) => either.clone(),
             (Self::Constant, Self::Constant) => Self::Constant,
+            (Self::Constant | Self::Bound, Self::Constant | Self::Bound) => Self::Bound,
             _ => Self::Public,
         }
     }
@@ -45,9 +48,16 @@ pub(crate) struct Origins(Facts<Origin>);
 
 impl Origins {
     pub fn of(program: &Program, entry: &str) -> Result<Self> {
-        let arguments = program.function_arguments(entry)?;
+        Self::with_bound(program, entry, &[])
+    }
+
+    /// The origins where the arguments at the positions `bound` are the same in every run.
+    pub fn with_bound(program: &Program, entry: &str, bound: &[usize]) -> Result<Self> {
         let arguments =
-            arguments.iter().map(|&value| declared(program.type_of(value), &Origin::Public));
+            program.function_arguments(entry)?.iter().enumerate().map(|(at, &value)| {
+                let source = if bound.contains(&at) { Origin::Bound } else { Origin::Public };
+                declared(program.type_of(value), &source)
+            });
         let regions = MethodTable::new(fusion::DIALECT)
             .method(fusion::EXECUTE, |call| {
                 call.run_region(0, call.operands().to_vec()).map(Flow::Values)
@@ -68,7 +78,11 @@ impl Origins {
     }
 
     pub fn is_constant(&self, value: Value) -> bool {
-        *self.0.get(value) == Origin::Constant
+        matches!(self.0.get(value), Origin::Constant | Origin::Bound)
+    }
+
+    pub fn is_bound(&self, value: Value) -> bool {
+        *self.0.get(value) == Origin::Bound
     }
 
     pub fn is_secret(&self, value: Value) -> bool {

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 
+use super::file_requests::FileRequests;
 use super::finished::Finished;
-use super::{DistributedServer, EncryptedFile, Stream};
+use super::{DistributedServer, Encrypted, Stream};
 use crate::Server;
 
 /// How far the job of one file is.
@@ -22,14 +23,17 @@ pub struct Progress {
     pub skipped: usize,
 }
 
-/// Refuses, before any work is done, an `output` that could not be written, or that is the `input`.
-fn check_output(input: &Path, output: &Path) -> Result<()> {
+/// Refuses, before any work is done, an `output` that could not be written, or that is one of the `inputs`.
+fn check_output(inputs: &[&Path], output: &Path) -> Result<()> {
     let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty());
     let cause = if output.is_dir() {
         "it is a folder"
     } else if folder.is_some_and(|folder| !folder.is_dir()) {
         "its folder does not exist"
-    } else if output.canonicalize().is_ok_and(|own| input.canonicalize().is_ok_and(|x| x == own)) {
+    } else if output
+        .canonicalize()
+        .is_ok_and(|own| inputs.iter().any(|input| input.canonicalize().is_ok_and(|x| x == own)))
+    {
         "it is the input; give another name"
     } else {
         return Ok(());
@@ -50,19 +54,25 @@ impl DistributedServer {
         output: impl AsRef<Path>,
         progress: impl Fn(Progress) -> Result<()> + Sync,
     ) -> Result<Option<Progress>> {
+        self.run_files(&[input], output, progress)
+    }
+
+    /// As [`run_file`](Self::run_file), for `inputs` that each hold [some of the arguments](Server::run_together).
+    pub fn run_files(
+        &self,
+        inputs: &[impl AsRef<Path>],
+        output: impl AsRef<Path>,
+        progress: impl Fn(Progress) -> Result<()> + Sync,
+    ) -> Result<Option<Progress>> {
         self.in_job(&|| self.group.poll(), |job, server| {
-            check_output(input.as_ref(), output.as_ref())?;
-            let input = EncryptedFile::open(input.as_ref(), &server.plan)?;
-            let (runs, lanes) = (input.description.runs.len(), server.plan.batch_size());
-            let read = |range| {
-                let arguments = input.read(range, lanes, &self.engine)?;
-                server.check(&arguments).map_err(|fault| fault.at(input.reader.place()))?;
-                Ok::<_, Error>(arguments)
-            };
-            input.reader.verify()?;
-            let form = read(0..runs.min(1))?.answered(Vec::new(), &server.plan);
-            let mut finished = Finished::resume(&input, output.as_ref(), &server.plan, form);
-            let (first, samples) = (finished.runs(), input.description.calls);
+            let inputs = Vec::from_iter(inputs.iter().map(AsRef::as_ref));
+            check_output(&inputs, output.as_ref())?;
+            let requests = FileRequests::open(&inputs, server, &self.engine)?;
+            let (samples, lanes) = (requests.joining.calls, server.plan.batch_size());
+            let form = Encrypted::results(&server.plan, &requests.joining, Vec::new());
+            let mut finished =
+                Finished::resume(requests.digest()?, output.as_ref(), &server.plan, form);
+            let (first, runs) = (finished.runs(), samples.div_ceil(lanes));
             let done = AtomicUsize::new(first);
             let now = || {
                 let [done, skipped] = [done.load(Relaxed), first].map(|n| samples.min(n * lanes));
@@ -70,7 +80,7 @@ impl DistributedServer {
             };
             progress(now())?;
             let source =
-                &|range: Range<usize>| Ok(read(first + range.start..first + range.end)?.runs);
+                &|range: Range<usize>| requests.read(first + range.start..first + range.end);
             let sink = &mut |results: super::Runs| {
                 done.fetch_add(results.len(), Relaxed);
                 finished.add(results)
@@ -92,8 +102,18 @@ impl Server {
         output: impl AsRef<Path>,
         progress: impl Fn(Progress) -> Result<()> + Sync,
     ) -> Result<Progress> {
+        self.run_files(&[input], output, progress)
+    }
+
+    /// As [`Server::run_file`], for `inputs` that each hold [some of the arguments](Server::run_together).
+    pub fn run_files(
+        &self,
+        inputs: &[impl AsRef<Path>],
+        output: impl AsRef<Path>,
+        progress: impl Fn(Progress) -> Result<()> + Sync,
+    ) -> Result<Progress> {
         DistributedServer::alone(self)
-            .run_file(input, output, progress)
+            .run_files(inputs, output, progress)
             .map(Option::unwrap_or_default)
     }
 }

@@ -1,6 +1,6 @@
 //! The results that a job has so far. They wait in the folder `OUTPUT.progress` until there is an output to write.
 //!
-//! Each piece there is a file of results, named by the digest of the input and by its first run. It holds that name under
+//! Each piece there is a file of results, named by the digest of the arguments and by its first run. It holds that name under
 //! its checksums, so it is whole or absent, and is never taken for other runs. One that is damaged is computed again.
 
 use std::fs;
@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ringfold_client::{ClientPlan, Description, Encrypted, tensor_name};
-use ringfold_files::{Hex, Kind, Reader, WriteMode, Writer};
+use ringfold_files::{Hex, Kind, Reader, StoredParameters, WriteMode, Writer};
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 
 use super::{EncryptedFile, Progress, Runs};
@@ -19,7 +19,9 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const HELD_BYTES: u64 = 256 << 20;
 
 pub(super) struct Finished<'a> {
-    input: &'a EncryptedFile,
+    /// That of the arguments, and the number of their calls.
+    digest: [u8; 32],
+    calls: usize,
     output: &'a Path,
     plan: &'a ClientPlan,
     /// None where the output is a device or a pipe.
@@ -33,9 +35,9 @@ pub(super) struct Finished<'a> {
 }
 
 impl<'a> Finished<'a> {
-    /// What earlier jobs have left for `input`. `form` is its results, without any run.
+    /// What earlier jobs have left for the arguments with this `digest`. `form` is their results, without any run.
     pub fn resume(
-        input: &'a EncryptedFile,
+        digest: [u8; 32],
         output: &'a Path,
         plan: &'a ClientPlan,
         form: Encrypted,
@@ -46,12 +48,21 @@ impl<'a> Finished<'a> {
         let is_file = (output.is_file() || !output.exists()) && !is_link_to_device;
         let (folder, pieces, held_since) =
             (is_file.then(|| name.into()), Vec::new(), Instant::now());
-        let mut own =
-            Self { input, output, plan, folder, pieces, stored: 0, held: form, held_since };
+        let mut own = Self {
+            digest,
+            calls: form.calls,
+            output,
+            plan,
+            folder,
+            pieces,
+            stored: 0,
+            held: form,
+            held_since,
+        };
         while let Some(path) = own.next_piece()
             && let Ok(piece) = EncryptedFile::open(&path, plan)
             && let count = piece.description.runs.len()
-            && (1..=input.description.runs.len() - own.stored).contains(&count)
+            && (1..=own.all_runs() - own.stored).contains(&count)
             && piece.description.piece == Some(own.next_name())
             && piece.reader.verify().is_ok()
         {
@@ -65,8 +76,12 @@ impl<'a> Finished<'a> {
         self.stored + self.held.runs.len()
     }
 
+    fn all_runs(&self) -> usize {
+        self.calls.div_ceil(self.plan.batch_size())
+    }
+
     fn next_name(&self) -> String {
-        format!("{}-{}.ct", Hex(self.input.reader.digest()), self.stored)
+        format!("{}-{}.ct", Hex(self.digest), self.stored)
     }
 
     fn next_piece(&self) -> Option<PathBuf> {
@@ -77,7 +92,7 @@ impl<'a> Finished<'a> {
         self.held.runs.extend(results);
         let polynomials = self.held.ciphertexts().flat_map(|own| own.components());
         let is_large = polynomials.map(|own| own.bytes()).sum::<u64>() >= HELD_BYTES;
-        let is_last = self.runs() == self.input.description.runs.len();
+        let is_last = self.runs() == self.all_runs();
         if self.folder.is_none() || is_last || self.held_since.elapsed() < INTERVAL && !is_large {
             return Ok(());
         }
@@ -123,7 +138,7 @@ impl<'a> Finished<'a> {
     /// Writes all results to the output, and then removes the pieces, those of other inputs too.
     pub fn write_output(mut self) -> Result<()> {
         if self.pieces.is_empty() {
-            self.save_held(self.input.description.calls, self.output, None)?;
+            self.save_held(self.calls, self.output, None)?;
         } else {
             self.put_away()?;
             self.join_pieces()?;
@@ -161,15 +176,13 @@ impl<'a> Finished<'a> {
                 runs.push(records);
             }
         }
-        let Description { model_id, ref parameters, calls, presentation, .. } =
-            self.input.description;
-        let parameters = parameters.clone();
         writer.describe(&Description {
-            model_id,
-            parameters,
+            model_id: self.plan.model_id().into(),
+            parameters: StoredParameters(self.plan.parameters().clone()),
             are_results: true,
-            calls,
-            presentation,
+            arguments: None,
+            calls: self.calls,
+            presentation: self.held.presentation(),
             runs,
             piece: None,
         })?;

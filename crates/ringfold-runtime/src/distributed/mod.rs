@@ -3,6 +3,7 @@
 mod agreement;
 mod batch;
 mod file_job;
+mod file_requests;
 mod finished;
 mod keys;
 mod setup;
@@ -14,7 +15,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use ringfold_ckks::Engine;
-use ringfold_client::{Encrypted, EncryptedFile, Part};
+use ringfold_client::{ClientPlan, Encrypted, EncryptedFile, Part};
 use ringfold_files::Hex;
 use ringfold_ir::{Error, ErrorKind, Program, Result};
 use serde::{Deserialize, Serialize};
@@ -150,18 +151,46 @@ impl DistributedServer {
         arguments: Option<&Encrypted>,
         poll: impl Fn() -> Result<()> + Sync,
     ) -> Result<Option<Encrypted>> {
+        self.run_together(arguments.as_slice(), poll)
+    }
+
+    /// As [`Server::run_together`] for rank 0's `requests`.
+    pub fn run_together(
+        &self,
+        requests: &[&Encrypted],
+        poll: impl Fn() -> Result<()> + Sync,
+    ) -> Result<Option<Encrypted>> {
         self.in_job(&poll, |job, server| {
-            let absent = || Error::new(ErrorKind::Input, "rank 0 needs the encrypted arguments");
-            let (arguments, mut results) = (arguments.ok_or_else(absent)?, Vec::new());
-            server.check(arguments)?;
-            let source = &|range| Ok(Vec::from(&arguments.runs[range]));
+            if requests.is_empty() && server.bound.is_empty() {
+                return Err(Error::new(ErrorKind::Input, "rank 0 needs the encrypted arguments"));
+            }
+            let ((joining, runs), mut results) = (server.join(requests)?, Vec::new());
+            let source = &|range| Ok(Vec::from(&runs[range]));
             let sink = &mut |runs| {
                 results.extend(runs);
                 Ok(())
             };
-            self.lead(job, server, Stream { runs: arguments.runs.len(), source, sink }, &poll)?;
-            Ok(arguments.answered(results, &server.plan))
+            self.lead(job, server, Stream { runs: runs.len(), source, sink }, &poll)?;
+            Ok(Encrypted::results(&server.plan, &joining, results))
         })
+    }
+
+    /// As [`Server::bind`] for rank 0's `requests`. The other ranks get the bound values with each run.
+    pub fn bind(&self, requests: &[&Encrypted]) -> Result<Self> {
+        self.group.job(|job| match &self.role {
+            Role::Whole(server) if job.rank() == 0 => {
+                Ok(Self { role: Role::Whole(server.bind(requests)?), ..self.clone() })
+            }
+            _ => Ok(self.clone()),
+        })
+    }
+
+    /// What a client must know of its model. A rank that has only a share of the model lacks it.
+    pub fn plan(&self) -> Option<&Arc<ClientPlan>> {
+        match &self.role {
+            Role::Whole(server) => Some(&server.plan),
+            Role::Helper(_) => None,
+        }
     }
 
     /// One job, in which rank 0 does `first` and the others follow it.

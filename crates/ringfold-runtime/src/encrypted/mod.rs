@@ -51,6 +51,8 @@ pub(crate) struct Context {
     engine: Option<Engine>,
     keys: Arc<EvaluationKeys>,
     memos: Arc<Memos>,
+    /// Those of the work on arguments that are bound. No other link shares them, and they end with this one.
+    bound_memos: Option<Arc<Memos>>,
     /// The operations whose encoded weights there is no room to keep.
     unkept: FxHashSet<Op>,
     keeps_matrices: bool,
@@ -68,10 +70,12 @@ impl Context {
         entry: &str,
         origins: Origins,
     ) -> Result<Self> {
+        let is_bound = program.function_arguments(entry)?.iter().any(|&it| origins.is_bound(it));
         Ok(Self {
             engine: workspace.engine().cloned(),
             keys: Arc::new(workspace.evaluation_keys().cloned().unwrap_or_default()),
             memos: workspace.cache().of(program),
+            bound_memos: is_bound.then(|| workspace.cache().unshared()),
             unkept: unkept(program, workspace)?,
             keeps_matrices: workspace.residency().keeps_matrices,
             origins,
@@ -80,8 +84,9 @@ impl Context {
         })
     }
 
+    /// The memos that are the last to be filled, and so tell whether a run finds its public work done.
     pub fn memos(&self) -> &Arc<Memos> {
-        &self.memos
+        self.bound_memos.as_ref().unwrap_or(&self.memos)
     }
 
     pub fn origins(&self) -> &Origins {
@@ -93,7 +98,9 @@ impl Context {
         if self.unkept.contains(&op.id()) {
             return Memo::default();
         }
-        self.memos.of(op.id(), op.operands().is_empty() || op.block() == self.straight_line)
+        let is_bound = op.operands().iter().any(|&value| self.origins.is_bound(value));
+        let memos = if is_bound { self.memos() } else { &self.memos };
+        memos.of(op.id(), op.operands().is_empty() || op.block() == self.straight_line)
     }
 
     /// The memo for work inside the kernel of `op`. On constants alone it keeps nothing: [`once`] holds that memo.

@@ -13,8 +13,8 @@ use ringfold_plan::{Cost, Memory, Ranges, Work};
 
 use super::model_file::content_hash;
 use super::{Report, Server};
+use crate::Workspace;
 use crate::distributed::Shares;
-use crate::{Workspace, link};
 
 /// What a compiler hands over.
 pub struct Compiled {
@@ -221,7 +221,6 @@ impl ServerModel {
             true => self.engine().transfer_keys(keys).map_err(ckks_error)?,
             false => keys.clone(),
         });
-        let entry = self.lowered.entry();
-        Server::new(link(program, &workspace, entry)?, entry, self.plan.clone(), keys.secret_id())
+        Server::new((program, self.lowered.entry()), workspace, self.plan.clone(), keys.secret_id())
     }
 }
