@@ -80,6 +80,8 @@ def compile(
     share: str | Iterable[str] = (),
     security: int = 128,
     parameters: _core.Parameters | None = None,
+    compatible_with: Model | str | os.PathLike[str] | None = None,
+    headroom: int = 0,
     batch_size: int | None = None,
     memory_limit: float | str | None = None,
     pipeline: Iterable[PassLike] | None = None,
@@ -111,6 +113,10 @@ def compile(
             `["*embeddings*"]`. Work that needs no other weight may then move to the client.
         security: 128, 192 or 256 bits.
         parameters: CKKS parameters to use in place of the compiler's choice.
+        compatible_with: An earlier Model, or the path of its client file. The keys that were made
+            for it serve this model too, or a `ToleranceError` says what they lack.
+        headroom: Spare levels, each with two spare bits, for later models that are to be
+            compatible with this one. They cost time.
         batch_size: How many rows share the ciphertexts of one run. The default is 1.
         memory_limit: The most that a server may take, in bytes or as text such as "8GB". Keys and
             weights beyond it are loaded on demand, and a plan that cannot fit is refused.
@@ -125,7 +131,7 @@ def compile(
             it names where the source and its Program differ, or where an integer can wrap.
         ToleranceError: It names the costliest operation, and the best tolerance that can be met.
     """
-    methods = None
+    methods, earlier = None, _plan_of(compatible_with)
     if is_estimator(source):
         translation = translate(source, examples)
         source, examples = translation.compilation, translation.examples
@@ -185,6 +191,8 @@ def compile(
             share=[share] if isinstance(share, str) else list(share),
             security=security,
             parameters=parameters,
+            compatible_with=earlier,
+            headroom=headroom,
             batch_size=batch_size,
             pipeline=pipeline,
             workspace=workspace,
@@ -196,9 +204,22 @@ def compile(
         )
     if typed is not None:
         check_integers(typed._recording.tape, compiled.inputs)
-    convention = replace(convention, rows=rows, columns=columns, integer_types=integer_types)
-    convention = replace(convention, methods=methods or Methods.of_table(table))
+    methods = methods or Methods.of_table(table)
+    convention = replace(
+        convention, rows=rows, columns=columns, integer_types=integer_types, methods=methods
+    )
     return Model(compiled, source if isinstance(source, CaptureResult) else compilation, convention)
+
+
+def _plan_of(earlier: object) -> _core.Plan | None:
+    if earlier is None:
+        return None
+    if isinstance(earlier, Model):
+        return earlier._compiled.plan
+    if not isinstance(earlier, str | os.PathLike):
+        kind = type(earlier).__name__
+        raise InputError(f"compatible_with= takes a Model or a client file's path, not a {kind}")
+    return _core.Plan.load(earlier, False, [])
 
 
 def _typed_as(source: CaptureResult, examples: Any) -> CaptureResult:

@@ -17,9 +17,10 @@ from ringfold.capture.values import Array
 from ringfold.conventions import Convention
 from ringfold.devices import BACKENDS
 from ringfold.distributed.groups import threads
-from ringfold.distributed.server import check_group, together
+from ringfold.distributed.server import check_group, connect, listed, together
 from ringfold.errors import InputError, UnsupportedError
 from ringfold.methods import labels_of
+from ringfold.parties import Parties, encrypted
 from ringfold.progress import progress
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -266,19 +267,20 @@ class Model:
         With a `group` from `rf.distributed`, every rank calls this, and only rank 0 needs the keys.
         The ranks share the samples if `partition` is `"batch"`, and each one's work if `"model"`.
         """
+        parties = Parties(self._compiled.plan, self._convention)
         if group is not None or partition is not None:
             group = threads(1)[0] if group is None else check_group(group)
             with together(group):
                 compiled = self._on(backend)
             partition = "batch" if partition is None else partition
-            return distributed.Server(group, compiled, evaluation_keys, partition, backend)
+            return connect(group, (compiled, parties), evaluation_keys, partition, backend)
         compiled = self._on(backend)
         if isinstance(evaluation_keys, str | os.PathLike):
-            return Server(compiled.server_from_file(evaluation_keys))
+            return Server(compiled.server_from_file(evaluation_keys), parties)
         if not isinstance(evaluation_keys, _core.EvaluationKeys):
             kind = type(evaluation_keys).__name__
             raise InputError(f"a server takes client.evaluation_keys, not a {kind}")
-        return Server(compiled.server(evaluation_keys))
+        return Server(compiled.server(evaluation_keys), parties)
 
     def partition(self, ranks: int) -> list[_core.Compilation]:
         """The Program and the weights that each of `ranks` would get with `partition="model"`."""
@@ -341,12 +343,6 @@ def load_client(
     return Client(plan, Convention.of_client_file(plan), secret_key, public_key)
 
 
-def _encrypted(value: object, source: str) -> Encrypted:
-    if not isinstance(value, Encrypted):
-        raise InputError(f"this takes what {source} returns, not a {type(value).__name__}")
-    return value
-
-
 class Client:
     """The holder of a secret key, or a third party with its public key. It needs no weights."""
 
@@ -358,6 +354,7 @@ class Client:
         public_key: _core.PublicKey | Path | None,
     ) -> None:
         self._plan, self._convention = plan, convention
+        self._parties = Parties(plan, convention)
         self._compiled = plan.client(secret_key, public_key)
 
     def __reduce__(self) -> NoReturn:
@@ -399,19 +396,22 @@ class Client:
         """With noise flooding, the runs whose results may still be decrypted."""
         return self._compiled.decryptions_left
 
-    def encrypt(self, *args: Any, **kwargs: Any) -> Encrypted:
+    def encrypt(self, /, *args: Any, **kwargs: Any) -> Encrypted:
         """Encrypts what `Model.run` takes. Public arguments travel in the clear.
+
+        Given only some of the arguments, by name, it leaves the rest to other parties and to the
+        server. One argument alone may have rows.
 
         Raises:
             InputError: The model has a public argument that `rf.load_client` was not told of.
             RangeError: Samples are out of bounds, and its `samples` names them all.
         """
-        return self._compiled.encrypt_all(*self._convention.calls(args, kwargs))
+        return self._compiled.encrypt_all(*self._parties.calls(args, kwargs))
 
     def encrypt_to_file(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
         """Saves what `encrypt` gives, with only a few ciphertexts in memory at a time."""
         with progress("encrypting"):
-            self._compiled.encrypt_to_file(path, *self._convention.calls(args, kwargs))
+            self._compiled.encrypt_to_file(path, *self._parties.calls(args, kwargs))
 
     def decrypt(self, results: Encrypted) -> Any:
         """Decrypts a server's results into what `Model.run` gives, rounded to the plan's grid.
@@ -420,7 +420,7 @@ class Client:
             RangeError: Samples are refused, since the plan does not hold for them. The error's
                 `samples` names them, and its `results` has those of the others.
         """
-        results = _encrypted(results, "server.run")
+        results = encrypted(results, "server.run")
         with self._convention.shaping_refusals(*results._presentation):
             outputs = self._compiled.decrypt_all(results)
         return self._convention.result(outputs, *results._presentation)
@@ -432,7 +432,7 @@ class Client:
             RangeError: Samples are refused, or the tolerance leaves their labels in doubt. The
                 error's `samples` names them, and its `results` has the labels of the others.
         """
-        results = _encrypted(results, "server.run")
+        results = encrypted(results, "server.run")
         if not hasattr(self, "classes_"):
             raise UnsupportedError("the model has no classes, and so no labels; use decrypt")
         return labels_of(self._plan, self.classes_, lambda: self._compiled.decrypt_all(results))
@@ -451,21 +451,34 @@ class Client:
 class Server:
     """A model that is linked to one client's evaluation keys. It cannot hold a secret key."""
 
-    def __init__(self, compiled: _core.CompiledServer) -> None:
-        self._compiled = compiled
+    def __init__(self, compiled: _core.CompiledServer, parties: Parties) -> None:
+        self._compiled, self._parties = compiled, parties
 
-    def run(self, arguments: Encrypted) -> Encrypted:
-        """Evaluates the model on what `Client.encrypt` gave."""
+    def run(self, /, *requests: Encrypted, **public: Any) -> Encrypted:
+        """Evaluates the model on what `Client.encrypt` gave.
+
+        Each argument comes from one of the `requests`, from `public` or from `bind`. They have
+        equally many rows, or one value that serves every row.
+        """
+        given = self._parties.requests(requests, public)
         with progress("evaluating"):
-            return self._compiled.run(_encrypted(arguments, "client.encrypt"))
+            return self._compiled.run(given)
 
-    def run_file(self, input: Path, output: Path) -> dict[str, int]:
-        """Evaluates from a file to a file, and counts the `samples` and those `skipped`.
+    def bind(self, /, *requests: Encrypted, **public: Any) -> Server:
+        """A server that keeps these arguments for all its runs, and encodes public ones once.
 
-        Finished samples wait in `OUTPUT.progress`, and a job that is started again skips them.
+        This server stays as it is. To replace a value, bind the new one here.
+        """
+        return Server(self._compiled.bind(self._parties.requests(requests, public)), self._parties)
+
+    def run_file(self, input: Path | Sequence[Path], output: Path) -> dict[str, int]:
+        """Evaluates from a file, or a list of them, to a file.
+
+        It counts the `samples` and those `skipped`: finished samples wait in `OUTPUT.progress`,
+        and a job that is started again skips them.
         """
         with progress("evaluating"):
-            return self._compiled.run_file(input, output)
+            return self._compiled.run_files(listed(input), output)
 
     @property
     def device(self) -> str:

@@ -16,7 +16,7 @@ use crate::engine::EvaluationKeys;
 use crate::fault::{Outcome, invalid};
 use crate::ir::{Program, Shared};
 use crate::model::CompiledModel;
-use crate::roles::Encrypted;
+use crate::roles::{Encrypted, with_each};
 use crate::threads::{interrupted, poll, work};
 use crate::{files, from_package};
 
@@ -265,25 +265,33 @@ impl DistributedServer {
         self.0.weight_bytes()
     }
 
-    fn run(&self, py: Python<'_>, arguments: Option<&Encrypted>) -> Outcome<Option<Encrypted>> {
+    fn bind(&self, py: Python<'_>, requests: Vec<Py<Encrypted>>) -> Outcome<Self> {
         let (server, turn) = (self.0.clone(), self.1.clone());
-        let arguments = arguments.map(|own| own.0.clone());
         work(py, move || {
             let _turn = turn.take();
-            Ok(server.run_polled(arguments.as_deref(), poll)?.map(|own| Encrypted(Arc::new(own))))
+            Ok(Self(Arc::new(with_each(&requests, |all| server.bind(all))?), turn.clone()))
         })
     }
 
-    fn run_file<'py>(
+    fn run(&self, py: Python<'_>, requests: Vec<Py<Encrypted>>) -> Outcome<Option<Encrypted>> {
+        let (server, turn) = (self.0.clone(), self.1.clone());
+        work(py, move || {
+            let _turn = turn.take();
+            let results = with_each(&requests, |all| server.run_together(all, poll))?;
+            Ok(results.map(|own| Encrypted(Arc::new(own))))
+        })
+    }
+
+    fn run_files<'py>(
         &self,
         py: Python<'py>,
-        input: PathBuf,
+        inputs: Vec<PathBuf>,
         output: PathBuf,
     ) -> Outcome<Option<Bound<'py, PyDict>>> {
         let (server, turn) = (self.0.clone(), self.1.clone());
         let done = work(py, move || {
             let _turn = turn.take();
-            Ok(server.run_file(input, output, |_| poll())?)
+            Ok(server.run_files(&inputs, output, |_| poll())?)
         })?;
         Ok(done.map(|done| counts(py, done)).transpose()?)
     }

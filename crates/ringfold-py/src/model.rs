@@ -49,7 +49,7 @@ fn prepare<'py>(
 #[pyfunction]
 #[pyo3(signature = (
     compilation, calls, *, ranges = None, tolerance = None, margin = None, gap = None, share = Vec::new(), security = 128,
-    parameters = None, batch_size = None, rows = None, pipeline = None, workspace = None, entry = None,
+    parameters = None, compatible_with = None, headroom = 0, batch_size = None, rows = None, pipeline = None, workspace = None, entry = None,
     flooding = None, memory_limit = None, convention = None, progress = None
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
@@ -63,6 +63,8 @@ pub fn compile<'py>(
     share: Vec<String>,
     security: i64,
     parameters: Option<&Parameters>,
+    compatible_with: Option<&crate::roles::Plan>,
+    headroom: i64,
     batch_size: Option<i64>,
     rows: Option<usize>,
     pipeline: Option<Bound<'py, PyAny>>,
@@ -82,6 +84,9 @@ pub fn compile<'py>(
     options = share.into_iter().fold(options, Options::with_share);
     options =
         parameters.map(|own| own.0.clone()).into_iter().fold(options, Options::with_parameters);
+    options =
+        compatible_with.map(|own| &*own.0).into_iter().fold(options, Options::with_compatible);
+    options = options.with_headroom(count("headroom", headroom)?);
     for (name, ends) in ranges.map_or(Ok(Vec::new()), |ranges| entries("ranges", &ranges))? {
         let ends = tensor(&ends)?;
         let Some(&[low, high]) = ends.as_slice() else {

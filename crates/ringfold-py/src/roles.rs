@@ -71,6 +71,23 @@ impl Plan {
             .collect())
     }
 
+    /// The plan whose calls have only the arguments of these `names`, in this order.
+    fn only(&self, names: Vec<String>) -> Outcome<Self> {
+        Ok(Self(Arc::new(self.0.only(&names)?)))
+    }
+
+    /// A request for the public argument `name`, with one of `values` for each call.
+    fn public(
+        &self,
+        name: &str,
+        values: Vec<Bound<'_, PyAny>>,
+        has_rows: bool,
+    ) -> Outcome<Encrypted> {
+        let values = values.iter().map(crate::values::tensor).collect::<Result<Vec<_>, _>>()?;
+        let request = ringfold::Encrypted::public(&self.0, name, &values)?;
+        Ok(Encrypted(Arc::new(request.presented(has_rows, false))))
+    }
+
     /// Whether the calls in a file of ciphertexts were rows, and whether they were torch tensors.
     fn presentation_of(&self, path: &Bound<'_, PyAny>) -> Outcome<(bool, bool)> {
         let (py, path) = (path.py(), files::path(path)?);
@@ -136,10 +153,27 @@ stored_methods!(
     }
 );
 
+/// Calls `run` with a reference to each of `requests`.
+pub fn with_each<T>(
+    requests: &[Py<Encrypted>],
+    run: impl FnOnce(&[&ringfold::Encrypted]) -> T,
+) -> T {
+    run(&Vec::from_iter(requests.iter().map(|request| &*request.get().0)))
+}
+
 #[derive(Clone)]
 enum Holder {
     Secret(Arc<Client>),
     Public(Arc<Encryptor>),
+}
+
+impl Holder {
+    fn sender(&self) -> ringfold_client::Sender<'_> {
+        match self {
+            Self::Secret(client) => client.sender(),
+            Self::Public(encryptor) => encryptor.sender(),
+        }
+    }
 }
 
 /// The holder of a secret key, or a third party with its public key.
@@ -194,20 +228,17 @@ impl CompiledClient {
         Ok(self.holder("decrypting")?.decryptions_left())
     }
 
-    /// Encrypts many calls, as many together as the batch size allows.
-    #[pyo3(signature = (calls, has_rows = true, as_torch = false))]
+    /// Encrypts many calls of `plan`, which is its own or a part of that, as many together as the batch size allows.
     fn encrypt_all(
         &self,
+        plan: &Plan,
         calls: &Bound<'_, PyAny>,
         has_rows: bool,
         as_torch: bool,
     ) -> Outcome<Encrypted> {
-        let (holder, read) = (self.0.clone(), read_calls(calls)?);
+        let (holder, plan, read) = (self.0.clone(), plan.0.clone(), read_calls(calls)?);
         work(calls.py(), move || {
-            let encrypted = match holder {
-                Holder::Secret(client) => client.encrypt_all(&read)?,
-                Holder::Public(encryptor) => encryptor.encrypt_all(&read)?,
-            };
+            let encrypted = holder.sender().with_plan(&plan).encrypt(&read)?;
             Ok(Encrypted(Arc::new(encrypted.presented(has_rows, as_torch))))
         })
     }
@@ -216,16 +247,15 @@ impl CompiledClient {
     fn encrypt_to_file(
         &self,
         path: &Bound<'_, PyAny>,
+        plan: &Plan,
         calls: &Bound<'_, PyAny>,
         has_rows: bool,
         as_torch: bool,
     ) -> Outcome<()> {
         let (holder, path, read) = (self.0.clone(), files::path(path)?, read_calls(calls)?);
+        let plan = plan.0.clone();
         work(calls.py(), move || {
-            let sender = match &holder {
-                Holder::Secret(client) => client.sender(),
-                Holder::Public(encryptor) => encryptor.sender(),
-            };
+            let sender = holder.sender().with_plan(&plan);
             Ok(sender.write(&read, &path, (has_rows, as_torch), &poll)?)
         })
     }
@@ -272,28 +302,34 @@ impl CompiledServer {
         self.server.device()
     }
 
-    /// Evaluates the model on every call in `arguments`.
-    fn run(&self, py: Python<'_>, arguments: &Encrypted) -> Outcome<Encrypted> {
-        let (server, is_warm, arguments) =
-            (self.server.clone(), self.is_warm.clone(), arguments.0.clone());
+    /// This server, with `requests` that join each of its runs.
+    fn bind(&self, py: Python<'_>, requests: Vec<Py<Encrypted>>) -> Outcome<Self> {
+        let server = compute(py, || Ok(with_each(&requests, |all| self.server.bind(all))?))?;
+        Ok(Self { server, is_warm: Arc::default() })
+    }
+
+    /// Evaluates the model on every call that `requests` make together.
+    fn run(&self, py: Python<'_>, requests: Vec<Py<Encrypted>>) -> Outcome<Encrypted> {
+        let (server, is_warm) = (self.server.clone(), self.is_warm.clone());
         work(py, move || {
             // Each call has a pool of threads to itself, so the holder never waits for one that waits here.
             let mut turn = Some(is_warm.take()).filter(|is_warm| !**is_warm);
-            let results = server.run_polled(&arguments, poll)?;
+            let results = with_each(&requests, |all| server.run_together(all, poll))?;
             turn.iter_mut().for_each(|is_warm| **is_warm = true);
             Ok(Encrypted(Arc::new(results)))
         })
     }
 
-    /// Evaluates from the file `input` to the file `output`, and skips what an earlier job finished.
-    fn run_file<'py>(
+    /// Evaluates from the files `inputs` to the file `output`, and skips what an earlier job finished.
+    fn run_files<'py>(
         &self,
-        input: &Bound<'py, PyAny>,
+        inputs: Vec<Bound<'py, PyAny>>,
         output: &Bound<'py, PyAny>,
     ) -> Outcome<Bound<'py, PyDict>> {
-        let (py, server) = (input.py(), self.server.clone());
-        let (input, output) = (files::path(input)?, files::path(output)?);
-        let done = work(py, move || Ok(server.run_file(input, output, |_| poll())?))?;
+        let (py, server) = (output.py(), self.server.clone());
+        let inputs = inputs.iter().map(files::path).collect::<Result<Vec<_>, _>>()?;
+        let output = files::path(output)?;
+        let done = work(py, move || Ok(server.run_files(&inputs, output, |_| poll())?))?;
         Ok(crate::distributed::counts(py, done)?)
     }
 }

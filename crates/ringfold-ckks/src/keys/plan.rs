@@ -97,6 +97,20 @@ impl KeyPlan {
         &self.parameters
     }
 
+    /// The least depth at which this key serves, if the plan has it. A rotation that needs none serves at any.
+    pub fn depth_of(&self, kind: KeyKind) -> Option<usize> {
+        match kind.normalized(&self.parameters) {
+            KeyKind::Rotation(0) => Some(0),
+            kind => self.depths.get(&kind).copied(),
+        }
+    }
+
+    /// The first key of `needed` that this plan lacks, or has only for later depths.
+    pub fn first_lacking(&self, needed: &Self) -> Option<KeyKind> {
+        let lacks = |&(kind, depth): &_| self.depth_of(kind).is_none_or(|least| least > depth);
+        needed.iter().find(lacks).map(|(kind, _)| kind)
+    }
+
     /// Each key and its depth, ordered by kind and step.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (KeyKind, usize)> {
         self.depths.iter().map(|(&kind, &depth)| (kind, depth))

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ringfold_ckks::{SECURE_LOG_N, Security, max_log_qp};
+use ringfold_ckks::{Parameters, SECURE_LOG_N, Security, max_log_qp};
 use ringfold_dialects::tensor;
 use ringfold_ir::pass::Compilation;
 use ringfold_ir::{Block, Op, OpRef};
@@ -65,15 +65,21 @@ impl<'a> Timing<'a> {
         shape.iter().product::<usize>().next_power_of_two().saturating_mul(lanes.max(1))
     }
 
+    /// The parameters whose levels are all that there are. Kept keys first get the fits of a free plan, which they were made for.
+    fn tight_parameters(&self) -> Option<&Parameters> {
+        let is_tight = self.goal.parameters.is_some() || self.goal.is_short_of_levels;
+        self.goal.fixed_parameters().filter(|_| is_tight)
+    }
+
     /// About how often the slots will hold the argument of `site`.
     pub(super) fn copies(&self, site: &Site) -> usize {
-        let slots = self.goal.parameters.as_ref().map_or(USUAL_SLOTS, |pinned| pinned.slots());
+        let slots = self.tight_parameters().map_or(USUAL_SLOTS, |pinned| pinned.slots());
         (slots / self.slots(self.compilation.program.op(site.op))).max(1)
     }
 
     /// The prices under which fits are worth choosing.
     pub(super) fn prices(&self) -> Vec<Prices> {
-        if self.goal.parameters.is_some() {
+        if self.tight_parameters().is_some() {
             return vec![PINNED[usize::from(self.goal.may_bootstrap())]];
         }
         let usual = Cost { depth: USUAL_DEPTH, ..Cost::default() };

@@ -32,6 +32,7 @@ const RELATIVE_TOLERANCE: f64 = 1e-3;
 const SUSPECT_OUTPUT: f64 = 1e-10;
 /// The slots of the largest ring.
 const MOST_LANES: usize = 1 << 16;
+const MOST_HEADROOM: u32 = 16;
 /// The levels that a handler may take unless its operation says otherwise.
 const HANDLER_LEVELS: usize = 2;
 
@@ -322,6 +323,13 @@ fn check_goal(goal: &Goal, names: &[String]) -> Result<()> {
     }
     if let Some(gap) = goal.gap.filter(|gap| !(gap.is_finite() && *gap > 0.0)) {
         faults.push(format!("the gap must be a positive number, not {gap}"));
+    }
+    if goal.headroom > MOST_HEADROOM {
+        faults
+            .push(format!("the headroom must be from 0 to {MOST_HEADROOM}, not {}", goal.headroom));
+    }
+    if goal.parameters.is_some() && goal.kept_keys.is_some() {
+        faults.push("a compatible model takes its keys' parameters, so none can be pinned".into());
     }
     if let Batch::Size(size) = goal.batch
         && !(1..=MOST_LANES).contains(&size)

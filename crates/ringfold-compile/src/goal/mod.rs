@@ -3,7 +3,7 @@
 pub(crate) mod parameters;
 pub(crate) mod probes;
 
-use ringfold_ckks::{Parameters, Security};
+use ringfold_ckks::{KeyPlan, Parameters, Security};
 use ringfold_dialects::Interval;
 use ringfold_ir::Tensor;
 use ringfold_plan::{Columns, Flooding, Ranges};
@@ -54,6 +54,12 @@ pub struct Goal {
     pub security: Security,
     /// Parameters to use, in place of the compiler's choice.
     pub parameters: Option<Parameters>,
+    /// The keys that clients have already. The plan takes their parameters, and needs no other key.
+    pub kept_keys: Option<KeyPlan>,
+    /// Whether functions get their shallowest fits, as under pinned parameters.
+    pub is_short_of_levels: bool,
+    /// The spare levels for later models that keep this one's keys. Each comes with spare bits.
+    pub headroom: u32,
     /// How many samples share a ciphertext.
     pub batch: Batch,
     /// The noise flooding that decryption adds, for results that will be shared.
@@ -75,9 +81,19 @@ impl Goal {
         })
     }
 
+    /// The parameters, if they are pinned or are those of kept keys. Only pinned ones may cost the guard anything.
+    pub(crate) fn fixed_parameters(&self) -> Option<&Parameters> {
+        self.parameters.as_ref().or(self.kept_keys.as_ref().map(KeyPlan::parameters))
+    }
+
+    /// The headroom, which only parameters that the compiler chooses can have.
+    pub(crate) fn spare_levels(&self) -> u32 {
+        if self.fixed_parameters().is_some() { 0 } else { self.headroom }
+    }
+
     /// Whether a plan for this goal can have bootstraps.
     pub(crate) fn may_bootstrap(&self) -> bool {
-        let pinned = self.parameters.as_ref().map(|pinned| pinned.bootstrapping().is_some());
+        let pinned = self.fixed_parameters().map(|pinned| pinned.bootstrapping().is_some());
         pinned.unwrap_or(self.security == Security::Bits128) && self.flooding.is_none()
     }
 }

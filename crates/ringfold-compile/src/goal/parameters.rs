@@ -14,7 +14,7 @@ pub const PARAMETERS: &str = "parameters";
 pub(crate) fn chosen_parameters(compilation: &Compilation) -> Result<Option<Parameters>> {
     let entry =
         compilation.workspace.get::<Parameters>(PARAMETERS).map(|parameters| (*parameters).clone());
-    match entry.or_else(|| Goal::of(compilation)?.parameters.clone()) {
+    match entry.or_else(|| Goal::of(compilation)?.fixed_parameters().cloned()) {
         Some(parameters) => Ok(Some(parameters)),
         None => recorded_parameters(&compilation.program),
     }

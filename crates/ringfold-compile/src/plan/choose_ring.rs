@@ -130,7 +130,7 @@ fn run(compilation: &mut Compilation, passes: &[Arc<dyn Pass>]) -> Result<PassRe
 }
 
 impl RingSearch<'_> {
-    fn candidate(&self, target: Target) -> Result<Candidate> {
+    pub(super) fn candidate(&self, target: Target) -> Result<Candidate> {
         Candidate::new(self.source, self.passes, Target { memo: Some(self.memo.clone()), ..target })
     }
 
@@ -163,7 +163,7 @@ impl RingSearch<'_> {
         // A layout may spread over all slots only because they are there. That of trees is made for a full ciphertext.
         let has_trees = Reach::of(self.source).is_some_and(|reach| reach.has_trees());
         let is_filled = candidate.is_full() || has_trees && candidate.takes_all_slots();
-        let chosen = match &self.goal.parameters {
+        let chosen = match self.goal.fixed_parameters() {
             Some(pinned) => {
                 (search.levels <= pinned.levels()).then(|| (BitWidths::GUESS, pinned.clone()))
             }
@@ -215,7 +215,7 @@ impl RingSearch<'_> {
         if !(may_double
             && best.is_full
             && best.target.lanes < rows
-            && self.goal.parameters.is_none())
+            && self.goal.fixed_parameters().is_none())
         {
             return best;
         }
@@ -227,7 +227,7 @@ impl RingSearch<'_> {
     /// The best target for `lanes`, with bootstraps or without. Where none will do, it is one for which
     /// `select-parameters` can say why.
     fn best(&mut self, lanes: usize) -> Result<Priced> {
-        if !self.goal.may_bootstrap() || self.goal.parameters.is_some() {
+        if !self.goal.may_bootstrap() || self.goal.fixed_parameters().is_some() {
             return self.plain(lanes);
         }
         if self.depth > MOST_PLAIN_DEPTH {
@@ -266,8 +266,8 @@ impl RingSearch<'_> {
             fits: false,
             is_full: false,
         };
-        if let Some(pinned) = &self.goal.parameters {
-            let candidate = self.candidate(Target::new(pinned.slots().ilog2() + 1, lanes))?;
+        if let Some(fixed) = self.goal.fixed_parameters() {
+            let candidate = self.fixed_candidate(fixed.slots().ilog2() + 1, lanes)?;
             return Ok(self.price(&candidate)?.unwrap_or(fallback(candidate.target, None)));
         }
         let (least, largest) = (*SECURE_LOG_N.start(), *SECURE_LOG_N.end());

@@ -7,6 +7,7 @@ mod bit_widths;
 mod bootstrapped;
 mod candidate;
 pub(crate) mod choose_ring;
+mod kept_keys;
 mod parameter_search;
 mod results;
 mod scale_offsets;

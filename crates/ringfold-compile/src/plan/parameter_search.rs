@@ -83,7 +83,9 @@ pub(super) struct ParameterSearch<'a> {
     block: Block,
     pub(super) calibration: Arc<Calibration>,
     pub(super) security: Security,
+    /// With those of the `headroom`.
     pub(super) levels: usize,
+    pub(super) headroom: u32,
     /// Where the program reaches that depth.
     pub(super) deepest: Location,
     pub(super) switches_keys: bool,
@@ -112,13 +114,17 @@ impl<'a> ParameterSearch<'a> {
         };
         let bootstraps = compilation.program.ops(block).filter(|op| op.name() == ckks::BOOTSTRAP);
         let periods = bootstraps.map(|op| Ok(ckks::attr::PERIOD.get(op)?.unwrap_or(usize::MAX)));
+        let bootstrap_slots = periods.collect::<Result<Vec<_>>>()?.into_iter().max();
+        let headroom = Goal::of(compilation).map_or(0, |goal| goal.spare_levels());
         Ok(Self {
-            bootstrap_slots: periods.collect::<Result<Vec<_>>>()?.into_iter().max(),
+            bootstrap_slots,
+            headroom,
             flooding: flooding.map(with_bounds).transpose()?,
             compilation,
             block,
             security: Goal::of(compilation).map(|goal| goal.security).unwrap_or_default(),
-            levels,
+            // Bootstraps are placed for the levels that there are.
+            levels: levels + if bootstrap_slots.is_some() { 0 } else { headroom as usize },
             deepest: compilation.program.op(op).location().clone(),
             switches_keys: !keys.keys.is_empty()
                 || !keys.switch_keys.is_empty()
@@ -268,7 +274,7 @@ impl<'a> ParameterSearch<'a> {
     }
 
     /// What that and the approximations of `fit` leave of the tolerance.
-    fn noise_budget(&self, fit: &Assessment) -> f64 {
+    pub(super) fn noise_budget(&self, fit: &Assessment) -> f64 {
         let approximation = self.accuracy.hardest_error.max(fit.estimate.deviation);
         self.calibration.tolerance - approximation - self.rounding()
     }
@@ -278,6 +284,7 @@ impl<'a> ParameterSearch<'a> {
         let numbers: usize = self.calibration.examples.iter().flatten().map(Tensor::len).sum();
         if self.levels < 2
             || numbers < FEW_NUMBERS
+            || self.headroom > 0
             || self.flooding.is_some()
             || self.bootstrap_slots.is_some()
             || !self.is_met(fit)
@@ -465,7 +472,7 @@ impl<'a> ParameterSearch<'a> {
     pub(super) fn refusal(&self, best: &Assessment, way_out: &str) -> Error {
         let (tolerance, estimate) = (Figure(self.calibration.asked_tolerance), best.estimate);
         if best.error <= self.calibration.tolerance {
-            let whose = match Goal::of(self.compilation).and_then(|goal| goal.parameters.clone()) {
+            let whose = match Goal::of(self.compilation).unwrap_or_default().fixed_parameters() {
                 Some(pinned) => pinned.to_string(),
                 None => "any parameters for this program".into(),
             };

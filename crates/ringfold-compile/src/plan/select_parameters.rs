@@ -9,6 +9,7 @@ use ringfold_plan::{Checks, ClientParts, Cost, Memory, Packing, Ranges};
 
 use super::Plan;
 use super::bit_widths::{BitWidths, PlannedWidths};
+use super::kept_keys::{HEADROOM_BITS, check_keys, more_headroom};
 use super::parameter_search::{Assessment, ParameterSearch};
 use super::scale_offsets::ScaleOffsets;
 use crate::analyses::key_plan::key_plan;
@@ -31,6 +32,7 @@ const MOST_SPARE_SCALE: u32 = 10;
 
 const STEEP_TAIL: &str = "the bounds allow values at which the epilogue is too steep";
 const UNPIN: &str = "Remove parameters= to let the compiler choose.";
+const NEW_KEYS: &str = "No headroom allows for that. Compile the first model with the layers, shapes and options that later ones will have.";
 
 /// The pass.
 pub fn select_parameters() -> Arc<dyn Pass> {
@@ -48,14 +50,15 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         return Ok(PassResult::unchanged());
     };
     let search = ParameterSearch::new(compilation, block, calibration)?;
-    let (fit, ranges, why) = match Goal::of(compilation).and_then(|goal| goal.parameters.clone()) {
-        Some(pinned) => check_pinned(&search, pinned, &packing)?,
+    let goal = Goal::of(compilation).unwrap_or_default();
+    let (fit, ranges, why) = match goal.fixed_parameters() {
+        Some(fixed) => check_fixed(&search, (fixed.clone(), goal.kept_keys.is_some()), &packing)?,
         None => {
             let target = Target::of(compilation);
             let planned = PlannedWidths::of(compilation);
             let slots = target.map_or(1, |target| 1 << (target.log_n - 1)).max(packing.slots);
             let log_n = planned.unwrap_or(BitWidths::GUESS).log_n_for(slots);
-            choose(&search, log_n.max(*SECURE_LOG_N.start()), planned)?
+            with_headroom(&search, choose(&search, log_n.max(*SECURE_LOG_N.start()), planned)?)?
         }
     };
     let (ranges, why) = match ClientParts::of(compilation).is_some_and(|it| it.checks_a_range()) {
@@ -68,8 +71,12 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     tiles_of_values(&mut split)?;
     let (keys, cost) =
         (key_plan(&split, &parameters)?, Cost::of_block(&split.program, block, &parameters)?);
+    // All kept keys stay in the plan, so that old and new clients have the same, and the next model can count on them.
+    let keys = match &goal.kept_keys {
+        Some(kept) => check_keys(kept, &keys).map(|()| kept.clone())?,
+        None => keys,
+    };
     let memory = Memory::of(&split, &keys)?;
-    let goal = Goal::of(compilation).unwrap_or_default();
     let residency = goal
         .memory_limit
         .map_or(Ok(memory.freely(goal.free_memory)), |limit| memory.within(limit))?;
@@ -114,46 +121,51 @@ const COSTLY_PROOF: &str =
     "a bound on the error of every input within the bounds would cost too much time";
 const PROOF: &str = "every input within the bounds has room, and a bound on its error";
 
-fn check_pinned(
+/// The fit of parameters that are `pinned`, by the user or by keys that are kept.
+fn check_fixed(
     search: &ParameterSearch<'_>,
-    pinned: Parameters,
+    (pinned, is_kept): (Parameters, bool),
     packing: &Packing,
 ) -> Result<Choice> {
+    let whose = if is_kept { "the earlier model's parameters" } else { "the pinned parameters" };
+    let way_out = |levels: usize, bits: f64| match is_kept {
+        true if levels > 0 || bits > 0.0 => more_headroom(levels, bits),
+        true => NEW_KEYS.into(),
+        false => UNPIN.into(),
+    };
     let refuse = |message: String| {
-        Err(Error::new(ErrorKind::Tolerance, message).at(&search.deepest).note(UNPIN))
+        let way_out = way_out(search.levels.saturating_sub(pinned.levels()), 0.0);
+        Err(Error::new(ErrorKind::Tolerance, message).at(&search.deepest).note(way_out))
     };
     // Insecure parameters were asked for by name, and only the default level gives way to that.
     if pinned.security().unwrap_or_default() < search.security {
-        return refuse(format!(
-            "{} is asked for, but the pinned parameters are {pinned}",
-            search.security
-        ));
+        return refuse(format!("{} is asked for, but {whose} are {pinned}", search.security));
     }
     if search.levels > pinned.levels() {
         return refuse(format!(
-            "this operation needs level {}, but the pinned parameters have {}",
+            "this operation needs level {}, but {whose} have {}",
             search.levels,
             pinned.levels()
         ));
     }
     if search.bootstrap_slots.is_some() && pinned.bootstrapping().is_none() {
-        return refuse("the program bootstraps, but the pinned parameters cannot".into());
+        return refuse(format!("the program bootstraps, but {whose} cannot"));
     }
     if packing.slots > pinned.slots() {
         return refuse(format!(
-            "the program needs {} slots, but the pinned parameters have {}",
+            "the program needs {} slots, but {whose} have {}",
             packing.slots,
             pinned.slots()
         ));
     }
     if search.switches_keys && pinned.special_primes().is_empty() {
-        return refuse(
-            "the program switches keys, but the pinned parameters have no special prime".into(),
-        );
+        return refuse(format!("the program switches keys, but {whose} have no special prime"));
     }
     let fit = search.measure(pinned.clone(), BitWidths::GUESS)?;
     if !search.is_met(&fit) {
-        return Err(search.refusal(&fit, UNPIN));
+        let lacking = (fit.estimate.noise / search.noise_budget(&fit)).log2();
+        let bits = if lacking.is_finite() { lacking.max(fit.shortfall) } else { 1.0 };
+        return Err(search.refusal(&fit, &way_out(0, bits)));
     }
     let proved = search.proved().and_then(|proved| proved.measure(pinned, BitWidths::GUESS).ok());
     Ok(match proved.filter(|proved| search.is_met(proved)) {
@@ -162,6 +174,26 @@ fn check_pinned(
             (fit, Ranges::Measured, "the pinned parameters have room for data like the examples")
         }
     })
+}
+
+/// This choice, with the spare bits that were asked for. Its levels have their spare ones already.
+fn with_headroom(search: &ParameterSearch<'_>, choice: Choice) -> Result<Choice> {
+    let ((fit, ranges, why), bits) = (choice, HEADROOM_BITS * search.headroom);
+    if bits == 0 {
+        return Ok((fit, ranges, why));
+    }
+    let BitWidths { headroom, precision, .. } = fit.widths;
+    let widths = BitWidths {
+        headroom: headroom + bits,
+        precision: precision + search.headroom,
+        ..fit.widths.moved(bits.into())
+    };
+    let proved = search.proved().filter(|_| ranges == Ranges::Proved);
+    let search = proved.as_ref().unwrap_or(search);
+    match first_secure(search, fit.parameters.log_n(), Some(widths))? {
+        fit if search.is_met(&fit) && fit.parameters.security().is_some() => Ok((fit, ranges, why)),
+        fit => Err(refusal(search, fit).note("Less headroom would take fewer bits.")),
+    }
 }
 
 /// The fit in the first ring from `log_n` up where it is secure, or else the last one tried.

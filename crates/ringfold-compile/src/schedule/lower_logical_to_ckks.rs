@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use ringfold_ckks::KeyKind;
 pub(crate) use ringfold_dialects::ckks::UNPLACED;
 use ringfold_dialects::ckks::{self, Key};
 use ringfold_dialects::logical::{self, Arithmetic, Sides, attr::INTERVAL};
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::expand_polynomials::COPIES_PERIOD;
 use super::key_sharing::{KeySharing, rotation_steps};
+use super::place_rescales::FLOOR;
 use crate::analyses::tile_counts::TileCounts;
 use crate::approximate::watch::OperandMarks;
 use crate::emit::{finish, snapshot, straight_line, sweep};
@@ -56,6 +58,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             let result = op.results()[0];
             compilation.program.set_type(result, ckks::ciphertext_type(&State::default()));
             UNPLACED.set(compilation.program.attributes_mut(id), true);
+            let floor = sharing.floor([KeyKind::Relinearization]);
+            if floor > 0 && compilation.program.op(id).name() == tiles::COMBINE_PRODUCTS {
+                FLOOR.set(compilation.program.attributes_mut(id), floor);
+            }
             changed += 1;
             continue;
         }
@@ -67,8 +73,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let shape = op.result_types().next().and_then(|ty| State::of(ty).shape);
         let (interval, marks) = (INTERVAL.get(op)?, OperandMarks::of(op)?);
         let periods = [(&PERIOD, PERIOD.get(op)?), (&COPIES_PERIOD, COPIES_PERIOD.get(op)?)];
-        let mut lowering =
-            Lowering { builder: Builder::before(&mut compilation.program, id), interval, marks };
+        let builder = Builder::before(&mut compilation.program, id);
+        let product_floor = sharing.floor([KeyKind::Relinearization]);
+        let mut lowering = Lowering { builder, interval, marks, product_floor };
         let value = match (logical::as_binary(&name), name.as_str()) {
             (Some((arithmetic, sides)), _) => {
                 lowering.binary(arithmetic, sides, operands[0], operands[1])
@@ -76,16 +83,22 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
             (_, logical::ROLL) => {
                 sharing.roll(steps[0], ends[0]).into_iter().fold(operands[0], |value, step| {
                     let key = keys.get(&mut lowering.builder, Key::Rotation(step));
-                    lowering.push(ckks::rotate(value, key))
+                    lowering.push(floored(
+                        ckks::rotate(value, key),
+                        sharing.floor([KeyKind::Rotation(step)]),
+                    ))
                 })
             }
             (_, logical::LINEAR_TRANSFORM) => {
                 let split = sharing.transform(&steps, ends);
+                let floor =
+                    sharing.floor(split.rotations(&steps).into_iter().map(KeyKind::Rotation));
                 let keys: Vec<_> = (split.rotations(&steps).into_iter())
                     .map(|step| keys.get(&mut lowering.builder, Key::Rotation(step)))
                     .collect();
                 let transform =
                     ckks::linear_transform(operands[0], operands[1], &keys, &steps, split);
+                let transform = floored(transform, floor);
                 lowering.push(if ends[1] > 1 {
                     ckks::attr::TILES.on(transform, ends[1])
                 } else {
@@ -114,6 +127,10 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     Ok(PassResult::changed(changed))
 }
 
+fn floored(op: NewOp, floor: usize) -> NewOp {
+    if floor > 0 { FLOOR.on(op, floor) } else { op }
+}
+
 /// The number that `value` is, if it is a literal one.
 fn literal_number(program: &Program, value: Value) -> Option<f64> {
     let constant = program.producer(value).filter(|op| op.name() == core::CONSTANT)?;
@@ -132,6 +149,8 @@ struct Lowering<'p> {
     interval: Option<Vec<f64>>,
     /// It takes these over too.
     marks: OperandMarks,
+    /// The [`FLOOR`] of a product of ciphertexts.
+    product_floor: usize,
 }
 
 impl Lowering<'_> {
@@ -152,7 +171,7 @@ impl Lowering<'_> {
                 self.push(ckks::subtract(lhs, rhs))
             }
             (Arithmetic::Multiply, Sides::EncryptedEncrypted) => {
-                self.push(ckks::multiply(lhs, rhs))
+                self.push(floored(ckks::multiply(lhs, rhs), self.product_floor))
             }
             (Arithmetic::Add, Sides::EncryptedPublic) => self.add(lhs, rhs),
             (Arithmetic::Add, Sides::PublicEncrypted) => self.add(rhs, lhs),

@@ -110,8 +110,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         return Ok(result);
     };
 
-    let slots =
-        goal.parameters.as_ref().map_or(DITHERED_SLOTS, |it| it.slots().min(DITHERED_SLOTS));
+    let slots = goal.fixed_parameters().map_or(DITHERED_SLOTS, |it| it.slots().min(DITHERED_SLOTS));
     let periods = periods(&compilation.program, block, &packing)?;
     let period_of =
         |term: &Term| periods.get(&term.value).filter(|_| OwnSlots::of(compilation).is_none());

@@ -24,6 +24,8 @@ use crate::goal::Goal;
 
 /// On an unplaced product with a public value: the depth that its result has, at the least.
 pub(super) const LANDING: Attribute<usize> = Attribute::new("ringfold.landing");
+/// On an unplaced operation with a kept key: the depth that its operands have, at the least.
+pub(super) const FLOOR: Attribute<usize> = Attribute::new("ringfold.floor");
 
 /// The pass.
 pub fn place_rescales() -> Arc<dyn Pass> {
@@ -65,6 +67,10 @@ fn ciphertexts(op: OpRef<'_>) -> impl Iterator<Item = (usize, Value)> {
         .copied()
         .enumerate()
         .filter(move |&(_, value)| is_secret(op.program().type_of(value)))
+}
+
+fn floor(op: OpRef<'_>) -> Result<Stage> {
+    Ok(Stage::new(FLOOR.get(op)?.unwrap_or(0), false))
 }
 
 fn stage(state: CkksState) -> Stage {
@@ -118,6 +124,7 @@ fn earliest_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, S
             }
             continue;
         };
+        let latest = latest.max(floor(op)?);
         let earliest = match demand {
             Demand::Sum => latest,
             Demand::Rotation => latest.rescaled(),
@@ -146,8 +153,7 @@ fn wanted_stages(program: &Program, block: Block) -> Result<FxHashMap<Value, Sta
             Demand::Rotation => Stage::new(own.depth(), false),
             Demand::Product => ciphertexts(op)
                 .map(|(_, value)| stages[&value].rescaled())
-                .max()
-                .unwrap_or_default(),
+                .fold(floor(op)?, Stage::max),
             Demand::PublicProduct => continue,
         };
         for (_, value) in ciphertexts(op).filter(|&(_, value)| !is_shared(program, value)) {
@@ -207,6 +213,7 @@ impl Placement<'_> {
     fn learn(&mut self, id: Op) -> Result<()> {
         self.program.attributes_mut(id).remove(UNPLACED.name());
         self.program.attributes_mut(id).remove(LANDING.name());
+        self.program.attributes_mut(id).remove(FLOOR.name());
         let op = self.program.op(id);
         let operands: Vec<_> = op
             .operands()
@@ -253,7 +260,8 @@ impl Placement<'_> {
                 || !self.own.contains(&value);
             if is_settled { self.stage(&value).rescaled() } else { self.stage(&value) }
         };
-        let latest = operands.iter().map(usable).max().unwrap_or_default();
+        let latest =
+            operands.iter().map(usable).fold(floor(self.program.op(self.user))?, Stage::max);
         for &(index, value) in &operands {
             let fitted = match demand {
                 Demand::PublicProduct => self.switch(value, wanted.last_product().depth())?,

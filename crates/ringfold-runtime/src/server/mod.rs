@@ -101,6 +101,9 @@ impl Server {
     /// A [public](Encrypted::public) value that serves every call is encoded once, as a weight is. This server stays as it
     /// is, so to replace a value, bind the new one here.
     pub fn bind(&self, requests: &[&Encrypted]) -> Result<Self> {
+        if requests.is_empty() {
+            return Ok(self.clone());
+        }
         self.check_all(requests)?;
         let bound = Vec::from_iter(self.with_bound(requests).into_iter().cloned());
         let outlines = Vec::from_iter(bound.iter().map(Encrypted::outline));

@@ -8,7 +8,7 @@ use ringfold_data::{Columns, SampleFile, Samples};
 use ringfold_dialects::table::{Classes, Table};
 use ringfold_dialects::{Interval, ProgramMetadata, State, tensor_shape};
 use ringfold_ir::pass::Compilation;
-use ringfold_ir::{Error, ErrorKind, Location, Result, Tensor, Type, TypeKind};
+use ringfold_ir::{Counted, Error, ErrorKind, Location, Result, Tensor, Type, TypeKind};
 
 use crate::{ClientPlan, Input};
 
@@ -191,6 +191,31 @@ impl Calls {
             columns: self.columns.clone(),
             header: self.header.clone(),
         })
+    }
+
+    /// The calls of a plan for [some arguments](ClientPlan::only). A lone matrix may also take a whole file, a row in each row.
+    pub(super) fn read_part(path: &Path, part: &ClientPlan) -> Result<Self> {
+        let as_samples = Self::read(path, &Inputs::of_plan(part));
+        let ([Input { name, shape, .. }], Err(fault)) = (part.inputs(), &as_samples) else {
+            return as_samples;
+        };
+        let mut extents = shape.iter().copied().skip_while(|&extent| extent == 1);
+        let (count, row) = (extents.next(), Vec::from_iter(extents));
+        let row = Argument { name: name.clone(), shape: Some(row), is_loose: false };
+        match Self::read(path, &Inputs::new(vec![row], None)) {
+            Ok(rows) if rows.has_rows && Some(rows.calls.len()) == count => {
+                let mut elements = rows.calls.iter().flatten().flatten().copied();
+                let next = || elements.next().unwrap_or_default();
+                let calls = vec![vec![Tensor::from_shape_simple_fn(shape.clone(), next)]];
+                Ok(Self { calls, places: vec![Location::of_path(path)], ..Self::default() })
+            }
+            Ok(rows) if rows.has_rows => {
+                let found = Counted(rows.calls.len(), "row");
+                let message = format!("the file has {found}, but {name:?} has the shape {shape:?}");
+                Err(refusal(message).at(&Location::of_path(path)))
+            }
+            _ => Err(fault.clone()),
+        }
     }
 
     pub(super) fn read(path: &Path, Inputs { arguments, columns, .. }: &Inputs) -> Result<Self> {

@@ -13,8 +13,10 @@ use ringfold_runtime::distributed::{Holding, Setup};
 use ringfold_runtime::{ModelIdentity, ServerModel};
 
 use super::device::DeviceFlags;
+use super::parties::PublicFile;
 use super::roles::{samples, wrote};
 use super::{progress_bar, say};
+use crate::Encrypted;
 use crate::distributed::{Group, Keys, Partition, Progress};
 
 /// Joins the group of the processes that a launcher has started, given `torch` or `mpi` and the time limit.
@@ -36,9 +38,12 @@ pub(super) struct Arguments {
     /// The client's evaluation keys
     #[arg(long, value_name = "FILE")]
     evaluation_keys: PathBuf,
-    /// What `encrypt` wrote
-    #[arg(long, value_name = "FILE")]
-    input: PathBuf,
+    /// What `encrypt` wrote. Repeat it for files that each hold some of the arguments
+    #[arg(long, value_name = "FILE", required = true)]
+    input: Vec<PathBuf>,
+    /// A public argument that the server gives, from a .csv, .npy or .json file. Repeat it for several
+    #[arg(long, value_name = "NAME=DATA")]
+    public: Vec<PublicFile>,
     /// The most memory to take, such as 8GB [default: the limit that the model was compiled with]
     #[arg(long, value_name = "SIZE")]
     memory_limit: Option<Bytes>,
@@ -86,10 +91,13 @@ impl Arguments {
             .try_fold(ServerModel::load(&self.model)?, |own, limit| own.with_memory_limit(limit.0))
     }
 
-    /// The model, after the checks that need no keys.
-    fn prepare(&self, is_limited: bool) -> Result<ServerModel> {
+    /// The model and the server's own arguments, after the checks that need no keys.
+    fn prepare(&self, is_limited: bool) -> Result<(ServerModel, Vec<Encrypted>)> {
         let model = self.load(is_limited)?;
-        EncryptedFile::open(&self.input, model.client_plan()).map(|_| model)
+        let plan = model.client_plan();
+        self.input.iter().try_for_each(|input| EncryptedFile::open(input, plan).map(drop))?;
+        let public = self.public.iter().map(|file| file.request(plan)).collect::<Result<_>>()?;
+        Ok((model, public))
     }
 }
 
@@ -112,14 +120,14 @@ pub(super) fn main(arguments: &Arguments, group: Option<&Group>) -> Result<()> {
         let (ranks, partition) = (Counted(group.size(), "rank"), server.partition());
         let under =
             format!("on {ranks}, partitioned by {partition}; rank 0 is on {}", server.device());
-        server.run_file(input, output, |progress| show(progress, &under))?
+        server.run_files(input, output, |progress| show(progress, &under))?
     } else {
-        let (backend, model) = (arguments.device.open()?, arguments.prepare(true)?);
+        let (backend, (model, public)) = (arguments.device.open()?, arguments.prepare(true)?);
         let model = model.on(backend)?;
         let under =
             format!("on {} under {}", model.report().device, model.client_plan().parameters());
-        let server = model.server_from_file(evaluation_keys)?;
-        Some(server.run_file(input, output, |progress| show(progress, &under))?)
+        let server = model.server_from_file(evaluation_keys)?.bind(&Vec::from_iter(&public))?;
+        Some(server.run_files(input, output, |progress| show(progress, &under))?)
     };
     drop(bar);
     if let Some(done) = done {
@@ -135,11 +143,16 @@ fn join(arguments: &Arguments, group: &Group) -> Result<crate::distributed::Serv
         (group.rank() == 0, partition.unwrap_or_default() == Partition::Batch);
     let backend = group.job(|_| arguments.device.open())?;
     // Loading is a job, so that a slow rank is not taken for a silent one, and a fault reaches all.
-    let (model, identity) = group.job(|_| match (is_first, path.exists()) {
-        (true, _) => Ok((Some(arguments.prepare(is_batch)?.on(backend)?), None)),
-        (false, true) if is_batch => Ok((Some(arguments.load(true)?.on(backend)?), None)),
-        (false, true) => Ok((None, Some(ModelIdentity::read(path)?))),
-        (false, false) => Ok((None, None)),
+    let (model, identity, public) = group.job(|_| match (is_first, path.exists()) {
+        (true, _) => {
+            let (model, public) = arguments.prepare(is_batch)?;
+            Ok((Some(model.on(backend)?), None, public))
+        }
+        (false, true) if is_batch => {
+            Ok((Some(arguments.load(true)?.on(backend)?), None, Vec::new()))
+        }
+        (false, true) => Ok((None, Some(ModelIdentity::read(path)?), Vec::new())),
+        (false, false) => Ok((None, None, Vec::new())),
     })?;
     let model = model.as_ref().map(Holding::Model).or(identity.map(Holding::Identity));
     let setup = Setup {
@@ -150,5 +163,5 @@ fn join(arguments: &Arguments, group: &Group) -> Result<crate::distributed::Serv
         partitioner: Some(crate::model::shares),
         memory_limit: memory_limit.map(|limit| limit.0),
     };
-    setup.connect(group)
+    setup.connect(group)?.bind(&Vec::from_iter(&public))
 }

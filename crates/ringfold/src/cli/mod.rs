@@ -15,6 +15,7 @@ mod kernels;
 mod opt;
 mod outputs;
 mod overwrites;
+mod parties;
 mod plain_files;
 mod roles;
 mod run;

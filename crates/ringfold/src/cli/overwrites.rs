@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::ArgMatches;
 use ringfold_ir::{Error, ErrorKind, Location, Result};
 
+use super::parties::PublicFile;
 use crate::ClientPlan;
 
 /// The arguments that name a file to write, each with its command if others read that file.
@@ -31,12 +32,21 @@ pub(super) fn check(matches: &ArgMatches) -> Result<()> {
             outputs.extend(matches.get_raw(id).into_iter().flatten().map(PathBuf::from));
         } else if let Ok(Some(paths)) = matches.try_get_many::<PathBuf>(id) {
             inputs.extend(paths.cloned());
+        } else if let Ok(Some(files)) = matches.try_get_many::<PublicFile>(id) {
+            inputs.extend(files.map(|file| file.path.clone()));
         }
     }
     // A device, such as /dev/null, may take several.
     outputs.retain(|output| output.is_file() || !output.exists());
     if command == "compile" {
-        outputs.extend(outputs.first().map(ClientPlan::path_beside));
+        let beside = outputs.first().map(ClientPlan::path_beside);
+        // A new model may take the place of the one that it is compatible with, whose client file is then kept.
+        let earlier = matches.get_one::<PathBuf>("compatible_with");
+        if earlier.is_some_and(|own| Identity::of(own) == beside.as_deref().and_then(Identity::of))
+        {
+            inputs.retain(|input| Some(input) != earlier);
+        }
+        outputs.extend(beside);
     }
     if let Ok(Some(model)) = matches.try_get_one::<PathBuf>("path")
         && outputs.iter().any(|output| output.exists())

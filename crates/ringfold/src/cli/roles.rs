@@ -85,6 +85,9 @@ pub(super) struct Encrypt {
     /// The input: .csv (a sample a row), .npy, or .json (the arguments of one call, by name)
     #[arg(long, value_name = "DATA")]
     input: PathBuf,
+    /// Encrypt only this argument, which is all that the input holds. Repeat it for several. Others give the rest
+    #[arg(long, value_name = "NAME")]
+    argument: Vec<String>,
     /// Let this argument or column travel in the clear, if the model takes it so. No other does
     #[arg(long, value_name = "NAME")]
     public: Vec<String>,
@@ -179,9 +182,13 @@ pub(super) fn keygen(arguments: &Keygen) -> Result<()> {
 
 pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
     forbid_core_dumps();
-    let Encrypt { plan, secret_key, public_key, input, public, output } = arguments;
+    let Encrypt { plan, secret_key, public_key, input, argument: only, public, output } = arguments;
     let plan = plan.load()?;
-    let input = Calls::read(input, &Inputs::of_plan(&plan))?;
+    let plan = if only.is_empty() { plan } else { plan.only(only)? };
+    let input = match only[..] {
+        [] => Calls::read(input, &Inputs::of_plan(&plan))?,
+        _ => Calls::read_part(input, &plan)?,
+    };
     let is_argument = |name: &String| plan.inputs().iter().any(|input| input.name == *name);
     let arguments = public.iter().filter(|name| is_argument(name) || !input.header.contains(name));
     let plan = plan.clone().with_public(arguments)?;

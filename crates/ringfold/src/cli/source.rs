@@ -186,6 +186,12 @@ pub(super) struct CompileFlags {
     /// Pin the parameters: log_n=14,levels=7,scale_bits=40, or log_n=14,q_bits=50:40:40,p_bits=50
     #[arg(long, value_name = "KEY=VALUE,..", value_parser = parameters)]
     parameters: Option<ParameterSpec>,
+    /// An earlier model's .client.json file. The keys that were made for it serve this model too
+    #[arg(long, value_name = "CLIENT_FILE", conflicts_with = "parameters")]
+    compatible_with: Option<PathBuf>,
+    /// Spare levels, each with two spare bits, for later models that are to be compatible with this one [default: 0]
+    #[arg(long, value_name = "N")]
+    headroom: Option<u32>,
     /// The number of samples that share a ciphertext
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     batch_size: Option<u32>,
@@ -212,6 +218,8 @@ impl CompileFlags {
             ("--share", !self.share.is_empty()),
             ("--security", self.security != Security::default()),
             ("--parameters", self.parameters.is_some()),
+            ("--compatible-with", self.compatible_with.is_some()),
+            ("--headroom", self.headroom.is_some()),
             ("--batch-size", self.batch_size.is_some()),
             ("--flooding", self.flooding.is_some()),
             ("--pipeline", !self.pipeline.is_empty()),
@@ -281,6 +289,10 @@ impl CompileFlags {
         options = self.gap.into_iter().fold(options, Options::with_gap);
         options = self.share.iter().fold(options, Options::with_share);
         options = self.pinned()?.into_iter().fold(options, Options::with_parameters);
+        options = self.headroom.into_iter().fold(options, Options::with_headroom);
+        if let Some(path) = &self.compatible_with {
+            options = options.with_compatible(&crate::ClientPlan::load(path)?);
+        }
         if !self.pipeline.is_empty() {
             options = options.with_pipeline(pipeline(&self.pipeline)?);
         }

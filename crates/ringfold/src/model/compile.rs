@@ -48,20 +48,9 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
     }
     let source = options.prepare(source)?;
     let pipeline = options.pipeline.clone().unwrap_or_else(default_pipeline);
-    let (mut goal, start) = (options.goal(examples), Instant::now());
-    let Stages { calibrated, scheduled, edited, lowered } =
-        match lower(&pipeline, &source, goal.clone(), options) {
-            // Few examples get a wide margin by default, unless the tolerance cannot be met with it.
-            Err(fault)
-                if fault.kind() == ErrorKind::Tolerance
-                    && goal.margin.is_none()
-                    && goal.margin_or_default() > NARROW_MARGIN =>
-            {
-                goal.margin = Some(NARROW_MARGIN);
-                lower(&pipeline, &source, goal.clone(), options)?
-            }
-            outcome => outcome?,
-        };
+    let start = Instant::now();
+    let (goal, Stages { calibrated, scheduled, edited, lowered }) =
+        first_met(options.goal(examples), |goal| lower(&pipeline, &source, goal.clone(), options))?;
     let (Some(calibration), Some(_), Some(plan), Some(calibrated)) =
         (Calibration::of(&lowered), Packing::of(&lowered), Plan::of(&lowered), calibrated)
     else {
@@ -116,6 +105,27 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
     goal.store(&mut source);
     let replanning = Replanning::new(source, pipeline, start.elapsed()).map(Into::into);
     Ok(Model { replanning, ..Model::new(served, Some(reference.into()), None) })
+}
+
+/// The first goal that `lower` meets, of `asked` and those that give up a default of it.
+fn first_met(asked: Goal, lower: impl Fn(&Goal) -> Result<Stages>) -> Result<(Goal, Stages)> {
+    // Few examples get a wide margin by default, unless the tolerance cannot be met with it.
+    let may_narrow = asked.margin.is_none() && asked.margin_or_default() > NARROW_MARGIN;
+    let margins = [asked.margin].into_iter().chain(may_narrow.then_some(Some(NARROW_MARGIN)));
+    let (mut goal, mut refusal) = (asked, None);
+    for margin in margins {
+        // Kept keys may have too few levels for the quickest fits. The advice on headroom is for those.
+        for is_short in [false].into_iter().chain(goal.kept_keys.is_some().then_some(true)) {
+            (goal.margin, goal.is_short_of_levels) = (margin, is_short);
+            match lower(&goal) {
+                Ok(stages) => return Ok((goal, stages)),
+                Err(fault) if fault.kind() != ErrorKind::Tolerance => return Err(fault),
+                Err(fault) if !is_short => refusal = Some(fault),
+                Err(_) => {}
+            }
+        }
+    }
+    Err(refusal.expect("the goal as it was asked for is always tried"))
 }
 
 /// Refuses a source whose results on an example changed when its formulas and masks were rewritten.

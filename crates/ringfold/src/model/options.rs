@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ringfold_ckks::{Parameters, Security};
+use ringfold_client::ClientPlan;
 use ringfold_compile::{Batch, ClearExtensions, Goal};
 use ringfold_dialects::Interval;
 use ringfold_ir::pass::{Compilation, Pipeline};
@@ -17,6 +18,8 @@ use super::Source;
 #[must_use]
 pub struct Options {
     goal: Goal,
+    /// That of the model whose keys are kept.
+    kept_batch: Option<usize>,
     pub(super) pipeline: Option<Pipeline>,
     workspace: Workspace,
     entry: Option<String>,
@@ -81,6 +84,21 @@ impl Options {
     /// Pins the parameters. If they cannot meet the tolerance, compiling fails.
     pub fn with_parameters(mut self, parameters: Parameters) -> Self {
         self.goal.parameters = Some(parameters);
+        self
+    }
+
+    /// Has the keys that were made for the model of `plan` serve this one too. If they cannot, compiling fails.
+    ///
+    /// It takes that model's parameters, and at least its batch size.
+    pub fn with_compatible(mut self, plan: &ClientPlan) -> Self {
+        (self.goal.kept_keys, self.kept_batch) =
+            (Some(plan.keys().clone()), Some(plan.batch_size()));
+        self
+    }
+
+    /// Leaves `levels` spare levels, each with two spare bits, for later models that are [compatible](Self::with_compatible) with this one.
+    pub fn with_headroom(mut self, levels: u32) -> Self {
+        self.goal.headroom = levels;
         self
     }
 
@@ -172,6 +190,11 @@ impl Options {
     pub(crate) fn goal(&self, examples: &[Vec<Tensor>]) -> Goal {
         let mut goal = self.goal.clone();
         (goal.examples, goal.free_memory) = (examples.to_vec(), ringfold_runtime::free_memory());
+        goal.batch = match (self.kept_batch, goal.batch) {
+            (Some(kept), Batch::Size(size @ 1..)) => Batch::Size(kept.max(size)),
+            (Some(kept), Batch::Rows(_)) => Batch::Size(kept),
+            (_, asked) => asked,
+        };
         goal
     }
 }

@@ -111,9 +111,10 @@ enum How {
 }
 
 fn run(compilation: &mut Compilation) -> Result<PassResult> {
-    let pinned = Goal::of(compilation).and_then(|goal| goal.parameters.clone());
+    let goal = Goal::of(compilation).unwrap_or_default();
+    let fixed = goal.fixed_parameters();
     let planned = Target::of(compilation).and_then(|target| target.bootstrapping.clone());
-    let parameters = pinned.clone().or(planned).filter(|it| it.bootstrapping().is_some());
+    let parameters = fixed.cloned().or(planned).filter(|it| it.bootstrapping().is_some());
     let (Some(parameters), Some(block), Some(packing), Some(calibration)) = (
         parameters,
         straight_line(compilation),
@@ -141,8 +142,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     };
     // Scalings and the guard take levels that the cuts do not count, so these may have to use fewer.
     let lesser = [Guarding::Cramped, Guarding::ResultsOnly, Guarding::Absent];
-    let modes =
-        [Guarding::Whole].into_iter().chain(lesser.into_iter().filter(|_| pinned.is_some()));
+    let modes = [Guarding::Whole]
+        .into_iter()
+        .chain(lesser.into_iter().filter(|_| goal.parameters.is_some()));
     let tries = modes.flat_map(|mode| (1..=parameters.levels()).rev().map(move |it| (mode, it)));
     let found = tries.map(&mut attempt).find_map(Result::transpose).transpose()?;
     let is_measured = ranges.seen.is_some();
@@ -153,7 +155,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         return Ok(PassResult::unchanged());
     }
 
-    let levels = if pinned.is_some() { parameters.levels() } else { needs.levels() };
+    let levels = if fixed.is_some() { parameters.levels() } else { needs.levels() };
     for scaling in (0..nodes.len()).filter_map(|index| scalings.get(&index)) {
         if let How::Folded(fold) = &scaling.how {
             fold.apply(compilation, &shapes, scaling.bound.recip());

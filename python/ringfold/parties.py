@@ -1,0 +1,67 @@
+"""Calls whose arguments come from several parties: some from each client, and public ones from the server."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ringfold import _core
+from ringfold._core import Encrypted
+from ringfold.capture.values import Array
+from ringfold.conventions import Convention
+from ringfold.errors import InputError
+
+
+def encrypted(value: object, source: str) -> Encrypted:
+    """`value`, if it is what `source` returns."""
+    if not isinstance(value, Encrypted):
+        raise InputError(f"this takes what {source} returns, not a {type(value).__name__}")
+    return value
+
+
+class Parties:
+    """Reads what one party gives of a model's arguments."""
+
+    def __init__(self, plan: _core.Plan, convention: Convention) -> None:
+        self._plan, self._convention = plan, convention
+
+    def calls(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[_core.Plan, list[list[Array]], bool, bool]:
+        """The plan for the arguments that a client gives, and their `Convention.calls`."""
+        if args or not (named := self._some_of(kwargs)):
+            return self._plan, *self._convention.calls(args, kwargs)
+        return self._calls_of(named)
+
+    def requests(self, given: Sequence[object], public: Mapping[str, Any]) -> list[Encrypted]:
+        """The requests that a server was `given`, and one for each of its own arguments."""
+        requests = [encrypted(each, "client.encrypt") for each in given]
+        for name, value in public.items():
+            if isinstance(value, Encrypted):
+                raise InputError(f"give the request for {name} by position: it names its arguments")
+            _, calls, has_rows, _ = self._calls_of({name: value})
+            requests.append(self._plan.public(name, [call[0] for call in calls], has_rows))
+        return requests
+
+    def _some_of(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments in `kwargs`, unless they make a whole call, with the source's defaults."""
+        arguments = self._convention.arguments
+        named = {name: kwargs[name] for name in arguments.names if name in kwargs}
+        if len(named) == len(arguments.names):
+            return {}
+        if len(named) < len(kwargs):
+            # This refuses an unknown name, and a static value that was not compiled.
+            arguments.values((), dict.fromkeys(arguments.names) | dict(kwargs))
+        try:
+            is_whole = all(value is not None for value in arguments.values((), kwargs))
+        except InputError:
+            is_whole = False
+        return {} if is_whole else named
+
+    def _calls_of(
+        self, named: Mapping[str, Any]
+    ) -> tuple[_core.Plan, list[list[Array]], bool, bool]:
+        plan = self._plan.only([*named])
+        own = replace(Convention.of_plan(plan), integer_types=self._convention.integer_types)
+        return plan, *own.calls([*named.values()], {})
