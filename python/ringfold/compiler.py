@@ -115,7 +115,7 @@ def compile(
         parameters: CKKS parameters to use in place of the compiler's choice.
         compatible_with: An earlier Model, or the path of its client file. The keys that were made
             for it serve this model too, or a `ToleranceError` says what they lack.
-        headroom: Spare levels, each with two spare bits, for later models that are to be
+        headroom: Spare levels, each with spare bits, for later models that are to be
             compatible with this one. They cost time.
         batch_size: How many rows share the ciphertexts of one run. The default is 1.
         memory_limit: The most that a server may take, in bytes or as text such as "8GB". Keys and

@@ -14,7 +14,6 @@ pub use crate::expand::expand_arithmetic::expand_arithmetic;
 pub use crate::expand::expand_comparisons::expand_comparisons;
 pub use crate::expand::expand_functions::expand_functions;
 pub use crate::expand::fold_empty_tensors::fold_empty_tensors;
-pub use crate::goal::NARROW_MARGIN;
 pub use crate::lower::fuse_regions::{fuse_elementwise, fuse_rns};
 pub use crate::lower::lower_ckks_to_rns::lower_ckks_to_rns;
 pub use crate::lower::select_implementations::select_implementations;

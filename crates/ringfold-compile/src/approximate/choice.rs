@@ -66,7 +66,16 @@ pub(super) struct Chooser<'a> {
 
 impl Chooser<'_> {
     fn budget(&self) -> f64 {
-        SHARE * self.inputs.calibration.tolerance
+        self.shallow_share().unwrap_or(SHARE) * self.inputs.calibration.tolerance
+    }
+
+    fn shallow_share(&self) -> Option<f64> {
+        Goal::of(self.compilation)?.shallow_share
+    }
+
+    /// What may be spent on a better guarantee, which usually gets `levels`.
+    fn spare(&self, levels: usize) -> usize {
+        if self.shallow_share().is_some() { 0 } else { levels }
     }
 
     /// What the approximations may do to the outputs together, and what each site may.
@@ -134,8 +143,11 @@ impl Chooser<'_> {
                 overlap(site.grounded(range, range_of(self.seen, site)), limits)
             });
         let grounded = Some(Vec::from_iter(grounded)).filter(|ranges| *ranges != measured);
-        let proof_levels = if must_prove { usize::MAX } else { PROOF_LEVELS };
-        let wider = [(may_prove.then(|| certain.clone()), proof_levels), (grounded, GROUND_LEVELS)];
+        let proof_levels = if must_prove { usize::MAX } else { self.spare(PROOF_LEVELS) };
+        let wider = [
+            (may_prove.then(|| certain.clone()), proof_levels),
+            (grounded, self.spare(GROUND_LEVELS)),
+        ];
         let second = wider.into_iter().find_map(|(ranges, extra)| {
             let deepest =
                 first.plan.fits.iter().map(|fit| fit.cost.depth.saturating_add(extra.max(2)));
@@ -237,7 +249,9 @@ impl Chooser<'_> {
             placed,
         );
         let judges = (&Experiment::new(&run, &choice.calibration), &worst);
-        if let Some(plan) = choice.plan.bounded(judges, placed.0, self.budget(), BOUND_LEVELS)? {
+        if let Some(plan) =
+            choice.plan.bounded(judges, placed.0, self.budget(), self.spare(BOUND_LEVELS))?
+        {
             choice.plan = plan;
         }
         Ok(choice)

@@ -67,7 +67,7 @@ impl<'a> Timing<'a> {
 
     /// The parameters whose levels are all that there are. Kept keys first get the fits of a free plan, which they were made for.
     fn tight_parameters(&self) -> Option<&Parameters> {
-        let is_tight = self.goal.parameters.is_some() || self.goal.is_short_of_levels;
+        let is_tight = self.goal.parameters.is_some() || !self.goal.has_usual_fits();
         self.goal.fixed_parameters().filter(|_| is_tight)
     }
 

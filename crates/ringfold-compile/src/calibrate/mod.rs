@@ -22,7 +22,7 @@ use crate::analyses::clear_run::ClearRun;
 use crate::analyses::is_finite;
 use crate::analyses::range::{observe, prove_ranges};
 use crate::emit::{straight_line, write_shapes};
-use crate::goal::{Batch, Calibration, FEW_EXAMPLES, Goal, NARROW_MARGIN, probes};
+use crate::goal::{Batch, Calibration, FEW_EXAMPLES, Goal, MOST_HEADROOM, NARROW_MARGIN, probes};
 use crate::prepare::encode_columns::Reach;
 use crate::prepare::fold_masks::{LEAST_MASK, returned_masks};
 
@@ -32,7 +32,6 @@ const RELATIVE_TOLERANCE: f64 = 1e-3;
 const SUSPECT_OUTPUT: f64 = 1e-10;
 /// The slots of the largest ring.
 const MOST_LANES: usize = 1 << 16;
-const MOST_HEADROOM: u32 = 16;
 /// The levels that a handler may take unless its operation says otherwise.
 const HANDLER_LEVELS: usize = 2;
 

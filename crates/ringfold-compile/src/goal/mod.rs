@@ -13,8 +13,14 @@ use crate::goal::probes::Probe;
 /// With fewer examples than this, their ranges get the wider margin.
 pub(crate) const FEW_EXAMPLES: usize = 32;
 /// The least default margin.
-pub const NARROW_MARGIN: f64 = 2.0;
+pub(crate) const NARROW_MARGIN: f64 = 2.0;
 const WIDE_MARGIN: f64 = 4.0;
+/// The margin that kept keys may bring the narrow one down to, given enough examples.
+const TIGHT_MARGIN: f64 = 1.5;
+/// The most headroom.
+pub(crate) const MOST_HEADROOM: u32 = 16;
+/// The shares that are tried under kept keys. A large one may save a level, and a small one leaves more for noise.
+const SHALLOW_SHARES: [f64; 6] = [0.75, 0.6, 0.88, 0.45, 0.82, 0.25];
 /// A program that is deeper than this is quicker with bootstraps.
 pub(crate) const MOST_PLAIN_DEPTH: usize = 48;
 
@@ -56,9 +62,9 @@ pub struct Goal {
     pub parameters: Option<Parameters>,
     /// The keys that clients have already. The plan takes their parameters, and needs no other key.
     pub kept_keys: Option<KeyPlan>,
-    /// Whether functions get their shallowest fits, as under pinned parameters.
-    pub is_short_of_levels: bool,
-    /// The spare levels for later models that keep this one's keys. Each comes with spare bits.
+    /// Where the usual fits do not suit those keys: the share of the tolerance for the shallowest ones.
+    pub(crate) shallow_share: Option<f64>,
+    /// The spare levels, each with spare bits, for later models that keep this one's keys. Fixed parameters get none.
     pub headroom: u32,
     /// How many samples share a ciphertext.
     pub batch: Batch,
@@ -72,8 +78,7 @@ pub struct Goal {
 
 impl Goal {
     /// The margin that was asked for, or the default for this many examples.
-    #[doc(hidden)]
-    pub fn margin_or_default(&self) -> f64 {
+    pub(crate) fn margin_or_default(&self) -> f64 {
         self.margin.unwrap_or(if self.examples.len() < FEW_EXAMPLES {
             WIDE_MARGIN
         } else {
@@ -81,14 +86,31 @@ impl Goal {
         })
     }
 
+    /// The goals to try in turn: this one, and then those that each give up a default of it.
+    #[doc(hidden)]
+    pub fn attempts(&self) -> impl Iterator<Item = Self> {
+        // Few examples get a wide margin by default, unless the tolerance cannot be met with it.
+        let narrower = match self.examples.len() < FEW_EXAMPLES {
+            true => Some(NARROW_MARGIN),
+            false => self.kept_keys.is_some().then_some(TIGHT_MARGIN),
+        };
+        let narrower = narrower.filter(|_| self.margin.is_none());
+        let margins = [self.margin].into_iter().chain(narrower.map(Some));
+        margins.flat_map(move |margin| {
+            let shallow = SHALLOW_SHARES.into_iter().filter(|_| self.kept_keys.is_some());
+            let shares = [None].into_iter().chain(shallow.map(Some));
+            shares.map(move |shallow_share| Self { margin, shallow_share, ..self.clone() })
+        })
+    }
+
+    /// Whether it asks for the fits that a free plan would have.
+    pub(crate) fn has_usual_fits(&self) -> bool {
+        self.shallow_share.is_none()
+    }
+
     /// The parameters, if they are pinned or are those of kept keys. Only pinned ones may cost the guard anything.
     pub(crate) fn fixed_parameters(&self) -> Option<&Parameters> {
         self.parameters.as_ref().or(self.kept_keys.as_ref().map(KeyPlan::parameters))
-    }
-
-    /// The headroom, which only parameters that the compiler chooses can have.
-    pub(crate) fn spare_levels(&self) -> u32 {
-        if self.fixed_parameters().is_some() { 0 } else { self.headroom }
     }
 
     /// Whether a plan for this goal can have bootstraps.

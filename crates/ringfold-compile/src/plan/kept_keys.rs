@@ -1,15 +1,20 @@
 //! Plans for keys that clients have already, and the headroom that a first plan leaves for those.
 
-use ringfold_ckks::{KeyKind, KeyPlan};
+use ringfold_ckks::{KeyKind, KeyPlan, Parameters, RingKind, SECURE_LOG_N};
 use ringfold_ir::{Error, ErrorKind, Result};
 
+use super::bit_widths::BitWidths;
 use super::candidate::Candidate;
 use super::choose_ring::RingSearch;
+use super::parameter_search::{Assessment, ParameterSearch};
 use crate::analyses::key_plan::key_plan;
+use crate::goal::MOST_HEADROOM;
 use crate::pack::Target;
 
-/// The bits of scale, and those of the base modulus, that come with each spare level.
-pub(super) const HEADROOM_BITS: u32 = 2;
+/// The bits of base modulus, beyond the scale, that come with each unit of headroom.
+const BASE_BITS: u32 = 4;
+const ALIKE: &str =
+    "Compile the first model with the layers, shapes and options that later ones will have.";
 /// The earlier model may have been packed for a ring up to this many halvings smaller than its parameters'.
 const SMALLER_RINGS: u32 = 2;
 
@@ -35,12 +40,66 @@ impl RingSearch<'_> {
     }
 }
 
-/// The way out for a model that lacks `levels` or `bits` under kept keys.
-pub(super) fn more_headroom(levels: usize, bits: f64) -> String {
-    let more = (levels as f64).max((bits / f64::from(HEADROOM_BITS)).ceil()).clamp(1.0, 16.0);
-    format!(
-        "Keys would serve such a model if the first were compiled with {more} more of headroom: headroom={more} or --headroom {more}, if it had none. For these keys, ask for a larger tolerance."
-    )
+impl ParameterSearch<'_> {
+    /// The fit of the parameters that have `headroom` over `least`, if they are secure and meet the tolerance.
+    ///
+    /// They follow from `least` alone, so a later model can tell what headroom would have served it.
+    pub(super) fn fit_with_headroom(
+        &self,
+        least: &Parameters,
+        headroom: u32,
+    ) -> Option<Assessment> {
+        let (levels, circuit) = (least.levels(), least.bootstrapping());
+        let bits = |depth: usize| least.scale(depth).log2();
+        let widths = BitWidths {
+            scale: (0..=levels).map(bits).fold(0.0, f64::max).round() as u32 + headroom,
+            headroom: (least.log_q(levels) - bits(levels)).round() as u32 + BASE_BITS * headroom,
+            precision: circuit.map_or(0, |circuit| circuit.precision_bits() + headroom),
+            ring: if least.has_real_slots() {
+                RingKind::ConjugateInvariant
+            } else {
+                RingKind::Standard
+            },
+            ..BitWidths::GUESS
+        };
+        // Bootstraps were placed for the levels and the ring that there are.
+        let (spare, largest) = match circuit {
+            Some(_) => (0, least.log_n()),
+            None => (headroom as usize, *SECURE_LOG_N.end()),
+        };
+        let mut roomy = self.clone();
+        roomy.levels = Some(levels + spare).filter(|&levels| levels >= self.levels)?;
+        let secure = (least.log_n()..=largest).filter_map(|log_n| {
+            let widths = widths.moved((log_n - least.log_n()).into());
+            let parameters = roomy.parameters(log_n, widths).ok()?;
+            parameters.security().map(|_| (parameters, widths))
+        });
+        // A ring that only just holds them has many digits, and can be slower than the next.
+        let cost = |(parameters, _): &(Parameters, _)| {
+            parameters.key_switch_cost(0) * parameters.degree() as f64
+        };
+        let secure = secure.take(2).min_by(|a, b| cost(a).total_cmp(&cost(b)))?;
+        self.measure(secure.0, secure.1).ok().filter(|fit| self.is_met(fit))
+    }
+
+    /// The way out for a program of so many `slots`, which the parameters of the `kept` keys do not suit.
+    pub(super) fn advice_on_headroom(&self, kept: &KeyPlan, slots: usize) -> String {
+        let least = kept.parameters();
+        let may_help = slots <= least.slots() && least.security() >= Some(self.security);
+        let has_keys = |fit: Assessment| {
+            let needed =
+                self.assigned(&fit.parameters).and_then(|it| key_plan(&it, &fit.parameters));
+            needed.is_ok_and(|needed| needed.iter().all(|(key, _)| kept.depth_of(key).is_some()))
+        };
+        let fit = |more| Some((more, self.fit_with_headroom(least, more)?));
+        let enough = (1..=MOST_HEADROOM).filter(|_| may_help).find_map(fit);
+        match enough.and_then(|(more, fit)| has_keys(fit).then_some(more)) {
+            Some(more) => format!(
+                "Compile the first model with headroom={more} or --headroom {more}, on top of any that it had. To keep these keys, try a larger tolerance."
+            ),
+            None => format!("No headroom allows for that. {ALIKE}"),
+        }
+    }
 }
 
 /// Refuses a program that has `needed` keys which are not among the `kept` ones.
@@ -52,7 +111,6 @@ pub(super) fn check_keys(kept: &KeyPlan, needed: &KeyPlan) -> Result<()> {
         (None, _) => ("lack", "moves its values otherwise"),
     };
     let message = format!("the model needs a {key}, which the earlier model's keys {lack}");
-    Err(Error::new(ErrorKind::Tolerance, message).note(format!(
-        "It {why}, which no headroom allows for. Compile the first model with the layers, shapes and batch size that later ones will have."
-    )))
+    Err(Error::new(ErrorKind::Tolerance, message)
+        .note(format!("It {why}, which no headroom allows for. {ALIKE}")))
 }

@@ -78,14 +78,13 @@ pub(super) struct Assessment {
 }
 
 /// A scheduled program, and what it must achieve.
+#[derive(Clone)]
 pub(super) struct ParameterSearch<'a> {
     compilation: &'a Compilation,
     block: Block,
     pub(super) calibration: Arc<Calibration>,
     pub(super) security: Security,
-    /// With those of the `headroom`.
     pub(super) levels: usize,
-    pub(super) headroom: u32,
     /// Where the program reaches that depth.
     pub(super) deepest: Location,
     pub(super) switches_keys: bool,
@@ -114,17 +113,13 @@ impl<'a> ParameterSearch<'a> {
         };
         let bootstraps = compilation.program.ops(block).filter(|op| op.name() == ckks::BOOTSTRAP);
         let periods = bootstraps.map(|op| Ok(ckks::attr::PERIOD.get(op)?.unwrap_or(usize::MAX)));
-        let bootstrap_slots = periods.collect::<Result<Vec<_>>>()?.into_iter().max();
-        let headroom = Goal::of(compilation).map_or(0, |goal| goal.spare_levels());
         Ok(Self {
-            bootstrap_slots,
-            headroom,
+            bootstrap_slots: periods.collect::<Result<Vec<_>>>()?.into_iter().max(),
             flooding: flooding.map(with_bounds).transpose()?,
             compilation,
             block,
             security: Goal::of(compilation).map(|goal| goal.security).unwrap_or_default(),
-            // Bootstraps are placed for the levels that there are.
-            levels: levels + if bootstrap_slots.is_some() { 0 } else { headroom as usize },
+            levels,
             deepest: compilation.program.op(op).location().clone(),
             switches_keys: !keys.keys.is_empty()
                 || !keys.switch_keys.is_empty()
@@ -274,7 +269,7 @@ impl<'a> ParameterSearch<'a> {
     }
 
     /// What that and the approximations of `fit` leave of the tolerance.
-    pub(super) fn noise_budget(&self, fit: &Assessment) -> f64 {
+    fn noise_budget(&self, fit: &Assessment) -> f64 {
         let approximation = self.accuracy.hardest_error.max(fit.estimate.deviation);
         self.calibration.tolerance - approximation - self.rounding()
     }
@@ -284,7 +279,6 @@ impl<'a> ParameterSearch<'a> {
         let numbers: usize = self.calibration.examples.iter().flatten().map(Tensor::len).sum();
         if self.levels < 2
             || numbers < FEW_NUMBERS
-            || self.headroom > 0
             || self.flooding.is_some()
             || self.bootstrap_slots.is_some()
             || !self.is_met(fit)
@@ -472,7 +466,8 @@ impl<'a> ParameterSearch<'a> {
     pub(super) fn refusal(&self, best: &Assessment, way_out: &str) -> Error {
         let (tolerance, estimate) = (Figure(self.calibration.asked_tolerance), best.estimate);
         if best.error <= self.calibration.tolerance {
-            let whose = match Goal::of(self.compilation).unwrap_or_default().fixed_parameters() {
+            let goal = Goal::of(self.compilation).unwrap_or_default();
+            let whose = match goal.fixed_parameters() {
                 Some(pinned) => pinned.to_string(),
                 None => "any parameters for this program".into(),
             };
@@ -480,7 +475,9 @@ impl<'a> ParameterSearch<'a> {
                 "the values need a modulus {:.0} bits wider than {whose} have",
                 best.shortfall.ceil(),
             );
-            return Error::new(ErrorKind::Range, message).at(&self.deepest).note(way_out);
+            let kind =
+                if goal.kept_keys.is_some() { ErrorKind::Tolerance } else { ErrorKind::Range };
+            return Error::new(kind, message).at(&self.deepest).note(way_out);
         }
         let assigned = self.assigned(&best.parameters);
         let blamed = assigned.clone().and_then(|assigned| {

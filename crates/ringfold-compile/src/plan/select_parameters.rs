@@ -9,7 +9,7 @@ use ringfold_plan::{Checks, ClientParts, Cost, Memory, Packing, Ranges};
 
 use super::Plan;
 use super::bit_widths::{BitWidths, PlannedWidths};
-use super::kept_keys::{HEADROOM_BITS, check_keys, more_headroom};
+use super::kept_keys::check_keys;
 use super::parameter_search::{Assessment, ParameterSearch};
 use super::scale_offsets::ScaleOffsets;
 use crate::analyses::key_plan::key_plan;
@@ -32,7 +32,6 @@ const MOST_SPARE_SCALE: u32 = 10;
 
 const STEEP_TAIL: &str = "the bounds allow values at which the epilogue is too steep";
 const UNPIN: &str = "Remove parameters= to let the compiler choose.";
-const NEW_KEYS: &str = "No headroom allows for that. Compile the first model with the layers, shapes and options that later ones will have.";
 
 /// The pass.
 pub fn select_parameters() -> Arc<dyn Pass> {
@@ -52,13 +51,14 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let search = ParameterSearch::new(compilation, block, calibration)?;
     let goal = Goal::of(compilation).unwrap_or_default();
     let (fit, ranges, why) = match goal.fixed_parameters() {
-        Some(fixed) => check_fixed(&search, (fixed.clone(), goal.kept_keys.is_some()), &packing)?,
+        Some(fixed) => check_fixed(&search, (fixed.clone(), &goal), &packing)?,
         None => {
             let target = Target::of(compilation);
             let planned = PlannedWidths::of(compilation);
             let slots = target.map_or(1, |target| 1 << (target.log_n - 1)).max(packing.slots);
             let log_n = planned.unwrap_or(BitWidths::GUESS).log_n_for(slots);
-            with_headroom(&search, choose(&search, log_n.max(*SECURE_LOG_N.start()), planned)?)?
+            let least = choose(&search, log_n.max(*SECURE_LOG_N.start()), planned)?;
+            with_headroom(&search, least, goal.headroom)?
         }
     };
     let (ranges, why) = match ClientParts::of(compilation).is_some_and(|it| it.checks_a_range()) {
@@ -124,18 +124,18 @@ const PROOF: &str = "every input within the bounds has room, and a bound on its 
 /// The fit of parameters that are `pinned`, by the user or by keys that are kept.
 fn check_fixed(
     search: &ParameterSearch<'_>,
-    (pinned, is_kept): (Parameters, bool),
+    (pinned, goal): (Parameters, &Goal),
     packing: &Packing,
 ) -> Result<Choice> {
+    let is_kept = goal.kept_keys.is_some();
     let whose = if is_kept { "the earlier model's parameters" } else { "the pinned parameters" };
-    let way_out = |levels: usize, bits: f64| match is_kept {
-        true if levels > 0 || bits > 0.0 => more_headroom(levels, bits),
-        true => NEW_KEYS.into(),
-        false => UNPIN.into(),
+    // Only the refusal of the usual fits is shown, and advice takes simulations.
+    let way_out = || match goal.kept_keys.as_ref().filter(|_| goal.has_usual_fits()) {
+        Some(kept) => search.advice_on_headroom(kept, packing.slots),
+        None => UNPIN.into(),
     };
     let refuse = |message: String| {
-        let way_out = way_out(search.levels.saturating_sub(pinned.levels()), 0.0);
-        Err(Error::new(ErrorKind::Tolerance, message).at(&search.deepest).note(way_out))
+        Err(Error::new(ErrorKind::Tolerance, message).at(&search.deepest).note(way_out()))
     };
     // Insecure parameters were asked for by name, and only the default level gives way to that.
     if pinned.security().unwrap_or_default() < search.security {
@@ -163,9 +163,7 @@ fn check_fixed(
     }
     let fit = search.measure(pinned.clone(), BitWidths::GUESS)?;
     if !search.is_met(&fit) {
-        let lacking = (fit.estimate.noise / search.noise_budget(&fit)).log2();
-        let bits = if lacking.is_finite() { lacking.max(fit.shortfall) } else { 1.0 };
-        return Err(search.refusal(&fit, &way_out(0, bits)));
+        return Err(search.refusal(&fit, &way_out()));
     }
     let proved = search.proved().and_then(|proved| proved.measure(pinned, BitWidths::GUESS).ok());
     Ok(match proved.filter(|proved| search.is_met(proved)) {
@@ -176,24 +174,19 @@ fn check_fixed(
     })
 }
 
-/// This choice, with the spare bits that were asked for. Its levels have their spare ones already.
-fn with_headroom(search: &ParameterSearch<'_>, choice: Choice) -> Result<Choice> {
-    let ((fit, ranges, why), bits) = (choice, HEADROOM_BITS * search.headroom);
-    if bits == 0 {
+/// This choice, with the `headroom` that was asked for.
+fn with_headroom(search: &ParameterSearch<'_>, choice: Choice, headroom: u32) -> Result<Choice> {
+    let (fit, ranges, why) = choice;
+    if headroom == 0 {
         return Ok((fit, ranges, why));
     }
-    let BitWidths { headroom, precision, .. } = fit.widths;
-    let widths = BitWidths {
-        headroom: headroom + bits,
-        precision: precision + search.headroom,
-        ..fit.widths.moved(bits.into())
-    };
     let proved = search.proved().filter(|_| ranges == Ranges::Proved);
-    let search = proved.as_ref().unwrap_or(search);
-    match first_secure(search, fit.parameters.log_n(), Some(widths))? {
-        fit if search.is_met(&fit) && fit.parameters.security().is_some() => Ok((fit, ranges, why)),
-        fit => Err(refusal(search, fit).note("Less headroom would take fewer bits.")),
-    }
+    let roomy = proved.as_ref().unwrap_or(search).fit_with_headroom(&fit.parameters, headroom);
+    roomy.map(|fit| (fit, ranges, why)).ok_or_else(|| {
+        let message =
+            format!("no secure parameters have a headroom of {headroom} over {}", fit.parameters);
+        Error::new(ErrorKind::Tolerance, message).at(&search.deepest).note("Ask for less headroom.")
+    })
 }
 
 /// The fit in the first ring from `log_n` up where it is secure, or else the last one tried.

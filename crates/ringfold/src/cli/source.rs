@@ -189,7 +189,7 @@ pub(super) struct CompileFlags {
     /// An earlier model's .client.json file. The keys that were made for it serve this model too
     #[arg(long, value_name = "CLIENT_FILE", conflicts_with = "parameters")]
     compatible_with: Option<PathBuf>,
-    /// Spare levels, each with two spare bits, for later models that are to be compatible with this one [default: 0]
+    /// Spare levels, each with spare bits, for later models that are to be compatible with this one [default: 0]
     #[arg(long, value_name = "N")]
     headroom: Option<u32>,
     /// The number of samples that share a ciphertext

@@ -5,7 +5,7 @@ use std::time::Instant;
 use ringfold_client::compiled::plan_of;
 use ringfold_client::{ClientPlan, Input};
 use ringfold_compile::passes::{
-    NARROW_MARGIN, assign_ckks_state, fold_masks, recognize_functions, tiles_of_values,
+    assign_ckks_state, fold_masks, recognize_functions, tiles_of_values,
 };
 use ringfold_compile::{Calibration, Goal, Plan, Simulation, default_pipeline, pass_table};
 use ringfold_ir::pass::{Compilation, PassReport, Pipeline};
@@ -50,7 +50,9 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
     let pipeline = options.pipeline.clone().unwrap_or_else(default_pipeline);
     let start = Instant::now();
     let (goal, Stages { calibrated, scheduled, edited, lowered }) =
-        first_met(options.goal(examples), |goal| lower(&pipeline, &source, goal.clone(), options))?;
+        first_met(&options.goal(examples), |goal| {
+            lower(&pipeline, &source, goal.clone(), options)
+        })?;
     let (Some(calibration), Some(_), Some(plan), Some(calibrated)) =
         (Calibration::of(&lowered), Packing::of(&lowered), Plan::of(&lowered), calibrated)
     else {
@@ -108,21 +110,15 @@ fn build(source: Source, examples: &[Vec<Tensor>], options: &Options) -> Result<
 }
 
 /// The first goal that `lower` meets, of `asked` and those that give up a default of it.
-fn first_met(asked: Goal, lower: impl Fn(&Goal) -> Result<Stages>) -> Result<(Goal, Stages)> {
-    // Few examples get a wide margin by default, unless the tolerance cannot be met with it.
-    let may_narrow = asked.margin.is_none() && asked.margin_or_default() > NARROW_MARGIN;
-    let margins = [asked.margin].into_iter().chain(may_narrow.then_some(Some(NARROW_MARGIN)));
-    let (mut goal, mut refusal) = (asked, None);
-    for margin in margins {
-        // Kept keys may have too few levels for the quickest fits. The advice on headroom is for those.
-        for is_short in [false].into_iter().chain(goal.kept_keys.is_some().then_some(true)) {
-            (goal.margin, goal.is_short_of_levels) = (margin, is_short);
-            match lower(&goal) {
-                Ok(stages) => return Ok((goal, stages)),
-                Err(fault) if fault.kind() != ErrorKind::Tolerance => return Err(fault),
-                Err(fault) if !is_short => refusal = Some(fault),
-                Err(_) => {}
-            }
+fn first_met(asked: &Goal, lower: impl Fn(&Goal) -> Result<Stages>) -> Result<(Goal, Stages)> {
+    let mut refusal = None;
+    for goal in asked.attempts() {
+        match lower(&goal) {
+            Ok(stages) => return Ok((goal, stages)),
+            Err(fault) if fault.kind() != ErrorKind::Tolerance => return Err(fault),
+            // Under kept keys the advice is for the plan that was asked for.
+            Err(_) if refusal.is_some() && asked.kept_keys.is_some() => {}
+            Err(fault) => refusal = Some(fault),
         }
     }
     Err(refusal.expect("the goal as it was asked for is always tried"))

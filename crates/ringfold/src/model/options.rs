@@ -96,7 +96,7 @@ impl Options {
         self
     }
 
-    /// Leaves `levels` spare levels, each with two spare bits, for later models that are [compatible](Self::with_compatible) with this one.
+    /// Leaves `levels` spare levels, each with spare bits, for later models that are [compatible](Self::with_compatible) with this one.
     pub fn with_headroom(mut self, levels: u32) -> Self {
         self.goal.headroom = levels;
         self

@@ -27,6 +27,7 @@ mod memory_limit;
 mod named_columns;
 mod old_files;
 mod output_files;
+mod parties;
 mod planning;
 mod random;
 mod random_programs;

@@ -16,7 +16,7 @@ mod periods;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ringfold_ckks::Parameters;
+use ringfold_ckks::{BootstrapKey, KeyKind, Parameters};
 use ringfold_dialects::logical::{self, Arithmetic, Sides};
 use ringfold_dialects::{Role, State, ckks, core};
 use ringfold_ir::pass::{self, Compilation, DecisionRecord, Pass, PassResult};
@@ -129,6 +129,9 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     };
     let mut ranges =
         Measure { compilation, packing: &packing, calibration: &calibration, seen: None };
+    // Kept keys serve no bootstrap that restores more levels than any of the earlier model.
+    let to_sparse = KeyKind::Bootstrap(BootstrapKey::ToSparse);
+    let floor = goal.kept_keys.as_ref().and_then(|kept| kept.depth_of(to_sparse)).unwrap_or(0);
     let mut attempt = |(guarding, levels)| -> Result<Option<_>> {
         let Some(cuts) = Cuts::new(&nodes, &parameters, levels) else { return Ok(None) };
         let raised: BTreeSet<usize> = cuts.raised.iter().flatten().copied().collect();
@@ -138,7 +141,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         let scalings: FxHashMap<_, _> = raised.into_iter().map(scaling).collect::<Result<_>>()?;
         let needs =
             cuts.needs(&nodes, |index| scalings[&index].levels(), guarding > Guarding::Whole);
-        Ok((needs.levels() <= parameters.levels()).then_some((cuts, needs, scalings)))
+        let restored = needs.raised.iter().flatten().max().map_or(0, |levels| levels + floor);
+        Ok((needs.levels().max(restored) <= parameters.levels()).then_some((cuts, needs, scalings)))
     };
     // Scalings and the guard take levels that the cuts do not count, so these may have to use fewer.
     let lesser = [Guarding::Cramped, Guarding::ResultsOnly, Guarding::Absent];
