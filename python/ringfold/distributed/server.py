@@ -104,8 +104,9 @@ class Server:
         if self._group.rank != 0:
             return self._compiled.run_files([], "")
         with together(self._group):
-            paths = [*listed(input), output]
-            if not all(isinstance(path, str | os.PathLike) for path in paths):
+            given = [*listed(input), output]
+            paths = [path for path in given if isinstance(path, str | os.PathLike)]
+            if len(paths) < len(given):
                 raise InputError("rank 0 needs the path of the input, and that of the output")
         return self._compiled.run_files(paths[:-1], paths[-1])
 
