@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ringfold import _core
 from ringfold._core import Encrypted
 from ringfold.capture.values import Array
+from ringfold.columns import is_frame
 from ringfold.conventions import Convention
 from ringfold.errors import InputError
 
@@ -32,7 +36,13 @@ class Parties:
         """The plan for the arguments that a client gives, and their `Convention.calls`."""
         if args or not (named := self._some_of(kwargs)):
             return self._plan, *self._convention.calls(args, kwargs)
-        return self._calls_of(named)
+        plan, calls, has_rows, as_torch = self._calls_of(named)
+        for at, each in enumerate(plan.inputs):
+            # The client file would otherwise choose which of the columns the server sees.
+            sent = sum(call[at].size for call in calls)
+            if each.is_public and sent < math.prod(np.shape(named[each.name])):
+                raise InputError(f"{each.name} is public, so give it only its own columns")
+        return plan, calls, has_rows, as_torch
 
     def requests(self, given: Sequence[object], public: Mapping[str, Any]) -> list[Encrypted]:
         """The requests that a server was `given`, and one for each of its own arguments."""
@@ -64,4 +74,13 @@ class Parties:
     ) -> tuple[_core.Plan, list[list[Array]], bool, bool]:
         plan = self._plan.only([*named])
         own = replace(Convention.of_plan(plan), integer_types=self._convention.integer_types)
+        others = {each.name.lower() for each in self._plan.inputs if each.name not in named}
+        for name, value in named.items():
+            given = (
+                [*map(str, value.columns)] if is_frame(value) else [str(getattr(value, "name", ""))]
+            )
+            if not own.columns and name not in given and others.intersection(map(str.lower, given)):
+                raise InputError(
+                    f"{name} was given the columns {given}, which name another argument"
+                )
         return plan, *own.calls([*named.values()], {})

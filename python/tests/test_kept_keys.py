@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.datasets import load_digits, load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 
@@ -64,13 +64,29 @@ def test_ten_retrainings_of_an_mlp_keep_the_keys():
         keys.assert_serve(earlier, network.predict_proba, unseen)
 
 
-def test_a_forest_is_retrained():
-    x, y = load_breast_cancer(return_X_y=True)
-    forests = [RandomForestClassifier(10, max_depth=3, random_state=n).fit(x, y) for n in range(3)]
-    keys = Keys(rf.compile(forests[0], x))
+def test_with_headroom_trees_of_other_shapes_keep_the_keys():
+    x, y = load_wine(return_X_y=True)
+    forests = [RandomForestClassifier(4, max_depth=3, random_state=n).fit(x, y) for n in range(3)]
+    with pytest.raises(rf.ToleranceError, match="rotation key(.|\n)*headroom=1"):
+        rf.compile(forests[2], x, compatible_with=rf.compile(forests[0], x))
+    keys = Keys(rf.compile(forests[0], x, headroom=1))
     for forest in forests[1:]:
         model = rf.compile(forest, x, compatible_with="first.client.json")
-        keys.assert_serve(model, forest.predict_proba, x[::300] * 1.01)
+        keys.assert_serve(model, forest.predict_proba, x[::100] * 1.01)
+
+
+def test_kept_keys_keep_their_flooding_and_its_count():
+    def compiled(seed, **options):
+        return rf.compile(lambda x: x * ROWS[seed], ROWS, tolerance=0.01, **options)
+
+    first = compiled(0, flooding=rf.Flooding(20, 4), headroom=1)
+    keys = Keys(first)
+    keys.assert_serve(first, lambda x: x * ROWS[0])
+    keys.assert_serve(compiled(1, compatible_with=first), lambda x: x[:1] * ROWS[1], UNSEEN[:1])
+    assert rf.load_client("later.client.json", secret_key="secret.key").decryptions_left == 0
+    for weaker in rf.Flooding(19, 4), rf.Flooding(20, 5):
+        with pytest.raises(rf.Error, match="flooded to 20 bits for 4"):
+            compiled(1, compatible_with=first, flooding=weaker)
 
 
 @pytest.mark.parametrize("later", [layers(1), lambda x: x + 1, lambda x: np.roll(x * x, 3, -1)])

@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -201,3 +203,41 @@ def test_the_command_line_joins_files_and_a_table_of_the_server():
     assert "has 4 rows" in command(f"{evaluate} --public table=short.csv -o y.ct", 1)
     assert "table.csv" in command(f"{evaluate} --public table=table.csv -o table.csv", 1)
     assert_allclose(np.loadtxt("table.csv", delimiter=","), table)
+    Path("bad.csv").write_text("0,0,0\n0,0,0\n0,x4,0\n0,0,0\n0,0,0\n")
+    assert "bad.csv:3" in command(f"{evaluate} --public table=bad.csv -o y.ct", 1)
+    assert '"argument_positions":[1]' in "".join(command("inspect s.ct --json").split())
+
+
+def test_the_column_of_another_argument_is_refused():
+    model = compiled(lambda income, debt: income - debt, income=(1,), debt=(1,))
+    frame = pd.DataFrame({"income": [0.5, 0.25], "debt": [0.0, 1.0]})
+    owner, party, server = roles(model)
+    reply = server.run(party.encrypt(income=frame[["income"]]), party.encrypt(debt=frame[["debt"]]))
+    assert_close(np.ravel(owner.decrypt(reply)), [0.5, -0.75])
+    for wrong in frame[["debt"]], frame["debt"][:1]:
+        with pytest.raises(rf.InputError, match="another argument"):
+            party.encrypt(income=wrong)
+
+    model.save("m.rf")
+    owner.public_key.save("p.key")
+    frame[["debt"]].to_csv("debt.csv", index=False)
+    encrypt = "encrypt m.client.json --public-key p.key --input debt.csv -o x.ct --argument"
+    assert "another argument" in command(f"{encrypt} income", 1)
+    command(f"{encrypt} debt")
+
+
+def test_a_client_file_picks_no_column_to_send_in_the_clear():
+    inputs = {"a": rf.encrypted(shape=(2,)), "b": rf.message(shape=(2,))}
+    Path("m.mlir").write_text(str(rf.trace(lambda a, b: a - b, inputs=inputs).program))
+    frame = pd.DataFrame(uniform(40, 4), columns=["age", "bmi", "chol", "dose"])
+    frame.to_csv("examples.csv", index=False)
+    command("compile m.mlir --examples examples.csv -o m.rf")
+    client = rf.load_client("m.client.json", public=["b"])
+    with pytest.raises(rf.InputError, match="only its own columns"):
+        client.encrypt(b=frame)
+
+    client.secret_key.save("s.key")
+    Path("column.csv").write_text("salary\n0.1\n0.2\n")
+    encrypt = "encrypt m.client.json --secret-key s.key --input column.csv -o x.ct --public b"
+    for name in "ab":
+        assert "column.csv" in command(f"{encrypt} --argument {name}", 1)

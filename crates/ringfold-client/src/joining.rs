@@ -14,7 +14,7 @@ use crate::{ClientPlan, Encrypted};
 #[derive(Clone, Copy)]
 pub struct Outline<'a> {
     /// The positions of its arguments, unless it has all.
-    pub(crate) given: Option<&'a [usize]>,
+    pub given: Option<&'a [usize]>,
     /// The number of its calls.
     pub calls: usize,
     pub(crate) presentation: Presentation,

@@ -330,6 +330,14 @@ fn check_goal(goal: &Goal, names: &[String]) -> Result<()> {
     if goal.parameters.is_some() && goal.kept_keys.is_some() {
         faults.push("a compatible model takes its keys' parameters, so none can be pinned".into());
     }
+    if let Some((kept, asked)) = goal.kept_flooding.zip(goal.flooding)
+        && (asked.statistical_bits < kept.statistical_bits || asked.decryptions != kept.decryptions)
+    {
+        faults.push(format!(
+            "the kept keys are flooded to {} bits for {} decryptions; keep that number, and at least those bits",
+            kept.statistical_bits, kept.decryptions
+        ));
+    }
     if let Batch::Size(size) = goal.batch
         && !(1..=MOST_LANES).contains(&size)
     {

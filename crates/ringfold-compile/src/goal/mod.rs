@@ -62,6 +62,8 @@ pub struct Goal {
     pub parameters: Option<Parameters>,
     /// The keys that clients have already. The plan takes their parameters, and needs no other key.
     pub kept_keys: Option<KeyPlan>,
+    /// The flooding that has protected those keys. Less would give them away after all.
+    pub kept_flooding: Option<Flooding>,
     /// Where the usual fits do not suit those keys: the share of the tolerance for the shallowest ones.
     pub(crate) shallow_share: Option<f64>,
     /// The spare levels, each with spare bits, for later models that keep this one's keys. Fixed parameters get none.

@@ -10,11 +10,12 @@ use super::parameter_search::{Assessment, ParameterSearch};
 use crate::analyses::key_plan::key_plan;
 use crate::goal::MOST_HEADROOM;
 use crate::pack::Target;
+use crate::prepare::encode_columns::Reach;
 
 /// The bits of base modulus, beyond the scale, that come with each unit of headroom.
 const BASE_BITS: u32 = 4;
-const ALIKE: &str =
-    "Compile the first model with the layers, shapes and options that later ones will have.";
+/// Trees of one size differ in their rotations by up to this step, and otherwise by powers of two.
+const NEAR_STEP: i64 = 32;
 /// The earlier model may have been packed for a ring up to this many halvings smaller than its parameters'.
 const SMALLER_RINGS: u32 = 2;
 
@@ -82,35 +83,56 @@ impl ParameterSearch<'_> {
         self.measure(secure.0, secure.1).ok().filter(|fit| self.is_met(fit))
     }
 
+    /// The `keys` of a plan with headroom: each serves at every level, and trees get the steps that other trees take.
+    pub(super) fn spare_keys(&self, keys: &KeyPlan) -> Result<KeyPlan> {
+        let has_trees = Reach::of(self.compilation).is_some_and(|reach| reach.has_trees());
+        let short = (1..=NEAR_STEP).filter(|step| *step < 4 || step % 4 == 0);
+        let powers = (0..keys.parameters().slots().ilog2()).map(|bit| 1 << bit);
+        let steps = short.flat_map(|step| [step, -step]).chain(powers).filter(|_| has_trees);
+        let mut spare = KeyPlan::new(keys.parameters());
+        for key in keys.iter().map(|(key, _)| key).chain(steps.map(KeyKind::Rotation)) {
+            spare.require(key, 0).map_err(|cause| Error::wrap(ErrorKind::Unsupported, cause))?;
+        }
+        Ok(spare)
+    }
+
+    /// Whether the `kept` keys, had they come with headroom, would serve a program that has `needed` these.
+    fn would_have(&self, kept: &KeyPlan, needed: &KeyPlan) -> Result<bool> {
+        let spare = self.spare_keys(kept)?;
+        // With the spare steps to choose from, trees take those.
+        let has_more_steps = spare.iter().len() > kept.iter().len();
+        Ok(has_more_steps || needed.iter().all(|(key, _)| spare.depth_of(key).is_some()))
+    }
+
+    /// Refuses a program that has `needed` keys which are not among the `kept` ones.
+    pub(super) fn check_keys(&self, kept: &KeyPlan, needed: &KeyPlan) -> Result<()> {
+        let Some(key) = kept.first_lacking(needed) else { return Ok(()) };
+        let lack = if kept.depth_of(key).is_some() { "have only for later levels" } else { "lack" };
+        let message = format!("the model needs a {key}, which the earlier model's keys {lack}");
+        let is_spare = self.would_have(kept, needed)?;
+        Err(Error::new(ErrorKind::Tolerance, message).note(way_out(is_spare.then_some(1))))
+    }
+
     /// The way out for a program of so many `slots`, which the parameters of the `kept` keys do not suit.
     pub(super) fn advice_on_headroom(&self, kept: &KeyPlan, slots: usize) -> String {
         let least = kept.parameters();
         let may_help = slots <= least.slots() && least.security() >= Some(self.security);
-        let has_keys = |fit: Assessment| {
-            let needed =
-                self.assigned(&fit.parameters).and_then(|it| key_plan(&it, &fit.parameters));
-            needed.is_ok_and(|needed| needed.iter().all(|(key, _)| kept.depth_of(key).is_some()))
+        let has_keys = |fit: Assessment| -> Result<bool> {
+            let needed = key_plan(&self.assigned(&fit.parameters)?, &fit.parameters)?;
+            self.would_have(kept, &needed)
         };
         let fit = |more| Some((more, self.fit_with_headroom(least, more)?));
         let enough = (1..=MOST_HEADROOM).filter(|_| may_help).find_map(fit);
-        match enough.and_then(|(more, fit)| has_keys(fit).then_some(more)) {
-            Some(more) => format!(
-                "Compile the first model with headroom={more} or --headroom {more}, on top of any that it had. To keep these keys, try a larger tolerance."
-            ),
-            None => format!("No headroom allows for that. {ALIKE}"),
-        }
+        way_out(enough.and_then(|(more, fit)| has_keys(fit).ok()?.then_some(more)))
     }
 }
 
-/// Refuses a program that has `needed` keys which are not among the `kept` ones.
-pub(super) fn check_keys(kept: &KeyPlan, needed: &KeyPlan) -> Result<()> {
-    let Some(key) = kept.first_lacking(needed) else { return Ok(()) };
-    let (lack, why) = match (kept.depth_of(key), key) {
-        (Some(_), _) => ("have only for later levels", "makes its products earlier"),
-        (None, KeyKind::Relinearization) => ("lack", "multiplies secrets"),
-        (None, _) => ("lack", "moves its values otherwise"),
-    };
-    let message = format!("the model needs a {key}, which the earlier model's keys {lack}");
-    Err(Error::new(ErrorKind::Tolerance, message)
-        .note(format!("It {why}, which no headroom allows for. {ALIKE}")))
+/// What to ask of the first compilation, given the `headroom` that would have served.
+fn way_out(headroom: Option<u32>) -> String {
+    match headroom {
+        Some(more) => format!(
+            "Compile the first model with headroom={more} or --headroom {more}, on top of any that it had. To keep these keys, try a larger tolerance."
+        ),
+        None => "No headroom allows for that. Compile the first model with the layers, shapes and options that later ones will have.".into(),
+    }
 }

@@ -80,7 +80,7 @@ pub(super) struct Assessment {
 /// A scheduled program, and what it must achieve.
 #[derive(Clone)]
 pub(super) struct ParameterSearch<'a> {
-    compilation: &'a Compilation,
+    pub(super) compilation: &'a Compilation,
     block: Block,
     pub(super) calibration: Arc<Calibration>,
     pub(super) security: Security,

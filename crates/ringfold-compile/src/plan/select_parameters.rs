@@ -9,7 +9,6 @@ use ringfold_plan::{Checks, ClientParts, Cost, Memory, Packing, Ranges};
 
 use super::Plan;
 use super::bit_widths::{BitWidths, PlannedWidths};
-use super::kept_keys::check_keys;
 use super::parameter_search::{Assessment, ParameterSearch};
 use super::scale_offsets::ScaleOffsets;
 use crate::analyses::key_plan::key_plan;
@@ -73,7 +72,8 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         (key_plan(&split, &parameters)?, Cost::of_block(&split.program, block, &parameters)?);
     // All kept keys stay in the plan, so that old and new clients have the same, and the next model can count on them.
     let keys = match &goal.kept_keys {
-        Some(kept) => check_keys(kept, &keys).map(|()| kept.clone())?,
+        Some(kept) => search.check_keys(kept, &keys).map(|()| kept.clone())?,
+        None if goal.headroom > 0 && goal.parameters.is_none() => search.spare_keys(&keys)?,
         None => keys,
     };
     let memory = Memory::of(&split, &keys)?;

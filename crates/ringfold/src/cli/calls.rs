@@ -193,29 +193,48 @@ impl Calls {
         })
     }
 
-    /// The calls of a plan for [some arguments](ClientPlan::only). A lone matrix may also take a whole file, a row in each row.
-    pub(super) fn read_part(path: &Path, part: &ClientPlan) -> Result<Self> {
-        let as_samples = Self::read(path, &Inputs::of_plan(part));
-        let ([Input { name, shape, .. }], Err(fault)) = (part.inputs(), &as_samples) else {
-            return as_samples;
+    /// The calls of `part`, a plan for [some arguments](ClientPlan::only) of `whole`.
+    pub(super) fn read_part(path: &Path, whole: &ClientPlan, part: &ClientPlan) -> Result<Self> {
+        if let [matrix] = part.inputs()
+            && let [count, row @ ..] = &squeezed(&matrix.shape)[..]
+            && !row.is_empty()
+            && !has_rows_of(path, matrix.shape.iter().product())
+        {
+            return Self::read_matrix(path, matrix, (*count, row));
+        }
+        let (inputs, is_in) = (Inputs::of_plan(part), |plan: &ClientPlan, column: &str| {
+            plan.inputs().iter().any(|input| input.name.eq_ignore_ascii_case(column))
+        });
+        let calls = Self::read(path, &inputs)?;
+        let is_foreign = |column: &&String| {
+            is_in(whole, column) && !is_in(part, column) && !inputs.columns.wanted.contains(column)
         };
-        let mut extents = shape.iter().copied().skip_while(|&extent| extent == 1);
-        let (count, row) = (extents.next(), Vec::from_iter(extents));
-        let row = Argument { name: name.clone(), shape: Some(row), is_loose: false };
-        match Self::read(path, &Inputs::new(vec![row], None)) {
-            Ok(rows) if rows.has_rows && Some(rows.calls.len()) == count => {
-                let mut elements = rows.calls.iter().flatten().flatten().copied();
-                let next = || elements.next().unwrap_or_default();
-                let calls = vec![vec![Tensor::from_shape_simple_fn(shape.clone(), next)]];
-                Ok(Self { calls, places: vec![Location::of_path(path)], ..Self::default() })
-            }
-            Ok(rows) if rows.has_rows => {
-                let found = Counted(rows.calls.len(), "row");
-                let message = format!("the file has {found}, but {name:?} has the shape {shape:?}");
+        match calls.header.iter().find(is_foreign) {
+            None => Ok(calls),
+            Some(column) => {
+                let own = names(&inputs.arguments);
+                let message = format!("the column {column:?} is another argument than {own}");
                 Err(refusal(message).at(&Location::of_path(path)))
             }
-            _ => Err(fault.clone()),
         }
+    }
+
+    /// The one call in a file that has each of the `count` rows of `matrix` in a row of its own.
+    fn read_matrix(path: &Path, matrix: &Input, (count, row): (usize, &[usize])) -> Result<Self> {
+        let Input { name, shape, .. } = matrix;
+        let row = Argument { name: name.clone(), shape: Some(row.into()), is_loose: false };
+        let inputs = Inputs::new(vec![row], None);
+        let as_matrix = format!("The file is read as the rows of {name:?}, of shape {shape:?}.");
+        let rows = Self::read(path, &inputs).map_err(|fault| fault.note(as_matrix))?.calls;
+        if rows.len() != count {
+            let found = Counted(rows.len(), "row");
+            let message = format!("the file has {found}, but {name:?} has the shape {shape:?}");
+            return Err(refusal(message).at(&Location::of_path(path)));
+        }
+        let mut elements = rows.iter().flatten().flatten().copied();
+        let next = || elements.next().unwrap_or_default();
+        let calls = vec![vec![Tensor::from_shape_simple_fn(shape.clone(), next)]];
+        Ok(Self { calls, places: vec![Location::of_path(path)], ..Self::default() })
     }
 
     pub(super) fn read(path: &Path, Inputs { arguments, columns, .. }: &Inputs) -> Result<Self> {
@@ -289,7 +308,7 @@ fn by_name(named: &[(String, Tensor)], arguments: &[Argument]) -> Result<Vec<Ten
             None => faults.push(format!("there is no value for the argument {name:?}")),
             Some((tensor, _)) if *is_loose => call.push(tensor.clone()),
             Some((tensor, Some(fitted)))
-                if tensor.ndim() <= 1 || squeezed(tensor) == squeezed(&fitted) =>
+                if tensor.ndim() <= 1 || squeezed(tensor.shape()) == squeezed(fitted.shape()) =>
             {
                 call.push(fitted)
             }
@@ -303,9 +322,18 @@ fn by_name(named: &[(String, Tensor)], arguments: &[Argument]) -> Result<Vec<Ten
     Error::all(faults.into_iter().map(refusal)).map(|()| call)
 }
 
-/// The extents of `tensor` other than 1.
-fn squeezed(tensor: &Tensor) -> Vec<usize> {
-    tensor.shape().iter().copied().filter(|&extent| extent != 1).collect()
+/// The extents other than 1.
+fn squeezed(shape: &[usize]) -> Vec<usize> {
+    shape.iter().copied().filter(|&extent| extent != 1).collect()
+}
+
+/// Whether the file names its arguments, or has whole samples of `count` values in its rows or in one column.
+fn has_rows_of(path: &Path, count: usize) -> bool {
+    let shapes = Columns { only_shapes: true, ..Columns::default() };
+    ringfold_data::read_columns(path, None, &shapes).is_ok_and(|file| match file.samples {
+        Samples::Rows(rows) => rows.iter().all(|(_, row)| row.len() >= count || row.ndim() == 0),
+        _ => true,
+    })
 }
 
 /// The arguments that one row holds, one after another. Together they have `count` elements, if that is known.
@@ -326,8 +354,8 @@ fn from_row(row: &Tensor, arguments: &[Argument], count: Option<usize>) -> Resul
         (_, [only]) => match only.fitted(row) {
             Some(fitted)
                 if row.ndim() <= 1
-                    || squeezed(&fitted).len() <= 1
-                    || squeezed(row) == squeezed(&fitted) =>
+                    || squeezed(fitted.shape()).len() <= 1
+                    || squeezed(row.shape()) == squeezed(fitted.shape()) =>
             {
                 Ok(vec![fitted])
             }

@@ -194,6 +194,9 @@ impl Facts {
                     .parameters(encrypted.parameters())
                     .add("samples", file.calls())
                     .add("ciphertexts", ciphertexts);
+                if let Some(given) = file.outline().given {
+                    self.add("argument_positions", given);
+                }
                 encrypted.ciphertexts().take(1).fold(&mut *self, Self::ciphertext);
                 return Ok(());
             }

@@ -30,7 +30,7 @@ impl PublicFile {
     /// The request that gives this argument of `plan`.
     pub(super) fn request(&self, plan: &ClientPlan) -> Result<Encrypted> {
         let part = plan.only(&[&self.name])?;
-        let input = Calls::read_part(&self.path, &part)?;
+        let input = Calls::read_part(&self.path, plan, &part)?;
         input.check(&part)?;
         let request = Encrypted::public(plan, &self.name, &input.calls.concat())?;
         Ok(request.presented(input.has_rows, false))

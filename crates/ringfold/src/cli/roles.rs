@@ -183,15 +183,15 @@ pub(super) fn keygen(arguments: &Keygen) -> Result<()> {
 pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
     forbid_core_dumps();
     let Encrypt { plan, secret_key, public_key, input, argument: only, public, output } = arguments;
-    let plan = plan.load()?;
-    let plan = if only.is_empty() { plan } else { plan.only(only)? };
+    let whole = plan.load()?;
     let input = match only[..] {
-        [] => Calls::read(input, &Inputs::of_plan(&plan))?,
-        _ => Calls::read_part(input, &plan)?,
+        [] => Calls::read(input, &Inputs::of_plan(&whole))?,
+        _ => Calls::read_part(input, &whole, &whole.only(only)?)?,
     };
-    let is_argument = |name: &String| plan.inputs().iter().any(|input| input.name == *name);
+    let is_argument = |name: &String| whole.inputs().iter().any(|input| input.name == *name);
     let arguments = public.iter().filter(|name| is_argument(name) || !input.header.contains(name));
-    let plan = plan.clone().with_public(arguments)?;
+    let whole = whole.clone().with_public(arguments)?;
+    let plan = if only.is_empty() { whole } else { whole.only(only)? };
     plan.check_public()?;
     input.check(&plan)?;
     announce_public(&plan, &input.header, public)?;

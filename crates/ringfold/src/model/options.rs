@@ -89,8 +89,9 @@ impl Options {
 
     /// Has the keys that were made for the model of `plan` serve this one too. If they cannot, compiling fails.
     ///
-    /// It takes that model's parameters, and at least its batch size.
+    /// It takes that model's parameters, its flooding, and at least its batch size.
     pub fn with_compatible(mut self, plan: &ClientPlan) -> Self {
+        self.goal.kept_flooding = plan.flooding().map(|flooding| flooding.asked);
         (self.goal.kept_keys, self.kept_batch) =
             (Some(plan.keys().clone()), Some(plan.batch_size()));
         self
@@ -190,6 +191,7 @@ impl Options {
     pub(crate) fn goal(&self, examples: &[Vec<Tensor>]) -> Goal {
         let mut goal = self.goal.clone();
         (goal.examples, goal.free_memory) = (examples.to_vec(), ringfold_runtime::free_memory());
+        goal.flooding = goal.flooding.or(goal.kept_flooding);
         goal.batch = match (self.kept_batch, goal.batch) {
             (Some(kept), Batch::Size(size @ 1..)) => Batch::Size(kept.max(size)),
             (Some(kept), Batch::Rows(_)) => Batch::Size(kept),
