@@ -5,12 +5,12 @@ use ringfold_dialects::table::{Column, Table};
 use ringfold_ir::{Block, Error, ErrorKind, Op, Program, Result, Tensor};
 use rustc_hash::FxHashSet;
 
-use crate::prepare::encode_columns::{ENCODES, named};
+use crate::prepare::encode_columns::{is_encoding, named};
 
 /// The table of `program`, or an empty one. Where the client encodes no cell, each is sent as it is, and must be a number within bounds.
 pub(super) fn table_of(program: &mut Program) -> Result<Table> {
     let Some(mut table) = program.table()? else { return Ok(Table::default()) };
-    if program.walk().all(|op| op.attr(ENCODES.name()).is_none()) {
+    if !program.walk().any(is_encoding) {
         for column in &mut table.columns {
             (column.takes_missing, column.is_unbounded) = (false, false);
             if !column.is_closed {
@@ -57,7 +57,7 @@ pub(super) fn bounded(examples: &[Vec<Tensor>], columns: &[Column]) -> Result<Ve
 pub(super) fn before_encodings(program: &Program, block: Block) -> FxHashSet<Op> {
     let mut all = FxHashSet::default();
     for op in Vec::from_iter(program.ops(block)).into_iter().rev() {
-        if op.attr(ENCODES.name()).is_some() || all.contains(&op.id()) {
+        if is_encoding(op) || all.contains(&op.id()) {
             all.extend(op.operands().iter().filter_map(|&it| Some(program.producer(it)?.id())));
         }
     }

@@ -26,7 +26,7 @@ use crate::analyses::range::values_on;
 use crate::analyses::shapes::Shapes;
 use crate::emit::{finish, snapshot, straight_line, sweep};
 use crate::goal::{Calibration, Goal};
-use crate::prepare::encode_columns::ENCODES;
+use crate::prepare::encode_columns::is_encoding;
 
 /// The pass.
 pub fn cut_client_parts() -> Arc<dyn Pass> {
@@ -66,7 +66,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         look_ups::to_products(compilation, &mut shapes, block, |op| !head.contains(&op))?;
     let both =
         &head | &prologue::encodings(&compilation.program, block, (&shapes, &constants), &head);
-    let is_marked = |&op: &Op| compilation.program.op(op).attr(ENCODES.name()).is_some();
+    let is_marked = |&op: &Op| is_encoding(compilation.program.op(op));
     if both.iter().any(is_marked) || leaves_work(compilation, &shapes, &both) {
         head = both;
     }
@@ -156,9 +156,8 @@ fn cut_prologue(
     let name = add_part(program, block, "prologue", (&arguments, &handed), head);
     for value in handed {
         let columns = ends.remove(&value);
-        let gives_flags = |op: ringfold_ir::OpRef<'_>| {
-            op.name() == tensor::ONE_HOT || op.attr(ENCODES.name()).is_some()
-        };
+        let gives_flags =
+            |op: ringfold_ir::OpRef<'_>| op.name() == tensor::ONE_HOT || is_encoding(op);
         let are_digits = columns.is_none() && program.producer(value).is_some_and(gives_flags);
         let (ty, location) =
             (program.type_of(value).clone(), program.value_location(value).clone());
@@ -200,9 +199,8 @@ fn ends_of_cells(
     values: &[Value],
 ) -> Result<FxHashMap<Value, Columns>> {
     let program = &compilation.program;
-    let gives_numbers = |op: ringfold_ir::OpRef<'_>| {
-        op.name() == tensor::REPLACE_NAN && op.attr(ENCODES.name()).is_some()
-    };
+    let gives_numbers =
+        |op: ringfold_ir::OpRef<'_>| op.name() == tensor::REPLACE_NAN && is_encoding(op);
     let values = Vec::from_iter(
         values.iter().copied().filter(|&it| program.producer(it).is_some_and(gives_numbers)),
     );

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::constants::Constants;
 use crate::analyses::shapes::Shapes;
-use crate::prepare::encode_columns::ENCODES;
+use crate::prepare::encode_columns::is_encoding;
 
 /// The operations of `block` that take a shared weight or follow one, and need nothing that a client lacks.
 pub(super) fn shared_work(
@@ -49,7 +49,7 @@ pub(super) fn encodings(
         if encodes || moved.contains(&op.id()) {
             known.extend(op.results());
         }
-        let is_marked = op.attr(ENCODES.name()).is_some();
+        let is_marked = is_encoding(op);
         digits.extend((is_marked || is_known && op.name() == tensor::ONE_HOT).then_some(op));
     }
     with_sources(digits, shapes)

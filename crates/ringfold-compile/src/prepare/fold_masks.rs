@@ -20,7 +20,7 @@ use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Block, Error, ErrorKind, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
-use super::encode_columns::ENCODES;
+use super::encode_columns::is_encoding;
 use super::{ARGUMENT_RANGE, on_examples, shaped_block, tidy};
 use crate::analyses::shapes::Shapes;
 use crate::emit::{Emit, snapshot};
@@ -96,7 +96,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
     for id in snapshot(compilation, block) {
         let op = compilation.program.op(id);
         let is_shaped = op.operands().iter().all(|&operand| shapes.shape(operand).is_some());
-        let is_served = shapes.takes_secret(op) && op.attr(ENCODES.name()).is_none();
+        let is_served = shapes.takes_secret(op) && !is_encoding(op);
         let operation = Operation::of(op).ok().filter(|_| is_shaped && is_served);
         let (Some(operation), &[old]) = (operation, op.results()) else { continue };
         let operands = op.operands().to_vec();

@@ -40,7 +40,12 @@ use crate::emit::{Emit, snapshot};
 use crate::goal::{Batch, Goal};
 
 /// Marks an operation that only a client can run. Its result is the numbers of some cells if it replaces NaN, and else flags.
-pub(crate) const ENCODES: Attribute<bool> = Attribute::new("ringfold.encodes");
+const ENCODES: Attribute<bool> = Attribute::new("ringfold.encodes");
+
+/// Whether `op` is part of the encoding of a table's cells, which only a client can run.
+pub(crate) fn is_encoding(op: OpRef<'_>) -> bool {
+    op.attr(ENCODES.name()).is_some()
+}
 
 /// The real slots of the ring that large ensembles are deep enough to need, and the most samples that are taken to share them unasked.
 const SLOTS: usize = 1 << 15;
@@ -98,7 +103,7 @@ fn fitted(mut table: Table, count: usize) -> Result<Table> {
 fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let table = compilation.program.table()?;
     let is_own = |op: OpRef<'_>| [TREE_ENSEMBLE, IS_NAN, ROUND_SINGLE].contains(&op.name());
-    let is_done = compilation.program.walk().any(|op| op.attr(ENCODES.name()).is_some());
+    let is_done = compilation.program.walk().any(is_encoding);
     let goal = Goal::of(compilation)
         .filter(|_| !is_done && (table.is_some() || compilation.program.walk().any(is_own)));
     let Some(goal) = goal else { return Ok(PassResult::unchanged()) };
