@@ -5,6 +5,7 @@
 //! the total is within the budget, and spends any slack on cheaper fits. That is done for each price that a level may have,
 //! and the quickest choice is kept. Clear runs of the whole program then check it: if they show more error than the budget,
 //! or far less, the search is repeated with another target.
+//! If that leaves it clearly slower than the choice under another price, that one is checked too.
 
 use std::sync::Arc;
 
@@ -20,6 +21,8 @@ const MAX_ATTEMPTS: usize = 12;
 /// The attempts to spend what runs show to be left, and the share of the budget from which nothing is left.
 const SPENDING_ATTEMPTS: usize = 3;
 const SPENT: f64 = 0.85;
+/// Times are rough, so the choice under another price takes over only if it is this many times as quick.
+const CLEAR_GAIN: f64 = 1.05;
 /// No site's error exceeds this share of its function's span, however little it seems to matter.
 const ROUGHEST: f64 = 1.0 / 16.0;
 /// The elements of a site that are taken to lie where its fit is worst.
@@ -69,13 +72,11 @@ impl Plan {
             let is_within = choice.aim_at(1.0)?;
             choices.push((if is_within { timing.time(&choice.fits) } else { f64::MAX }, choice));
         }
-        let quickest = choices.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
-        let Some((_, mut choice)) = quickest else { return Ok(Self::default()) };
-        let base = Self {
-            gains: gains.iter().map(|gain| gain.output).collect(),
-            prices: Some(choice.prices),
-            ..Self::default()
-        };
+        choices.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut choices = choices.into_iter();
+        let Some((_, quickest)) = choices.next() else { return Ok(Self::default()) };
+        let base =
+            Self { gains: gains.iter().map(|gain| gain.output).collect(), ..Self::default() };
         // A plan, and its largest effect as a share of what is allowed. One that is foreseen to fail is not run.
         let judge = |fits: &[Arc<Fit>], must_run: bool| {
             let foreseen = experiment.foreseen(fits)?;
@@ -97,23 +98,38 @@ impl Plan {
             };
             Ok((plan, (error / budget).max(drift)))
         };
-        let (mut plan, mut excess) = choice.settle(judge)?;
-        // Loads are rough where errors are uneven, and may have asked for too much.
-        let mut too_much = f64::INFINITY;
-        for _ in 0..SPENDING_ATTEMPTS {
-            let is_uneven = plan.fits.iter().any(|fit| fit.envelope.is_some());
-            if !(is_uneven && excess < SPENT && experiment.is_light()) {
-                break;
+        let finished = |mut choice: Choice<'_>| -> Result<(Self, f64)> {
+            let (mut plan, mut excess) = choice.settle(judge)?;
+            // Loads are rough where errors are uneven, and may have asked for too much.
+            let mut too_much = f64::INFINITY;
+            for _ in 0..SPENDING_ATTEMPTS {
+                let is_uneven = plan.fits.iter().any(|fit| fit.envelope.is_some());
+                if !(is_uneven && excess < SPENT && experiment.is_light()) {
+                    break;
+                }
+                let (mut cheaper, load) = (choice.clone(), choice.load());
+                let aim = (load * 0.95 / excess.max(0.25)).min(load.midpoint(too_much));
+                cheaper.relax(aim)?;
+                if timing.time(&cheaper.fits) >= timing.time(&plan.fits) {
+                    break;
+                }
+                match judge(&cheaper.fits, false)? {
+                    (own, share) if share <= 1.0 => (plan, excess, choice) = (own, share, cheaper),
+                    _ => too_much = cheaper.load(),
+                }
             }
-            let (mut cheaper, load) = (choice.clone(), choice.load());
-            let aim = (load * 0.95 / excess.max(0.25)).min(load.midpoint(too_much));
-            cheaper.relax(aim)?;
-            if timing.time(&cheaper.fits) >= timing.time(&plan.fits) {
-                break;
-            }
-            match judge(&cheaper.fits, false)? {
-                (own, share) if share <= 1.0 => (plan, excess, choice) = (own, share, cheaper),
-                _ => too_much = cheaper.load(),
+            Ok((Self { prices: Some(choice.prices), ..plan }, excess))
+        };
+        let (mut plan, _) = finished(quickest)?;
+        // Where runs have made the choice slower, one under other prices may now be the quickest.
+        for (time, other) in choices.filter(|_| experiment.is_light()) {
+            let best = timing.time(&plan.fits);
+            if time < best
+                && let (own, excess) = finished(other)?
+                && excess <= 1.0
+                && timing.time(&own.fits) * CLEAR_GAIN < best
+            {
+                plan = own;
             }
         }
         Ok(plan)
