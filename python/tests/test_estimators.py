@@ -3,7 +3,10 @@
 import estimator_cases as cases
 import numpy as np
 import pytest
+from deployed import assert_right
 from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -73,6 +76,16 @@ def test_a_kernel_holds_for_distances_of_a_wide_range():
     model = rf.compile(source, x[:300])
     found, expected = model.simulate(x[:5]), source.decision_function(x[:5])
     np.testing.assert_allclose(found, expected, 0, model.report.tolerance)
+
+
+def test_a_wide_relu_is_one_series_in_a_small_ring():
+    x, held_out, y, _ = train_test_split(*load_digits(return_X_y=True), random_state=0)
+    source = make_pipeline(StandardScaler(), MLPClassifier(random_state=0)).fit(x, y)
+    model = rf.compile(source, x)
+    assert "a filtered series" in str(model.explain())
+    assert model.report.log_n == 15
+    least_sure = source.predict_proba(held_out).max(1).argsort()[:2]
+    assert_right(model, source.predict_proba, held_out[least_sure])
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ use ringfold_dialects::Interval;
 use ringfold_ir::Result;
 
 use super::composite::Composite;
+use super::filtered::Filtered;
 use super::goldschmidt::Goldschmidt;
 use super::least_squares::LeastSquares;
 use super::minimax::Minimax;
@@ -23,6 +24,11 @@ pub(crate) trait Approximation {
 
     /// The fit of the size with this index.
     fn fit(&self, size: usize) -> Result<Fit>;
+
+    /// Whether its levels tell its time well enough for a search that is limited only in depth, as that for a proof is.
+    fn suits_limited_depth(&self) -> bool {
+        true
+    }
 }
 
 /// What is known of a function beside its values.
@@ -72,6 +78,7 @@ impl Catalogue {
         let mut all: Vec<Box<dyn Approximation>> = Vec::new();
         if has_kinks {
             all.push(Box::new(LeastSquares(sampled.clone())));
+            all.push(Box::new(Filtered(sampled.clone())));
             all.push(Box::new(Composite(sampled.clone())));
         }
         if let Shape::Power(power, range) = sampled.target.shape
@@ -106,7 +113,10 @@ impl Catalogue {
     ) -> Result<Option<Arc<Fit>>> {
         let Request { judge, error, deepest, prices, trims } = request;
         let mut best = None;
-        for (kind, (_, costs)) in self.approximations.iter().enumerate() {
+        for (kind, (approximation, costs)) in self.approximations.iter().enumerate() {
+            if deepest < usize::MAX && !approximation.suits_limited_depth() {
+                continue;
+            }
             let ends_depth =
                 |size: usize| costs.get(size + 1).is_none_or(|next| next.depth > costs[size].depth);
             let is_open = |&size: &usize| {

@@ -6,6 +6,7 @@
 mod catalogue;
 mod circuit;
 mod composite;
+mod filtered;
 mod fit;
 pub(crate) mod goldschmidt;
 mod least_squares;

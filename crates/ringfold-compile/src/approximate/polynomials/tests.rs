@@ -4,6 +4,7 @@ use ringfold_ckks::Chebyshev;
 use ringfold_dialects::Interval;
 
 use super::composite::Composite;
+use super::filtered::Filtered;
 use super::goldschmidt::Goldschmidt;
 use super::least_squares::LeastSquares;
 use super::minimax::Minimax;
@@ -96,6 +97,32 @@ fn least_squares_has_the_known_peak_and_falls_away_from_the_kink() {
         assert!(found <= fit.error && (fit.error / peak - 1.0).abs() < 0.03, "{fit}: {found}");
         assert!(fit.envelope(0.3) < 5.0 / degree as f64, "{fit}: {}", fit.envelope(0.3));
     }
+}
+
+#[test]
+fn a_filter_halves_the_peak_of_least_squares_and_still_falls_away() {
+    let cases: [(Function, &[f64]); 3] = [
+        (|x| x.max(0.0), &[0.0]),
+        (|x| (x + 0.6).abs(), &[-0.6]),
+        (|x| x.clamp(-0.5, 0.25), &[-0.5, 0.25]),
+    ];
+    for (function, kinks) in cases {
+        let sampled = sampled(function, kinks);
+        let fit = of_degree(&Filtered(sampled.clone()), 448);
+        let (found, plain) =
+            (true_error(&fit, function, kinks[0]), of_degree(&LeastSquares(sampled), 448).error);
+        assert!(found <= fit.error && fit.error < 0.54 * plain, "{fit}: {found}, {plain}");
+        assert!(fit.envelope(0.8) < 0.06, "{fit}: {}", fit.envelope(0.8));
+    }
+}
+
+#[test]
+fn the_deepest_filtered_series_are_only_for_spare_slots() {
+    let deepest = |copies| {
+        let relu = Sampled::new(target(|x| x.max(0.0), &[0.0]), copies).unwrap();
+        Filtered(relu.into()).costs().last().unwrap().depth
+    };
+    assert_eq!([1, 64].map(deepest), [13, 15]);
 }
 
 #[test]
