@@ -13,7 +13,7 @@ use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::{self, Operation, RoundMode};
 use ringfold_ir::{Error, ErrorKind, OpRef, Result, Tensor, Value};
 
-use self::signs::{Comparer, checked};
+use self::signs::{Comparer, checked, last_depth};
 use super::polynomials::{Approximation, Circuit, Cost, Fit};
 use super::watch::OperandMarks;
 use crate::analyses::shapes::Shapes;
@@ -210,6 +210,8 @@ impl PlacedOrder {
 pub(super) struct Precisions {
     /// What a jump takes before its result is made exact; none for a sort.
     first: Option<Cost>,
+    /// Whether it is one sign that the guard watches, whose last stage is then known.
+    is_sign: bool,
     name: String,
 }
 
@@ -222,7 +224,8 @@ impl Precisions {
             (Some(gap), false) => format!("composite signs for a gap of {gap}"),
         };
         let ranking = ranks::cost(count);
-        Self { first: placed.comparer.as_ref().map(|it| it.cost().then(ranking)), name }
+        let is_sign = placed.order.operation == Operation::Sign && !is_apart;
+        Self { first: placed.comparer.as_ref().map(|it| it.cost().then(ranking)), is_sign, name }
     }
 }
 
@@ -231,6 +234,7 @@ impl Approximation for Precisions {
         let cost = |bits: i32| {
             // A last stage takes a level for each doubling of its bits, and a sort's gap takes 1.3 for each bit.
             let depth = match self.first {
+                Some(_) if self.is_sign => last_depth(0.5f64.powi(bits)),
                 Some(_) => bits.ilog2() as usize + 2,
                 None => bits as usize * 13 / 10 + 20,
             };

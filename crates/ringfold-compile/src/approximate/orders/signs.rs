@@ -7,6 +7,7 @@ use ringfold_ckks::Chebyshev;
 use ringfold_dialects::Interval;
 use ringfold_dialects::tensor::Operation;
 use ringfold_ir::{Result, Value};
+use ringfold_sync::LazyLock;
 
 use crate::approximate::polynomials::side_by_side::halves;
 use crate::approximate::polynomials::sign::{CEILING, cost_of_stages, sign_within, stage};
@@ -111,14 +112,24 @@ impl Comparer {
             Watch { centre: 0.0, quiet: QUIET, edge: middle - REFUSED * REFUSED, reach: 1.0 };
         let residual = checked(emit, residual, OperandMarks::watching(Some(watch)), UNIT)?;
         let doubled = emit.affine(residual, -2.0, 2.0 * middle - 1.0)?;
-        let fits = LAST_DEGREES.map(|degree| stage(degree, LAST_GAP));
-        let (last, _) = fits.iter().find(|fit| fit.1 <= error).unwrap_or(&fits[fits.len() - 1]);
         // It has no interval, since a tie takes it to the very end of one, and is the guard's to refuse.
-        let coefficients = halves(last)[1].coefficients().to_vec();
+        let coefficients = halves(last_stage(error))[1].coefficients().to_vec();
         let factor =
             emit.op(Operation::Polynomial { coefficients, interval: Vec::new() }, &[doubled])?;
         emit.op(Operation::Multiply, &[soft, factor])
     }
+}
+
+/// The shallowest stage that brings all that the guard lets through within `error` of its sign, or else the deepest.
+fn last_stage(error: f64) -> &'static Chebyshev {
+    static FITS: LazyLock<[(Chebyshev, f64); 4]> =
+        LazyLock::new(|| LAST_DEGREES.map(|degree| stage(degree, LAST_GAP)));
+    &FITS.iter().find(|fit| fit.1 <= error).unwrap_or(&FITS[FITS.len() - 1]).0
+}
+
+/// The levels of that stage, with the residual before it.
+pub(super) fn last_depth(error: f64) -> usize {
+    Chebyshev::least_depth(last_stage(error).degree()) + 1
 }
 
 /// The level of s past the gap.
