@@ -14,6 +14,7 @@ use ringfold_ir::pass::{self, Compilation, Pass, PassResult};
 use ringfold_ir::{Location, Op, Result, Tensor, Value};
 use rustc_hash::FxHashMap;
 
+use super::shared_factors;
 use crate::analyses::linear_forms::{Linear, LinearForm, PRUNED, linear_form, squeezed};
 use crate::analyses::shapes::{DERIVED, Shapes};
 use crate::emit::{Emit, finish, snapshot, straight_line, sweep};
@@ -130,7 +131,8 @@ struct Fusion<'a> {
 
 fn run(compilation: &mut Compilation) -> Result<PassResult> {
     let Some(block) = straight_line(compilation) else { return Ok(PassResult::unchanged()) };
-    let shapes = Shapes::of(compilation)?;
+    let mut shapes = Shapes::of(compilation)?;
+    shared_factors::fold(compilation, &mut shapes, block)?;
     let mut fusion =
         Fusion { compilation, shapes, forms: FxHashMap::default(), written: FxHashMap::default() };
     for id in snapshot(fusion.compilation, block) {

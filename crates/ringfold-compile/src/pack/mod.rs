@@ -7,6 +7,7 @@ pub(crate) mod memo;
 pub(crate) mod pack_tensors;
 pub(crate) mod relative;
 mod search;
+mod shared_factors;
 mod slots;
 mod target;
 
