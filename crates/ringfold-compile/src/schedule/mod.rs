@@ -6,5 +6,6 @@ pub(crate) mod lower_logical_to_ckks;
 pub(crate) mod place_bootstraps;
 pub(crate) mod place_guard;
 pub(crate) mod place_rescales;
+mod side_branches;
 pub(crate) mod split_tiles;
 mod tile_order;

@@ -2,7 +2,8 @@
 //!
 //! It follows the policy of [`Rescaling`], and picks the [`Stage`] of each value with the whole program in view. A sum
 //! happens at the later stage of its terms, so a sum of products is relinearized and rescaled once. A product with a
-//! public value is put off to the stage where it is needed, which saves a product with 1 and some limbs.
+//! public value is put off to the stage where it is needed, which saves a product with 1 and some limbs. So is
+//! a [whole polynomial](side_branches) that has levels to spare.
 //!
 //! Operations that are not marked belong to a user's schedule, and stay as they are.
 
@@ -16,6 +17,7 @@ use ringfold_ir::{Block, Builder, NewOp, Op, OpRef, Position, Program, Result, V
 use rustc_hash::FxHashMap;
 
 use super::lower_logical_to_ckks::{KeyReferences, UNPLACED};
+use super::side_branches;
 use super::split_tiles::tiles_of_values;
 use crate::analyses::CkksState;
 use crate::analyses::ckks_state::{Scales, transfer};
@@ -38,7 +40,7 @@ pub fn place_rescales() -> Arc<dyn Pass> {
 
 /// What an unplaced operation asks of its ciphertexts.
 #[derive(Clone, Copy, PartialEq)]
-enum Demand {
+pub(super) enum Demand {
     /// One stage, whichever.
     Sum,
     /// One depth, and the standard scale.
@@ -49,7 +51,7 @@ enum Demand {
     Rotation,
 }
 
-fn demand(op: OpRef<'_>) -> Option<Demand> {
+pub(super) fn demand(op: OpRef<'_>) -> Option<Demand> {
     op.attr(UNPLACED.name())?;
     match op.name() {
         ckks::MULTIPLY | tiles::COMBINE_PRODUCTS => Some(Demand::Product),
@@ -61,7 +63,7 @@ fn demand(op: OpRef<'_>) -> Option<Demand> {
     }
 }
 
-fn ciphertexts(op: OpRef<'_>) -> impl Iterator<Item = (usize, Value)> {
+pub(super) fn ciphertexts(op: OpRef<'_>) -> impl Iterator<Item = (usize, Value)> {
     op.operands()
         .iter()
         .copied()
@@ -181,6 +183,7 @@ fn run(compilation: &mut Compilation) -> Result<PassResult> {
         .filter(|&block| compilation.program.ops(block).any(|op| demand(op).is_some()));
     let Some(block) = block else { return Ok(PassResult::unchanged()) };
     let (ops, program) = (snapshot(compilation, block), &mut compilation.program);
+    side_branches::put_off(program, block)?;
     let wanted = wanted_stages(program, block)?;
     let states = program
         .arguments(block)
