@@ -110,13 +110,16 @@ def _classifier(step: Any, features: Features, method: str) -> Answer:
     ranked_votes = _votes(decisions, count) if is_ranked else None
 
     def decider() -> Decider:
-        # Each stays within 1, so that it does not widen the default tolerance.
+        # None is larger than 1 or than the other result, so none widens the default tolerance.
         if count == 2:
             largest = np.abs(step.decision_function(features.sample)).max()
             return Decider(decisions * 0.5 ** math.frexp(largest)[1], "sign")
         votes = _votes(decisions, count) if ranked_votes is None else ranked_votes
         if step.break_ties:
             return Decider(_against_rest(decisions, votes) / count, "largest")
+        if ranked_votes is not None:
+            # The other result is as large as the votes, and a quotient would take one more level.
+            return first_of_most(votes - (count - 2) / 2, 1)
         return first_of_most(votes / (count - 1), count - 1)
 
     if ranked_votes is not None:
