@@ -45,12 +45,14 @@ from ringfold.errors import (
     ProgramNotReadyError,
     RangeError,
     RankLostError,
+    ServiceError,
     StructureError,
     ToleranceError,
     UnsupportedError,
 )
 from ringfold.model import Client, Flooding, Model, Server, load, load_client
 from ringfold.passes import Pipeline, default_pipeline
+from ringfold.remote import Remote, connect
 from ringfold.reports import (
     DecisionRecord,
     Diagnostic,
@@ -101,15 +103,18 @@ __all__ = [
     "RangeError",
     "RankLostError",
     "ReadinessReport",
+    "Remote",
     "Report",
     "SecretKey",
     "Server",
+    "ServiceError",
     "StructureError",
     "ToleranceError",
     "UnsupportedError",
     "Workspace",
     "__version__",
     "compile",
+    "connect",
     "default_pipeline",
     "distributed",
     "elementwise",

@@ -67,6 +67,18 @@ class RankLostError(ExecutionError):
     """A rank of a group that is dead, or silent past the time limit. The group is of no more use."""
 
 
+class ServiceError(Error):
+    """A server that refused a request, or that could not be reached.
+
+    Attributes:
+        status: The HTTP status, if there was an answer.
+        code: The server's name for the cause, such as `bad_token`.
+    """
+
+    status: int | None = None
+    code: str = ""
+
+
 class ProgramNotReadyError(Error):
     """A Program that lacks something. `report` lists all of it, where readiness found the fault."""
 

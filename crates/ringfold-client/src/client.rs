@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use ringfold_ckks::{
-    Engine, EvaluationKeys, KeyKind, KeySource, PublicKey, SecretKey, SwitchingKey,
+    Engine, EvaluationKeys, Identity, KeyKind, KeySource, PublicKey, SecretKey, SwitchingKey,
 };
 use ringfold_dialects::ckks::ckks_error;
-use ringfold_files::{KeyFile, Reader, WriteMode, Writer, engine_for, keys_writer};
+use ringfold_files::{Digest, KeyFile, Reader, WriteMode, Writer, engine_for, keys_writer};
 use ringfold_ir::{Error, ErrorKind, Result};
 use ringfold_sync::OnceLock;
 
@@ -167,6 +167,17 @@ impl Client {
     /// Makes new evaluation keys and writes them, one at a time, so that they are never all in memory.
     pub fn save_evaluation_keys(&self, path: impl AsRef<Path>) -> Result<()> {
         self.keys_writer(&KeyMaker(self))?.save(path.as_ref(), WriteMode::default())
+    }
+
+    /// As [`Client::save_evaluation_keys`], to `out`. It gives the file's last checksum.
+    #[doc(hidden)]
+    pub fn write_evaluation_keys(&self, out: &mut dyn std::io::Write) -> Result<Digest> {
+        self.keys_writer(&KeyMaker(self))?.write_to(out)
+    }
+
+    /// The name of its secret key, which its ciphertexts and its other keys carry. It says nothing of the key.
+    pub fn secret_id(&self) -> Identity {
+        self.secret.id()
     }
 
     fn keys_writer<'a>(&self, maker: &'a KeyMaker<'_>) -> Result<Writer<'a>> {

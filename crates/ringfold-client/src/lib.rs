@@ -33,6 +33,8 @@ mod refused;
 mod replaced;
 mod secret_key_file;
 mod selection;
+#[doc(hidden)]
+pub mod service;
 mod tile_records;
 
 pub use allowance::decryptions_in;

@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 use ringfold::distributed::GroupFault;
 use ringfold::runtime::{ReadinessCode, ReadinessReport};
+use ringfold::service::ServiceFault;
 use ringfold::{Error, ErrorKind, Refused, ckks};
 
 use crate::from_package;
@@ -119,6 +120,10 @@ fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
     if let Some(report) = error.cause::<ReadinessReport>() {
         exception.setattr("report", readiness_report(py, report)?)?;
     }
+    if let Some(ServiceFault { status, code, .. }) = error.cause() {
+        exception.setattr("status", status)?;
+        exception.setattr("code", code)?;
+    }
     if let Some(Refused { samples, results, .. }) = error.cause() {
         exception.setattr("samples", samples)?;
         // `Convention.shaping_refusals` makes the public `results` of these.
@@ -134,6 +139,9 @@ fn class(error: &Error) -> &'static str {
 
     if let Some(KeyMismatch { .. } | ParametersMismatch { .. }) = error.cause() {
         return "KeyMismatchError";
+    }
+    if error.cause::<ServiceFault>().is_some() {
+        return "ServiceError";
     }
     match error.cause() {
         Some(GroupFault::Lost { .. }) => return "RankLostError",

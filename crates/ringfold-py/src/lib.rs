@@ -15,6 +15,7 @@ mod interp;
 mod ir;
 mod model;
 mod passes;
+mod remote;
 mod roles;
 mod source;
 mod store;
@@ -51,6 +52,7 @@ mod _core {
         },
         model::{CompiledModel, Input, Reference, Report, Run, compile},
         passes::{Pass, all_passes, default_passes, run_passes},
+        remote::{Connection, Version},
         roles::{CompiledClient, CompiledServer, Encrypted, Plan},
         source::{dynamic_inputs, load_source},
         store::{ArtifactMaterial, Store, load_compilation, save_compilation},

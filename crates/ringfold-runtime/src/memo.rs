@@ -28,9 +28,22 @@ pub(crate) struct Cache {
     programs: Mutex<VecDeque<(u64, Arc<Memos>)>>,
     hashing: RandomState,
     computed: Arc<AtomicUsize>,
+    /// Those of the work on bound arguments, if every link binds the same ones.
+    bound: Option<Arc<Memos>>,
 }
 
 impl Cache {
+    /// An empty one for a single program, all of whose links bind the same arguments.
+    pub fn sharing_bound_work() -> Self {
+        let cache = Self::default();
+        Self { bound: Some(cache.of_bound()), ..cache }
+    }
+
+    /// The memos for a link's work on its bound arguments. Unless they are shared, they are new, and end with that link.
+    pub fn of_bound(&self) -> Arc<Memos> {
+        self.bound.clone().unwrap_or_else(|| self.unshared())
+    }
+
     /// The memos of `program`, which are those of every copy of it.
     pub fn of(&self, program: &Program) -> Arc<Memos> {
         let mut hasher = self.hashing.build_hasher();
@@ -49,7 +62,7 @@ impl Cache {
     }
 
     /// New memos, which it counts and does not keep.
-    pub fn unshared(&self) -> Arc<Memos> {
+    fn unshared(&self) -> Arc<Memos> {
         Arc::new(Memos { computed: self.computed.clone(), ..Memos::default() })
     }
 

@@ -38,6 +38,8 @@ pub mod ir;
 mod model;
 pub mod onnx;
 pub mod runtime;
+#[cfg(any(feature = "connect", feature = "serve"))]
+pub mod service;
 pub mod trace;
 
 pub use model::{

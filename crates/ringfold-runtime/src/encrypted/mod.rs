@@ -51,7 +51,7 @@ pub(crate) struct Context {
     engine: Option<Engine>,
     keys: Arc<EvaluationKeys>,
     memos: Arc<Memos>,
-    /// Those of the work on arguments that are bound. No other link shares them, and they end with this one.
+    /// Those of the work on arguments that are bound.
     bound_memos: Option<Arc<Memos>>,
     /// The operations whose encoded weights there is no room to keep.
     unkept: FxHashSet<Op>,
@@ -75,7 +75,7 @@ impl Context {
             engine: workspace.engine().cloned(),
             keys: Arc::new(workspace.evaluation_keys().cloned().unwrap_or_default()),
             memos: workspace.cache().of(program),
-            bound_memos: is_bound.then(|| workspace.cache().unshared()),
+            bound_memos: is_bound.then(|| workspace.cache().of_bound()),
             unkept: unkept(program, workspace)?,
             keeps_matrices: workspace.residency().keeps_matrices,
             origins,

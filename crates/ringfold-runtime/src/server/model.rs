@@ -144,6 +144,14 @@ impl ServerModel {
         Ok(self)
     }
 
+    /// This model, whose servers all [bind](Server::bind) the same requests, and so share one encoding of those too.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn sharing_bound_work(mut self) -> Self {
+        self.workspace.share_bound_work();
+        self
+    }
+
     /// Where its servers evaluate.
     pub fn backend(&self) -> Backend {
         self.backend

@@ -287,6 +287,10 @@ impl Workspace {
         &self.cache
     }
 
+    pub(crate) fn share_bound_work(&mut self) {
+        self.cache = Arc::new(Cache::sharing_bound_work());
+    }
+
     fn forget_public_work(&mut self) -> &mut Self {
         self.cache = Arc::default();
         self

@@ -11,7 +11,7 @@ use ringfold_plan::Bytes;
 pub(super) struct MemoryFlag {
     /// The most memory to take on a GPU, such as 8GB; the rest waits on the host [default: most of it]
     #[arg(long, value_name = "SIZE")]
-    device_memory: Option<Bytes>,
+    pub(super) device_memory: Option<Bytes>,
 }
 
 impl MemoryFlag {

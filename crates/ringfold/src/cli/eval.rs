@@ -63,7 +63,7 @@ pub(super) struct Arguments {
     timeout: Option<Duration>,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let number = text.parse::<f64>().ok().filter(|&number| number > 0.0);
     let number = number.ok_or("it must be a number of seconds above 0")?;
     Ok(Duration::try_from_secs_f64(number).unwrap_or(Duration::MAX))

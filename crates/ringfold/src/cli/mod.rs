@@ -17,8 +17,10 @@ mod outputs;
 mod overwrites;
 mod parties;
 mod plain_files;
+mod remote;
 mod roles;
 mod run;
+mod serve;
 mod source;
 
 use std::ffi::OsString;
@@ -43,7 +45,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compile a model, make keys, encrypt the input, evaluate and decrypt
+    /// Compile a model, make keys, encrypt the input, evaluate and decrypt; or query a served model
     Run(run::Arguments),
     /// Compile a model into a file for the server, and a file without weights for clients
     Compile(roles::Compile),
@@ -55,6 +57,8 @@ enum Command {
     Eval(eval::Arguments),
     /// Decrypt the server's results
     Decrypt(roles::Decrypt),
+    /// Serve compiled models over HTTP. It takes no secret
+    Serve(serve::Arguments),
     /// Check any file that ringfold wrote, and say what it holds
     Inspect(inspect::Arguments),
     /// Show the plan of a model by source layer, and the reasons for it
@@ -99,6 +103,7 @@ pub fn main_with(
             Command::Encrypt(arguments) => roles::encrypt(&arguments).map(|()| 0),
             Command::Eval(arguments) => eval::main(&arguments, group.as_ref()).map(|()| 0),
             Command::Decrypt(arguments) => roles::decrypt(&arguments).map(|()| 0),
+            Command::Serve(arguments) => serve::main(&arguments).map(|()| 0),
             Command::Inspect(arguments) => inspect::main(&arguments).map(|()| 0),
             Command::Explain(arguments) => explain::main(&arguments).map(|()| 0),
             Command::Opt(arguments) => opt::main(&arguments).map(|()| 0),

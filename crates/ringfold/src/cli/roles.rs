@@ -218,7 +218,11 @@ pub(super) fn encrypt(arguments: &Encrypt) -> Result<()> {
 /// Says which arguments travel in the clear, and which of the input's `columns` they hold.
 ///
 /// The client file says where each column goes, so each of those must be `named` too, or have its argument's name and a number.
-fn announce_public(plan: &ClientPlan, mut columns: &[String], named: &[String]) -> Result<()> {
+pub(super) fn announce_public(
+    plan: &ClientPlan,
+    mut columns: &[String],
+    named: &[String],
+) -> Result<()> {
     let public = Vec::from_iter(plan.public_inputs().map(|input| &input.name));
     for Input { name, shape, .. } in plan.inputs() {
         let held = columns.split_off(..shape.iter().product::<usize>()).unwrap_or_default();

@@ -15,11 +15,13 @@ use super::as_written::AsWritten;
 use super::calls::{Calls, Inputs};
 use super::device::MemoryFlag;
 use super::outputs::OutputFlags;
+use super::remote::{self, Query, RemoteFlags};
 use super::source::{CompileFlags, ModelFlags};
 use super::{print, progress_bar, say};
 use crate::model::Served;
 use crate::{Model, Reference, Report, Run, data};
 
+const MODEL: &str = "The model: IR text (.mlir), ONNX (.onnx), compiled (.rf) or served (http://HOST:PORT/NAME); - reads IR text from standard input";
 /// Clear results are shown to this share of the largest.
 const CLEAR_RESOLUTION: f64 = 1e-6;
 
@@ -38,6 +40,7 @@ enum Backend {
 }
 
 #[derive(Args)]
+#[command(mut_arg("path", |path| path.help(MODEL)))]
 pub(super) struct Arguments {
     #[command(flatten)]
     model: ModelFlags,
@@ -59,9 +62,25 @@ pub(super) struct Arguments {
     json: bool,
     #[command(flatten)]
     compile: CompileFlags,
+    #[command(flatten)]
+    remote: RemoteFlags,
 }
 
 impl Arguments {
+    /// Has the served model at `url` evaluate the input.
+    fn query(&self, url: &str) -> Result<()> {
+        let Self { model, compile, input, output, remote: flags, json, .. } = self;
+        let local = [
+            ("--backend", self.backend != Backend::Cpu),
+            ("--device-memory", self.memory.device_memory.is_some()),
+            ("--memory-limit", compile.memory_limit.is_some()),
+            ("--debug", self.debug),
+        ];
+        let local = local.into_iter().chain(model.given()).chain(compile.given());
+        remote::refuse("the model runs on a server", local)?;
+        remote::main(&Query { url, flags, model, compile, input, output, json: *json })
+    }
+
     /// Where ciphertexts are evaluated.
     fn device(&self) -> crate::Backend {
         match self.backend {
@@ -83,6 +102,10 @@ struct Outcome {
 }
 
 pub(super) fn main(arguments: &Arguments) -> Result<()> {
+    if let Some(url) = remote::url(&arguments.model.path) {
+        return arguments.query(url);
+    }
+    remote::refuse("the model is a file, and not an address", arguments.remote.given())?;
     arguments.memory.open(arguments.device())?;
     let Outcome { input, classes, served: Served { run, refusals }, report, compile_seconds } =
         match arguments.model.compiled(Some(&arguments.compile))? {

@@ -35,25 +35,29 @@ pub(super) struct ModelFlags {
     /// The shape of an ONNX input with dynamic axes; may be repeated [default: that of the data]
     #[arg(long = "shape", value_name = "NAME=1x3x32", value_parser = shape)]
     shapes: Vec<(String, Vec<usize>)>,
-    /// An ONNX input that is not encrypted; may be repeated
+    /// An input of an ONNX or a served model that is not encrypted; may be repeated
     #[arg(long, value_name = "NAME")]
-    public: Vec<String>,
+    pub(super) public: Vec<String>,
 }
 
 impl ModelFlags {
+    /// Each flag that only a source takes, and whether it was given.
+    pub(super) fn given(&self) -> [(&'static str, bool); 3] {
+        [
+            ("--materials", self.materials.is_some()),
+            ("--entry", self.entry != "main"),
+            ("--shape", !self.shapes.is_empty()),
+        ]
+    }
+
     /// The model, if it is compiled already. Flags that could no longer have an effect are then refused.
     pub(super) fn compiled(&self, compile: Option<&CompileFlags>) -> Result<Option<Model>> {
         let is_named = self.path.extension().is_some_and(|own| own.eq_ignore_ascii_case("rf"));
         if !is_named && Reader::open(&self.path).is_err() {
             return Ok(None);
         }
-        let own = [
-            ("--materials", self.materials.is_some()),
-            ("--entry", self.entry != "main"),
-            ("--shape", !self.shapes.is_empty()),
-            ("--public", !self.public.is_empty()),
-        ];
-        let flags = own.into_iter().chain(compile.into_iter().flat_map(CompileFlags::given));
+        let own = self.given().into_iter().chain([("--public", !self.public.is_empty())]);
+        let flags = own.chain(compile.into_iter().flat_map(CompileFlags::given));
         let given: Vec<_> = flags.filter_map(|(flag, is_given)| is_given.then_some(flag)).collect();
         let model = Model::load(&self.path)?;
         if given.is_empty() {
@@ -200,7 +204,7 @@ pub(super) struct CompileFlags {
     flooding: Option<Flooding>,
     /// The most memory that a server may take, such as 8GB; keys and weights beyond it are loaded on demand
     #[arg(long, value_name = "SIZE")]
-    memory_limit: Option<Bytes>,
+    pub(super) memory_limit: Option<Bytes>,
     /// The passes to compile with; "default" stands for the default pipeline
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pipeline: Vec<String>,
@@ -208,7 +212,7 @@ pub(super) struct CompileFlags {
 
 impl CompileFlags {
     /// Each flag, and whether it was given.
-    fn given(&self) -> impl Iterator<Item = (&'static str, bool)> {
+    pub(super) fn given(&self) -> impl Iterator<Item = (&'static str, bool)> {
         [
             ("--examples", self.examples.is_some()),
             ("--tolerance", self.tolerance.is_some()),
