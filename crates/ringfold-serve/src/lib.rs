@@ -34,6 +34,7 @@ mod source;
 mod tokens;
 mod uploads;
 mod watched;
+mod workers;
 
 pub use service::{Service, Stopper};
 pub use settings::Settings;

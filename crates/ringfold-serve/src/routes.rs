@@ -30,6 +30,7 @@ const MAX_WAIT_SECONDS: u64 = 30;
 pub fn router(shared: Arc<Shared>) -> Router {
     let mut router = Router::new()
         .route("/v2", get(server_metadata))
+        .route("/v2/", get(server_metadata))
         .route("/v2/health/live", get(Json(json!({"live": true}))))
         .route("/v2/health/ready", get(server_ready))
         .route("/metrics", get(metrics))
@@ -160,9 +161,9 @@ async fn server_ready(State(shared): State<Arc<Shared>>) -> Outcome<Json<Value>>
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> Outcome<impl IntoResponse> {
     let text = blocking(move || {
-        let Shared { metrics, queue, linked, folder, workers, worker_count, .. } = &*shared;
+        let Shared { metrics, queue, linked, folder, workers, .. } = &*shared;
         metrics.queue.set(queue.load().places as i64);
-        metrics.running.set((worker_count - workers.available_permits()) as i64);
+        metrics.running.set(workers.busy() as i64);
         for (place, bytes) in [("memory", linked.bytes()), ("disk", quota::used_bytes(folder))] {
             metrics.key_bytes.with_label_values(&[place]).set(bytes as i64);
         }

@@ -123,10 +123,11 @@ impl Admitted {
         let own = (cancel.clone(), steps.clone(), ticket.clone());
         let run = async move {
             let (cancel, steps, ticket) = own;
-            let turn = cancel.run_until_cancelled(shared.workers.clone().acquire_owned()).await;
+            let turn = cancel.run_until_cancelled(shared.workers.turn()).await;
             blocking(move || {
                 let _held = (turn.ok_or_else(cancelled)?, ticket);
-                shared.pool.install(|| self.evaluate(&shared, &steps, &cancel))
+                let evaluate = || self.evaluate(&shared, &steps, &cancel);
+                shared.workers.compute(evaluate).map_err(Fault::internal)?
             })
             .await
         };

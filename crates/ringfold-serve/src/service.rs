@@ -21,6 +21,7 @@ use crate::metrics::Metrics;
 use crate::models::Model;
 use crate::queue::{Load, Queue};
 use crate::tokens::Tokens;
+use crate::workers::{Workers, pool};
 use crate::{Settings, Source, connections, jobs, routes};
 
 const KEYS_MEMORY: u64 = 4_000_000_000;
@@ -30,7 +31,6 @@ const QUEUED_REQUESTS: u64 = 4;
 const KEY_CHECKS: usize = 2;
 /// The threads that serve connections. They only move bytes.
 const IO_THREADS: usize = 2;
-const STACK_BYTES: usize = 16 << 20;
 /// How often files are looked at, and how many of those times lie between two sweeps of the jobs.
 const WATCH: Duration = Duration::from_millis(250);
 const SWEEP_EVERY: u64 = 240;
@@ -46,9 +46,7 @@ pub(crate) struct Shared {
     pub folder: KeyFolder,
     pub linked: Linked,
     pub queue: Arc<Queue>,
-    pub pool: rayon::ThreadPool,
-    pub workers: Arc<Semaphore>,
-    pub worker_count: usize,
+    pub workers: Workers,
     pub key_checks: Arc<Semaphore>,
     pub metrics: Metrics,
     pub log: Log,
@@ -185,8 +183,7 @@ impl Shared {
     fn new(sources: Vec<Source>, settings: Settings) -> Result<Self> {
         let origins = Origins::new(&settings.origins)?;
         let tokens = settings.token_file.as_deref().map(Tokens::load).transpose()?;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(settings.threads);
-        let pool = pool.stack_size(STACK_BYTES).build().map_err(failed)?;
+        let pool = pool(settings.threads)?;
         let mut models: Vec<Arc<Model>> = Vec::new();
         for source in sources {
             let name = source.name();
@@ -215,14 +212,13 @@ impl Shared {
             let room = ringfold_runtime::free_memory().map_or(u64::MAX, |free| free / run);
             room.min(pool.current_num_threads() as u64) as usize
         });
-        let worker_count = worker_count.clamp(1, Semaphore::MAX_PERMITS);
         let bytes = settings.max_request.saturating_mul(QUEUED_REQUESTS);
         let keys_memory = settings.keys_memory.unwrap_or(if is_limited { 0 } else { KEYS_MEMORY });
         Ok(Self {
             folder: KeyFolder::open(settings.keys_dir.as_deref())?,
             linked: Linked::new(keys_memory),
             queue: Queue::new(Load { places: settings.queue as u64, bytes }),
-            workers: Semaphore::new(worker_count).into(),
+            workers: Workers::new(pool, worker_count),
             key_checks: Semaphore::new(KEY_CHECKS).into(),
             metrics: Metrics::new().map_err(failed)?,
             log: Log::start().map_err(failed)?,
@@ -234,8 +230,6 @@ impl Shared {
             models,
             tokens,
             origins,
-            pool,
-            worker_count,
         })
     }
 
@@ -248,7 +242,7 @@ impl Shared {
         }
         for model in self.models.iter().filter(|model| model.has_changed()) {
             let name = &*model.name;
-            let (outcome, line) = match self.pool.install(|| model.reload()) {
+            let (outcome, line) = match self.workers.compute(|| model.reload()).flatten() {
                 Ok(id) => ("loaded", format!("loaded {name} again, as version {id}")),
                 Err(fault) => ("failed", format!("error: {name} stays as it was: {fault}")),
             };

@@ -27,7 +27,7 @@ pub struct Settings {
     /// The most bytes of keys in memory, beside those in use. By default it is 4 GB, and under a model's memory limit 0.
     /// The last client's keys always stay.
     pub keys_memory: Option<u64>,
-    /// The threads that compute; 0 is one for each core.
+    /// The threads that running inferences divide among themselves; 0 is one for each core.
     pub threads: usize,
     /// The inferences that run at once. By default it is one for each thread, as far as the free memory allows, and one
     /// on a GPU or under a memory limit.

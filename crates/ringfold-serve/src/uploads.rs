@@ -112,7 +112,8 @@ impl Piece {
     fn finish(&self, shared: &Shared, file: &File) -> Outcome<()> {
         let path = self.path(shared);
         let whole = File::open(&path).map_err(|_| self.misplaced(0))?;
-        let plan = shared.pool.install(|| self.check(whole)).map_err(|fault| {
+        let checked = shared.workers.compute(|| self.check(whole)).map_err(Fault::internal)?;
+        let plan = checked.map_err(|fault| {
             fs::remove_file(&path).ok();
             Code::BAD_KEYS.because(fault)
         })?;

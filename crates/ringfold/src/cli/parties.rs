@@ -11,7 +11,7 @@ use crate::{ClientPlan, Encrypted};
 /// The value of a flag that is written `NAME=DATA`.
 #[derive(Clone)]
 pub(super) struct PublicFile {
-    name: String,
+    pub(super) name: String,
     pub(super) path: PathBuf,
 }
 

@@ -131,7 +131,11 @@ pub(super) fn main(query: &Query<'_>) -> Result<()> {
     let (session, plan) = (remote.session(), remote.plan());
     let inputs = compile.narrowed(Inputs::of_plan(&plan));
     output.check(inputs.classes.as_ref())?;
-    let input = Calls::read(input, &inputs)?;
+    let is_part = plan.inputs().len() < session.client().plan().inputs().len();
+    let input = match Calls::read(input, &inputs) {
+        Err(_) if is_part => Calls::read_part(input, &plan)?,
+        read => read?,
+    };
     // A name that is no column's must be an argument's.
     let names = model.public.iter().filter(|name| !input.header.contains(name));
     (**session.client().plan()).clone().with_public(names)?;

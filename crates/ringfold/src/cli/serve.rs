@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -10,11 +10,10 @@ use ringfold_ir::{Error, ErrorKind, Result};
 use ringfold_plan::Bytes;
 use ringfold_serve::{Service, Settings, Source};
 
-use super::calls::{Calls, Inputs};
 use super::device::DeviceFlags;
 use super::eval::seconds;
+use super::parties::PublicFile;
 use super::{print, say};
-use crate::{ClientPlan, Encrypted};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -46,8 +45,8 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FOLDER")]
     keys_dir: Option<PathBuf>,
     /// Give a public argument from a data file; may be repeated. With several models, write MODEL:NAME=DATA
-    #[arg(long = "bind", value_name = "NAME=DATA", value_parser = assignment)]
-    bound: Vec<(String, PathBuf)>,
+    #[arg(long = "bind", value_name = "NAME=DATA")]
+    bound: Vec<PublicFile>,
     /// Give the encrypted arguments in this file; may be repeated. With several models, write MODEL:FILE
     #[arg(long = "bind-request", value_name = "FILE")]
     requests: Vec<String>,
@@ -103,11 +102,6 @@ fn host(text: &str) -> Result<IpAddr, &'static str> {
     text.parse().map_err(|_| "it must be an IP address, such as 127.0.0.1, 0.0.0.0 or ::")
 }
 
-fn assignment(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let (name, path) = text.split_once('=').ok_or("it must be like NAME=DATA")?;
-    Ok((name.into(), path.into()))
-}
-
 impl Arguments {
     fn settings(&self) -> Settings {
         let (mut own, limits) = (Settings::default(), &self.limits);
@@ -138,9 +132,10 @@ impl Arguments {
             let source = Source::new(path).on(backend);
             let mut source =
                 self.memory_limit.iter().fold(source, |own, it| own.with_memory_limit(it.0));
-            for (text, data) in &self.bound {
-                if let Some(name) = for_model(text, &names, model)?.map(String::from) {
-                    source = source.bind_with(data, move |path, plan| public(path, plan, &name));
+            for file in &self.bound {
+                if let Some(name) = for_model(&file.name, &names, model)? {
+                    let own = PublicFile { name: name.into(), path: file.path.clone() };
+                    source = source.bind_with(&file.path, move |_, plan| own.request(plan));
                 }
             }
             for text in &self.requests {
@@ -162,14 +157,6 @@ fn for_model<'a>(text: &'a str, names: &[String], model: usize) -> Result<Option
             Err(Error::new(ErrorKind::Input, message))
         }
     }
-}
-
-/// The request for the public argument `name` that the data file at `path` makes.
-fn public(path: &Path, plan: &ClientPlan, name: &str) -> Result<Encrypted> {
-    let own = plan.only(&[name])?;
-    let data = Calls::read(path, &Inputs::of_plan(&own))?;
-    data.check(&own)?;
-    Encrypted::public(plan, name, &data.calls.concat())
 }
 
 pub(super) fn main(arguments: &Arguments) -> Result<()> {
