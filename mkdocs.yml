@@ -19,6 +19,7 @@ nav:
       - docs/guides/slow.md
       - docs/guides/refused.md
       - docs/guides/deploying.md
+      - docs/guides/serving.md
       - docs/guides/sharing-results.md
       - docs/guides/gpus.md
       - docs/guides/several-machines.md
@@ -41,6 +42,7 @@ nav:
       - For users:
           - docs/reference/models.md
           - docs/reference/command-line.md
+          - docs/reference/service.md
           - docs/reference/capture.md
           - docs/reference/estimators.md
           - docs/reference/onnx.md

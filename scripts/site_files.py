@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 PATTERNS = [
     "*.md",
     "LICENSE-*",
+    "deploy/*",
     "docs/**/*.*",
     "examples/**/*.md",
     "examples/**/*.py",

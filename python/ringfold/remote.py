@@ -136,7 +136,7 @@ class Remote:
         """Has the server delete the evaluation keys, unless the secret key is kept in a file."""
         self._connection.close()
 
-    def __enter__(self) -> Remote:
+    def __enter__(self) -> Remote:  # noqa: PYI034 (Python 3.10 has no Self)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -125,8 +125,10 @@ def test_a_new_model_is_served_with_the_old_keys_and_drops_no_request(serve, tmp
     client, size = remote.client(), service.metric(UPLOADED)
     late = client.encrypt(ROWS[:1])
     with ThreadPoolExecutor() as pool:
-        saved = pool.submit(save_squares, path, WEIGHT[::-1], parameters=first.parameters)
-        while not np.allclose(found := remote.run(ROWS[:1]), squares(ROWS[:1], WEIGHT[::-1]), 0, TOLERANCE):
+        saved = pool.submit(save_squares, path, WEIGHT[::-1], compatible_with=first)
+        while not np.allclose(
+            found := remote.run(ROWS[:1]), squares(ROWS[:1], WEIGHT[::-1]), 0, TOLERANCE
+        ):
             assert_close(found, squares(ROWS[:1]))
             assert not saved.done() or saved.result()
     assert service.metric(UPLOADED) == size
@@ -200,6 +202,35 @@ def test_the_server_gives_a_public_argument_and_replaces_it(serve, path, tmp_pat
     assert_close(json.loads(done.stdout)["outputs"], [distance(ROWS[0], WEIGHT[:3])])
     other = rf.connect(service.url.replace("distance", "squares"))
     assert_close(other.run(ROWS[:1]), squares(ROWS[:1]))
+
+
+def test_parties_encrypt_apart_and_the_server_keeps_one_of_them(serve, tmp_path):
+    model, key = save_distance(tmp_path / "distance.rf"), tmp_path / "key"
+    remote = rf.connect(serve(model).url, secret_key=key)
+    alice = remote.client()
+    bob = rf.load_client(tmp_path / "distance.client.json", public_key=alice.public_key)
+    x, centre = alice.encrypt(x=ROWS[:3]), bob.encrypt(centre=WEIGHT[0])
+    assert_close(alice.decrypt(remote.send(centre, x)), distance(ROWS[:3], WEIGHT[0]))
+    with pytest.raises(rf.ServiceError, match="centre"):
+        remote.send(x)
+    centre.save(tmp_path / "centre.ct")
+    url = serve(model, "--bind-request", tmp_path / "centre.ct").url
+    remote = rf.connect(url, secret_key=key)
+    assert_close(remote.run(ROWS[:3]), distance(ROWS[:3], WEIGHT[0]))
+    with pytest.raises(rf.ServiceError, match="centre"):
+        remote.send(centre, x)
+    with pytest.raises(rf.ServiceError, match="one secret key"):
+        rf.connect(url).run(ROWS[0])
+
+
+def test_an_encrypted_model_runs_on_the_servers_rows(serve, tmp_path):
+    examples, inputs = [(WEIGHT[at : at + 3], ROWS[at]) for at in range(12)], {"row": rf.message()}
+    model = rf.compile(lambda w, row: w @ row, examples, inputs=inputs, tolerance=TOLERANCE)
+    model.save(path := tmp_path / "linear.rf")
+    url = serve(path, "--bind", f"row={save_csv(tmp_path / 'rows.csv', ROWS[:5])}").url
+    assert_close(rf.connect(url).run(WEIGHT[:3]), ROWS[:5] @ WEIGHT[:3].T)
+    done = command("run", url, "--input", save_csv(tmp_path / "w.csv", WEIGHT[:3]), "--json")
+    assert_close(json.loads(done.stdout)["outputs"], [ROWS[:5] @ WEIGHT[:3].T])
 
 
 def test_a_pipeline_takes_frames_and_gives_labels(serve, tmp_path):

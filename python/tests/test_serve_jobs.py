@@ -57,24 +57,8 @@ def client(path):
 
 
 @pytest.fixture(scope="module")
-def query(path, client, tmp_path_factory):
-    """A request with the query alone, as `rf.connect` sends it."""
-    folder, sent = tmp_path_factory.mktemp("query"), []
-    client.secret_key.save(folder / "key")
-    np.save(folder / "rows.npy", ROWS[:1])
-    service = served.Service(folder, path, "--bind", f"row={folder / 'rows.npy'}")
-
-    def forward(method, place, body, headers):
-        if method == "POST":
-            sent.append(body[int(headers[served.JSON_LENGTH.lower()]) + 4 :])
-        return service.call(method, place, body, headers)
-
-    try:
-        with served.relay(forward) as address:
-            rf.connect(f"{address}/score", secret_key=folder / "key").run(QUERY)
-    finally:
-        service.kill()
-    return sent[0]
+def query(client):
+    return client.encrypt(query=QUERY).to_bytes()
 
 
 def collect(service, job):
@@ -130,6 +114,17 @@ def test_a_run_that_nobody_waits_for_is_cancelled(start, client, query, tmp_path
         until(lambda: service.metric("running") == 1)
     until(lambda: service.metric("queue") == 0)
     assert service.metric('samples_total{model="score"}') == 0
+
+
+def test_a_long_run_holds_up_no_upload_reload_or_short_run(start, bind, client, query):
+    service = start(ENDLESS, "--workers", "2")
+    service.upload(client)
+    job = service.job(query)
+    until(lambda: service.call("GET", job).json["state"] == "running")
+    bind(2)
+    until(lambda: service.call("GET", "").json["ringfold"]["bound_samples"] == 2)
+    assert_close(rf.connect(service.url).run(QUERY), score(QUERY, ROWS[:2]))
+    assert service.call("GET", job).status == 202
 
 
 def test_a_run_has_a_time_limit(start, client, query):
@@ -228,4 +223,4 @@ def test_an_interrupted_client_cancels_its_job(start, tmp_path):
     with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt):
         pool.submit(interrupt)
         remote.run(QUERY)
-    until(lambda: 'jobs/{job} 204' in service.log and service.metric("queue") == 0)
+    until(lambda: "jobs/{job} 204" in service.log and service.metric("queue") == 0)

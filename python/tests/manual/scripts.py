@@ -74,6 +74,15 @@ rows.assign(churn=churn).to_csv("train.csv", index=False)
 rows.to_csv("customers.csv", index=False)
 """
 REQUEST = 'model.save("model.rf"), keys.save("eval.keys"), client.encrypt(x).save("x.ct")'
+# A server runs until the script ends, on a free port, which then stands for the manual's.
+ADDRESS = "http://127.0.0.1:8000"
+SERVE = """
+import atexit, os, subprocess
+
+_server = subprocess.Popen({!r}, shell=True, stdout=subprocess.PIPE, text=True)
+atexit.register(_server.terminate)
+os.environ["SERVED"] = _server.stdout.readline().split()[1].rpartition("/")[0]
+"""
 
 # What a block that matches takes for granted.
 PRELUDES = {
@@ -97,8 +106,11 @@ def _script(block):
     code = re.sub(r"\b(cuda|opencl)\b", BACKEND, block.text) if BACKEND else block.text
     if block.language == "sh":
         command = re.sub(r"^(ringfold|cargo run --release --) ", '"$RINGFOLD_BIN" ', code)
+        command = command.replace(ADDRESS, "$SERVED")
         code = f"import subprocess\nsubprocess.run({command!r}, shell=True, check=True)"
-    return "\n".join([*parts, code])
+        if block.text.startswith("ringfold serve "):
+            code = SERVE.format(f"exec {command} --port 0")
+    return "\n".join([*parts, code.replace(f'"{ADDRESS}', 'os.environ["SERVED"] + "')])
 
 
 def scripts(manual):
