@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ringfold import _core
@@ -68,6 +69,18 @@ class _Version:
             own, types = Convention.of_client_file(self.plan), self.whole.integer_types
             self.own = replace(own, arguments=StoredArguments(names, {}), integer_types=types)
 
+    def calls(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[list[Array]], bool, bool]:
+        """As `Convention.calls`, but the client file cannot pick columns to send in the clear."""
+        calls, has_rows, as_torch = self.own.calls(args, kwargs)
+        if self.own.columns and not self.own.cell_shapes:
+            values = self.own.arguments.values(args, kwargs)
+            for at, (each, value) in enumerate(zip(self.plan.inputs, values, strict=True)):
+                if each.is_public and sum(call[at].size for call in calls) < np.size(value):
+                    raise InputError(f"{each.name} is public, so give it only its own columns")
+        return calls, has_rows, as_torch
+
 
 class Remote:
     """A served model, and the secret key with which it is called. Threads may share it."""
@@ -103,7 +116,7 @@ class Remote:
             ServiceError: The server refused the request, or stayed busy or gone.
         """
         version = self._refresh()
-        calls, has_rows, as_torch = version.own.calls(args, kwargs)
+        calls, has_rows, as_torch = version.calls(args, kwargs)
         with version.whole.shaping_refusals(has_rows, as_torch):
             outputs = self._run(version, calls)
         return version.whole.result(outputs, has_rows, as_torch)
@@ -115,7 +128,7 @@ class Remote:
         version = self._refresh()
         if not hasattr(self, "classes_"):
             raise UnsupportedError("the model has no classes, and so no labels; use run")
-        calls, _, _ = version.own.calls(args, kwargs)
+        calls, _, _ = version.calls(args, kwargs)
         return labels_of(version.plan, self.classes_, lambda: self._run(version, calls))
 
     def client(self) -> Client:

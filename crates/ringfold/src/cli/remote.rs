@@ -131,14 +131,15 @@ pub(super) fn main(query: &Query<'_>) -> Result<()> {
     let (session, plan) = (remote.session(), remote.plan());
     let inputs = compile.narrowed(Inputs::of_plan(&plan));
     output.check(inputs.classes.as_ref())?;
-    let is_part = plan.inputs().len() < session.client().plan().inputs().len();
-    let input = match Calls::read(input, &inputs) {
-        Err(_) if is_part => Calls::read_part(input, &plan)?,
-        read => read?,
-    };
+    let whole = session.client().plan();
+    let input =
+        match plan.inputs().len() < whole.inputs().len() && inputs.columns.ignored.is_empty() {
+            true => Calls::read_part(input, whole, &plan)?,
+            false => Calls::read(input, &inputs)?,
+        };
     // A name that is no column's must be an argument's.
     let names = model.public.iter().filter(|name| !input.header.contains(name));
-    (**session.client().plan()).clone().with_public(names)?;
+    (**whole).clone().with_public(names)?;
     announce_public(&plan, &input.header, &model.public)?;
     let replies = remote.evaluate(session, &input.calls, &display(input.calls.len()));
     remote.close();
