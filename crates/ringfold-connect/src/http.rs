@@ -105,6 +105,10 @@ impl Http {
     pub fn new(url: &str, options: &ConnectOptions) -> Result<Self> {
         let Address { model, is_loopback } = Address::parse(url)?;
         let roots = options.ca_file.as_deref().map_or(Ok(RootCerts::WebPki), authorities)?;
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is small and builds anywhere"
+        )]
         let provider = rustls::crypto::ring::default_provider().into();
         let tls =
             TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider);

@@ -34,7 +34,12 @@ pub fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
     let chain = chain.map_err(|cause| unusable(certificate, "certificate", &cause))?;
     let secret = PrivateKeyDer::from_pem_file(key).map_err(|own| unusable(key, "key", &own))?;
-    let config = ServerConfig::builder_with_provider(crypto::ring::default_provider().into())
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is small and builds anywhere"
+    )]
+    let provider = crypto::ring::default_provider().into();
+    let config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
         .map_err(|cause| unusable(certificate, "certificate", &cause))?;

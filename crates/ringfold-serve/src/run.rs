@@ -97,8 +97,8 @@ impl Admitted {
         }
         let records = headers.iter().flat_map(|own| own.runs.iter().flatten().flatten());
         let bound = version.bound.iter().flat_map(Encrypted::ciphertexts);
-        let mut secrets = (records.filter_map(|own| own.secret_id))
-            .chain(bound.map(|own| own.secret_id().into()));
+        let bound = Vec::from_iter(bound.map(|own| Hex::from(own.secret_id())));
+        let mut secrets = records.filter_map(|own| own.secret_id).chain(bound);
         let key = secrets.next().ok_or_else(|| bad("the request has no encrypted argument"))?;
         if secrets.any(|other| other != key) {
             return Err(bad(
