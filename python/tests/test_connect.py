@@ -269,7 +269,7 @@ def test_a_refused_decryption_changes_nothing_that_the_server_sees(serve, tmp_pa
     examples = np.stack([line, line + 0.05 * np.sin(9 * line)], 1)
 
     def gap(x):
-        return np.tanh(8 * (x[..., :1] - x[..., 1:]))
+        return np.tanh(8 * (x[..., :1] - x[..., 1:])) * x[..., :1]
 
     rf.compile(gap, examples, tolerance=TOLERANCE).save(tmp_path / "gap.rf")
     service, seen = serve(tmp_path / "gap.rf"), []
