@@ -101,6 +101,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--seconds", type=float, default=300, help="of load on the service")
+    parser.add_argument("--parameters", help="as for ringfold compile, to make a run heavier")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     # One call on each thread is the quickest way to use `Server.run`.
@@ -108,6 +109,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/digits.rf"
         source = [f"{DIGITS}/model.mlir", "--examples", f"{DIGITS}/test.csv"]
+        source += ["--parameters", options.parameters] if options.parameters else []
         subprocess.run([*COMMAND, "compile", *source, "-o", path], check=True, capture_output=True)
         words = [*COMMAND, "serve", path, "--port", "0", "--threads", str(options.threads)]
         with (

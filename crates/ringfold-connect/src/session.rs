@@ -26,6 +26,7 @@ pub struct Session {
 
 impl Session {
     /// The plan for the arguments that a client gives, which are those that the server does not bind.
+    #[expect(clippy::misnamed_getters, reason = "the whole plan is the client's")]
     pub fn plan(&self) -> &Arc<ClientPlan> {
         &self.terms.own
     }
