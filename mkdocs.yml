@@ -20,6 +20,7 @@ nav:
       - docs/guides/refused.md
       - docs/guides/deploying.md
       - docs/guides/serving.md
+      - docs/guides/browser.md
       - docs/guides/sharing-results.md
       - docs/guides/gpus.md
       - docs/guides/several-machines.md

@@ -60,7 +60,8 @@ def test_the_script_runs(manual, script, passed, tmp_path):
 
 @both
 def test_no_block_is_in_a_language_that_goes_untried(manual):
-    tried, shown = {"python", "py", "sh", "rust"}, {"", "text", "mlir"}
+    # The npm package's own tests run the blocks of JavaScript.
+    tried, shown = {"python", "py", "sh", "rust", "js"}, {"", "text", "mlir"}
     assert [each.place for each in manual.blocks() if each.language not in tried | shown] == []
 
 

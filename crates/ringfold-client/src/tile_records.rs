@@ -51,7 +51,7 @@ impl FeedRecord {
                 return Err("a table does not fit the slots");
             }
             (Some(table), None) => {
-                if !table.iter().all(|&at| (-1..elements as i64).contains(&at.into())) {
+                if !table.iter().all(|&at| (-1..elements as i64).contains(&i64::from(at))) {
                     return Err("a table points past its argument");
                 }
                 Some(Tile::Listed(table.into_iter().map(|at| at as u32).collect()))

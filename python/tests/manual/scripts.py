@@ -23,6 +23,7 @@ def _skip(reason):
 # The first pattern that a block's page and text match gives its marks.
 MARKS = {
     r"contributing\.md|fuzz": _skip("a command for developers"),
+    r"browser\.md ": _skip("it builds the npm package and leaves servers running; see js/tests"),
     r" pip install": _skip("it installs packages"),
     r"performance\.md (?!ringfold)": _skip("a benchmark of a release build"),
     r"resnet20/run\.py": _skip("it needs trained weights and many minutes"),
