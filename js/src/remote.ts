@@ -3,7 +3,7 @@
 // Decryption is the last step of a call, so nothing that the server sees depends on what it finds.
 
 import { Channel, type StartThread } from "./channel.js";
-import { messageOf, RingfoldError } from "./errors.js";
+import { messageOf, RingfoldError, ServiceError } from "./errors.js";
 import { broken } from "./http.js";
 import type { Decrypted, Message, Reply } from "./keyholder.js";
 import {
@@ -171,11 +171,11 @@ export class Remote {
     }
   }
 
-  /** Gets the metadata, and the client file if that has changed. */
-  async #refresh({ signal }: Task): Promise<void> {
+  /** Gets the metadata, and the client file if that has changed. It says whether it has. */
+  async #refresh({ signal }: Task): Promise<boolean> {
     const metadata = await this.#service.metadata(signal, this.#loaded === undefined);
     const text = new TextDecoder().decode(metadata);
-    if (text === this.#metadata) return;
+    if (text === this.#metadata) return false;
     this.#metadata = null;
     const { public: clear = [], maxKeyBytes = DEFAULT_KEY_BYTES, secretKey } = this.#options;
     const file = await this.#service.clientFile(signal);
@@ -192,6 +192,7 @@ export class Remote {
     const keyId = await this.#channel.call("open", [name, description.parametersId]);
     this.#loaded = { description, model, keyId, hasKeys: false };
     this.#metadata = text;
+    return true;
   }
 
   async #supplyKeys({ signal, report, onSend }: Task): Promise<void> {
@@ -218,7 +219,12 @@ export class Remote {
       const accepted = await this.#channel.call("accepted", [numbers]);
       const sound = accepted.map((at) => numbers[at] as Float64Array);
       const count = await this.#resultCount(numbers, sound.length);
-      const replies = await this.#replies(sound, task);
+      const replies = await this.#replies(sound, task).catch(async (fault) => {
+        // Sound keys are refused if the model was replaced while they were made.
+        const areRefused = fault instanceof ServiceError && fault.code === "bad_keys";
+        if (areRefused && (await this.#refresh(task))) return null;
+        throw fault;
+      });
       if (replies === null) {
         await this.#refresh(task);
         continue;

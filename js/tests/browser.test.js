@@ -90,6 +90,22 @@ describe("in Chromium", { skip: !CHROMIUM && "RINGFOLD_CHROMIUM is not set" }, (
     assert.deepEqual(names, [`${server.origin}/digits`]);
   });
 
+  test("it works inside a worker of the page's own", async (t) => {
+    const [page, { samples, results }] = [await opened(t, "churn"), casesOf("churn")];
+    const body = `import { connect } from "/dist/browser/index.js";
+      const remote = await connect("${server.origin}/churn");
+      postMessage(await remote.run(${JSON.stringify(samples)}));`;
+    await page.route("**/own.js", (it) => it.fulfill({ contentType: "text/javascript", body }));
+    const found = await page.evaluate(
+      () =>
+        new Promise((onmessage, onerror) => {
+          const worker = new Worker("/own.js", { type: "module" });
+          Object.assign(worker, { onmessage: ({ data }) => onmessage(data), onerror });
+        }),
+    );
+    assertNear(found, results, 0.002);
+  });
+
   test("the guard refuses a sample", async (t) => {
     const samples = [casesOf("guarded").samples[0], [0.9, -0.9]];
     assert.deepEqual((await run(await opened(t, "guarded"), "guarded", samples)).results, [1]);

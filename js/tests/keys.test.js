@@ -2,11 +2,19 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { copyFileSync, readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "ringfold";
+import { relayTo } from "./relay.js";
 import { assertNear, COMMAND, modelFile, scratch, serve } from "./served.js";
 
 const [X, SQUARES] = [[[1, 0, 0.5]], [[1, 0, 0.25]]];
@@ -31,18 +39,10 @@ test("a key's file is private, is made once, and serves the command too", async 
   assert.deepEqual(await sentFor(address, { secretKey }), ["request"]);
 
   writeFileSync(join(folder, "x.csv"), X.join());
-  const words = [
-    "run",
-    address,
-    "--secret-key",
-    secretKey,
-    "--input",
-    "x.csv",
-    "--output",
-    "y.csv",
-  ];
-  execFileSync(COMMAND, words, { cwd: folder, stdio: "pipe" });
-  assert.ok(readdirSync(folder).includes("y.csv"));
+  const flags = "--secret-key mine.key --input x.csv --output y.csv".split(" ");
+  execFileSync(COMMAND, ["run", address, ...flags], { cwd: folder, stdio: "pipe" });
+  const written = readFileSync(join(folder, "y.csv"), "utf8").trim().split("\n").at(-1);
+  assertNear([written.split(",").map(Number)], SQUARES, 0.01);
 
   await (await connect(address, { secretKey })).forget();
   assert.deepEqual(await sentFor(address, { secretKey }), ["keys", "request"]);
@@ -70,7 +70,8 @@ test("a client goes on through a restart that loses its keys", async (t) => {
   assert.deepEqual(sent, ["keys", "request", "request", "keys", "request"]);
 });
 
-test("a client follows a new model, unless that takes other arguments", async (t) => {
+/** A server of the squares as `model`, and what replaces them by another model. */
+async function replaceable(t) {
   const file = join(scratch(), "model.rf");
   copyFileSync(modelFile("squares"), file);
   const own = await serve([file]);
@@ -82,12 +83,30 @@ test("a client follows a new model, unless that takes other arguments", async (t
     renameSync(`${file}.new`, file);
     while ((await metadata()) === before) await sleep(50);
   };
-  const remote = await connect(`${own.origin}/model`);
+  return { origin: own.origin, replaceBy };
+}
+
+test("a client follows a new model, unless that takes other arguments", async (t) => {
+  const { origin, replaceBy } = await replaceable(t);
+  const remote = await connect(`${origin}/model`);
   assertNear(await remote.run(X), SQUARES, 0.01);
   await replaceBy("cubes");
   assertNear(await remote.run(X), [[1, 0, 0.125]], 0.01);
   await replaceBy("digits");
   await assert.rejects(remote.run(X), /replaced the model by one that takes other arguments/);
+});
+
+test("a client follows a model that is replaced during its upload", async (t) => {
+  const { origin, replaceBy } = await replaceable(t);
+  const relay = await relayTo(t, origin);
+  let replaced;
+  relay.answer = async ({ method }, forward) => {
+    if (method === "PATCH") replaced ??= replaceBy("cubes");
+    await replaced;
+    return forward();
+  };
+  const remote = await connect(`${relay.origin}/model`);
+  assertNear(await remote.run(X), [[1, 0, 0.125]], 0.01);
 });
 
 test("a token is sent, and samples are split to suit the server's limit", async (t) => {

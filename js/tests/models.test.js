@@ -1,9 +1,11 @@
 // Each kind of model gives what its source gives, or refuses.
 
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, test } from "node:test";
 import { connect, RefusedError } from "ringfold";
-import { assertNear, casesOf, modelFile, serve } from "./served.js";
+import { assertNear, casesOf, modelFile, scratch, serve } from "./served.js";
 
 const NAMES = "digits churn trees doubt score guarded squares flooded distance".split(" ");
 const server = await serve(NAMES.map(modelFile));
@@ -85,6 +87,30 @@ test("a public argument is sent only if it is named, and only by its name", asyn
   const sample = { centre: [1, 2, 0, 0], x: [1, 2, 3, 4] };
   assertNear(await remote.run([sample]), [25], 0.01);
   await assert.rejects(remote.run([[sample.x, sample.centre]]), /so give an object/);
+});
+
+/** A connection to the distances, whose server gives these `centres`. */
+async function withCentres(t, centres) {
+  const file = join(scratch(), "centres.csv");
+  writeFileSync(file, centres.join("\n"));
+  const own = await serve([modelFile("distance")], ["--bind", `centre=${file}`]);
+  t.after(() => own.stop());
+  return connect(`${own.origin}/distance`);
+}
+
+test("an argument that the server has bound is left out", async (t) => {
+  const remote = await withCentres(t, [[1, 2, 0, 0]]);
+  assert.deepEqual(remote.model.inputs, [{ name: "x", shape: [4], isPublic: false }]);
+  assertNear(await remote.run([[1, 2, 3, 4], { x: [0, 0, 0, 0] }]), [25, 5], 0.01);
+});
+
+test("a sample meets each of the server's own, or its own one", async (t) => {
+  const filled = (...values) => values.map((value) => Array(4).fill(value));
+  const remote = await withCentres(t, filled(0, 1, 3));
+  assertNear(await remote.run(filled(1)), [4, 0, 16], 0.01);
+  assertNear(await remote.run(filled(2, 2, 3)), [16, 4, 0], 0.01);
+  await assert.rejects(remote.run(filled(1, 1)), /holds 3 samples, so give as many or one, not 2/);
+  await assert.rejects(remote.run(filled(1, 99, 1)), /sample 1: .* only together/s);
 });
 
 test("a flooded model's key is counted, and never kept", async (t) => {

@@ -9,14 +9,15 @@ import { modelFile, serve } from "./served.js";
 
 const read = (path) => readFileSync(new URL(`../${path}`, import.meta.url));
 
-test("the WebAssembly takes at most 1.5 MB compressed", () => {
+const skip = Boolean(process.env.RINGFOLD_QUICK_BUILD) && "this is not the build that is shipped";
+test("the WebAssembly takes at most 1.5 MB compressed", { skip }, () => {
   assert.ok(gzipSync(read("dist/wasm/ringfold_bg.wasm")).length <= 1.5e6);
 });
 
 test("the package has its types, its workers and its WebAssembly, and the crates' version", () => {
   const cwd = new URL("..", import.meta.url);
   const [{ files, version }] = JSON.parse(
-    execFileSync("npm", ["pack", "--dry-run", "--json"], { cwd }),
+    execFileSync("npm", ["pack", "--dry-run", "--ignore-scripts", "--json"], { cwd }),
   );
   const paths = files.map(({ path }) => path);
   for (const path of [
