@@ -1,8 +1,9 @@
 """Measures the npm package: the size of its WebAssembly, and the digits model in Chromium.
 
 Run `scripts/npm-package` first. Each round has a new browser and a new `ringfold serve`. A browser
-tells no processor time, so its wall times are turned into reference seconds (see `real_sizes.py`),
-and the machine should be quiet. It exits with status 1 if a result is wrong or a goal is missed.
+tells no processor time, so each figure is the lowest wall time of any round. SEAL's lowest time
+turns it into reference seconds (see `real_sizes.py`). It exits with status 1 if a result is wrong
+or a goal is missed.
 """
 
 import argparse
@@ -31,25 +32,23 @@ GOALS = {"gzip_mb": 1.5, "keys_s": 2, "first_encrypt_s": 0.1, "encrypt_s": 0.1, 
 
 def measure(file: Path, row: list[float], seal: Worker) -> dict[str, float]:
     command = ["node", str(ROOT / "js" / "tests" / "times.js"), str(file), json.dumps(row)]
-    before = reference_factor(seal)
     times = json.loads(subprocess.check_output(command))
-    factor = statistics.mean([before, reference_factor(seal)])
     (first, *later), model = times["runs"], rf.load(file)
     errors = np.array([run["result"] for run in times["runs"]]) - model.reference(row)
     return {
-        "factor": factor,
-        "connect_s": times["connect"] * factor,
-        "keys_s": first["keys"] * factor,
-        "first_encrypt_s": first["encrypt"] * factor,
-        "encrypt_s": statistics.median(run["encrypt"] for run in later) * factor,
-        "decrypt_s": statistics.median(run["decrypt"] for run in later) * factor,
+        "factor": reference_factor(seal),
+        "connect_s": times["connect"],
+        "keys_s": first["keys"],
+        "first_encrypt_s": first["encrypt"],
+        "encrypt_s": statistics.median(run["encrypt"] for run in later),
+        "decrypt_s": statistics.median(run["decrypt"] for run in later),
         "error_share": float(np.abs(errors).max()) / model.report.tolerance,
     }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="the median of so many is given")
+    parser.add_argument("--rounds", type=int, default=7, help="the best of so many is given")
     parser.add_argument("--seal-python", help="an interpreter that has seal-python")
     options = parser.parse_args()
     if not WASM.is_file():
@@ -69,8 +68,9 @@ def main() -> int:
         rounds = [measure(file, row.tolist(), seal) for row in rows[: options.rounds]]
     module = WASM.read_bytes()
     figures = {"wasm_mb": len(module) / 1e6, "gzip_mb": len(gzip.compress(module)) / 1e6}
-    figures |= {key: statistics.median(own[key] for own in rounds) for key in rounds[0]}
-    figures["error_share"] = max(own["error_share"] for own in rounds)
+    figures |= {key: max(own[key] for own in rounds) for key in ("factor", "error_share")}
+    for key in rounds[0]:
+        figures.setdefault(key, min(own[key] for own in rounds) * figures["factor"])
     print(*(f"{key}={value:.3g}" for key, value in figures.items()))
     misses = [f"{key} passes {most}" for key, most in GOALS.items() if not figures[key] <= most]
     print(*misses, sep="\n", file=sys.stderr)

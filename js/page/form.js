@@ -29,7 +29,8 @@ export function showForm({ inputs, columns }) {
     const cells = own.map((column, at) => {
       if (column.isIgnored) return () => null;
       const { control, read } = fieldOf(column, `choices-${start}-${at}`);
-      fields.append(element("label", {}, (column.name || `${name} ${at + 1}`) + mark, ...control));
+      const title = `${column.name || `${name} ${at + 1}`}${isRequired(column) ? "" : " (optional)"}`;
+      fields.append(element("label", {}, title + mark, ...control));
       return read;
     });
     return () => cells.map((read) => read());
@@ -42,10 +43,11 @@ export function showForm({ inputs, columns }) {
  * @param {string} id One for its list of suggestions.
  * @returns {{ control: HTMLElement[], read: () => Cell }}
  */
-function fieldOf({ categories, isClosed, isText, isWhole, takesMissing, low, high }, id) {
+function fieldOf(column, id) {
+  const { categories, isClosed, isText, isWhole, takesMissing, low, high } = column;
   const choices = categories.filter((own) => own !== null).sort(byValue);
   const options = choices.slice(0, MOST_CHOICES).map((own) => element("option", {}, `${own}`));
-  const required = !takesMissing && !categories.includes(null);
+  const required = isRequired(column);
   const missing = takesMissing ? Number.NaN : null;
   if (isClosed && choices.length <= MOST_CHOICES) {
     const none = element("option", { value: "" }, required ? "choose" : "unknown");
@@ -54,14 +56,16 @@ function fieldOf({ categories, isClosed, isText, isWhole, takesMissing, low, hig
   }
   const input = element("input", { required, autocomplete: "off" });
   input.setAttribute("list", id);
-  const bounds = Number.isFinite(high - low) && !isText ? `${short(low)} to ${short(high)}` : "";
-  input.placeholder = required ? bounds : bounds ? `${bounds}, or empty` : "may be empty";
+  if (Number.isFinite(high - low) && !isText) input.placeholder = `${short(low)} to ${short(high)}`;
   if (!isText) Object.assign(input, { type: "number", step: isWhole ? "1" : "any" });
   return {
     control: [input, element("datalist", { id }, ...options)],
     read: () => (input.value === "" ? missing : isText ? input.value : input.valueAsNumber),
   };
 }
+
+/** @param {Column} column */
+const isRequired = ({ takesMissing, categories }) => !takesMissing && !categories.includes(null);
 
 /** @type {(a: string | number, b: string | number) => number} */
 const byValue = (a, b) => (a < b ? -1 : Number(a > b));

@@ -92,16 +92,14 @@ describe("in Chromium", { skip: !CHROMIUM && "RINGFOLD_CHROMIUM is not set" }, (
 
   test("it works inside a worker of the page's own", async (t) => {
     const [page, { samples, results }] = [await opened(t, "churn"), casesOf("churn")];
-    const body = `import { connect } from "/dist/browser/index.js";
-      const remote = await connect("${server.origin}/churn");
-      postMessage(await remote.run(${JSON.stringify(samples)}));`;
-    await page.route("**/own.js", (it) => it.fulfill({ contentType: "text/javascript", body }));
     const found = await page.evaluate(
-      () =>
-        new Promise((onmessage, onerror) => {
-          const worker = new Worker("/own.js", { type: "module" });
-          Object.assign(worker, { onmessage: ({ data }) => onmessage(data), onerror });
+      (question) =>
+        new Promise((resolve, onerror) => {
+          const worker = new Worker("/tests/own-worker.js", { type: "module" });
+          Object.assign(worker, { onmessage: ({ data }) => resolve(data), onerror });
+          worker.postMessage(question);
         }),
+      [`${server.origin}/churn`, samples],
     );
     assertNear(found, results, 0.002);
   });
@@ -150,7 +148,9 @@ describe("in Chromium", { skip: !CHROMIUM && "RINGFOLD_CHROMIUM is not set" }, (
     const [page, { samples, results }] = [await opened(t, "churn"), casesOf("churn")];
     const [plan, years, calls] = Object.values(samples[0]);
     assert.equal(years, null);
+    assert.equal(await page.isVisible("#outcome"), false);
     await press(page, "#connect");
+    assert.equal(await page.isVisible("#pad"), false);
     assert.ok((await page.locator("option").allTextContents()).includes(MARKUP));
     await page.selectOption("select", { label: plan });
     await page.getByLabel(`calls ${MARKUP}`).fill(`${calls}`);

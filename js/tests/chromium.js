@@ -18,12 +18,12 @@ const TYPES = {
 
 export const launch = () => chromium.launch({ executablePath: CHROMIUM });
 
-/** Serves `page` and `dist`. */
+/** Serves `page`, `dist` and `tests`. */
 export async function serveFiles() {
   const server = createServer(async (request, response) => {
     const path = new URL(request.url, "http://localhost").pathname.replace(/\/$/, "/index.html");
     const file = new URL(`..${path}`, import.meta.url);
-    const body = /^\/(page|dist)\//.test(path) && (await readFile(file).catch(() => null));
+    const body = /^\/(page|dist|tests)\//.test(path) && (await readFile(file).catch(() => null));
     if (body) response.writeHead(200, { "Content-Type": TYPES[extname(path)] }).end(body);
     else response.writeHead(404).end();
   });

@@ -14,7 +14,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "ringfold";
-import { relayTo } from "./relay.js";
+import { json, relayTo } from "./relay.js";
 import { assertNear, COMMAND, modelFile, scratch, serve } from "./served.js";
 
 const [X, SQUARES] = [[[1, 0, 0.5]], [[1, 0, 0.25]]];
@@ -99,11 +99,12 @@ test("a client follows a new model, unless that takes other arguments", async (t
 test("a client follows a model that is replaced during its upload", async (t) => {
   const { origin, replaceBy } = await replaceable(t);
   const relay = await relayTo(t, origin);
-  let replaced;
   relay.answer = async ({ method }, forward) => {
-    if (method === "PATCH") replaced ??= replaceBy("cubes");
-    await replaced;
-    return forward();
+    if (method !== "PATCH") return forward();
+    relay.answer = (_, forward) => forward();
+    await replaceBy("cubes");
+    // The server says so only once it has let the old version go.
+    return json(400, { error: "these keys are for another model", code: "bad_keys" });
   };
   const remote = await connect(`${relay.origin}/model`);
   assertNear(await remote.run(X), [[1, 0, 0.125]], 0.01);
@@ -121,7 +122,7 @@ test("a token is sent, and samples are split to suit the server's limit", async 
 
   const sent = [];
   const remote = await connect(address, { token, onSend: ({ what }) => sent.push(what) });
-  const rows = Array.from({ length: 101 }, (_, at) => [at / 100, 0, 1]);
+  const rows = Array.from({ length: 201 }, (_, at) => [at / 200, 0, 1]);
   const squares = rows.map((row) => row.map((x) => x * x));
   assertNear(await remote.run(rows), squares, 0.01);
   assert.ok(sent.length > 2, `${sent}`);

@@ -110,7 +110,7 @@ test("a sample meets each of the server's own, or its own one", async (t) => {
   assertNear(await remote.run(filled(1)), [4, 0, 16], 0.01);
   assertNear(await remote.run(filled(2, 2, 3)), [16, 4, 0], 0.01);
   await assert.rejects(remote.run(filled(1, 1)), /holds 3 samples, so give as many or one, not 2/);
-  await assert.rejects(remote.run(filled(1, 99, 1)), /sample 1: .* only together/s);
+  await assert.rejects(remote.run(filled(1, 99, 1)), /sample 1 of 3 .* only together/s);
 });
 
 test("a flooded model's key is counted, and never kept", async (t) => {

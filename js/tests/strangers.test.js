@@ -8,7 +8,7 @@ import { json, relayTo } from "./relay.js";
 import { assertNear, casesOf, modelFile, serve } from "./served.js";
 
 const [X, SQUARES] = [[[1, 0, 0.5]], [[1, 0, 0.25]]];
-const server = await serve(["squares", "guarded"].map(modelFile));
+const server = await serve(["squares", "guarded", "trees"].map(modelFile));
 after(() => server.stop());
 
 /** A relay that gives its own `answer` to the requests whose method and path match `pattern`. */
@@ -110,8 +110,8 @@ test("an upload whose answers are lost goes on, with the same keys", async (t) =
     const [answer, offset] = [await forward(), headers["upload-offset"]];
     return broken.has(offset) ? answer : broken.add(offset) && null;
   });
-  const { samples, results } = casesOf("guarded");
-  assertNear(await run(relay, samples, "guarded"), results, 0.01);
+  const { samples, results } = casesOf("trees");
+  assertNear(await run(relay, samples, "trees"), results, 0.01);
   assert.ok(broken.size > 1, "the keys should take several pieces");
   const uploads = relay.seen.filter(({ method }) => method === "PATCH").map(({ url }) => url);
   assert.equal(new Set(uploads).size, 1);

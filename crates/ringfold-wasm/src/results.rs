@@ -47,7 +47,12 @@ impl Results {
             let message = format!("it has the results of {} samples, not {count}", reply.calls());
             return Err(Error::new(ErrorKind::Input, message).into());
         }
-        for (outcome, sample) in client.0.decrypt_each(&reply)?.into_iter().zip(&mut self.awaited) {
+        // Unless the key's decryptions are spent, the reply is at fault, as one for another key is.
+        let outcomes = client.0.decrypt_each(&reply).map_err(|fault| match fault.kind() {
+            ErrorKind::Limit => fault,
+            _ => Error::new(ErrorKind::Input, fault.message()),
+        })?;
+        for (outcome, sample) in outcomes.into_iter().zip(&mut self.awaited) {
             match outcome {
                 Ok(outputs) => self.outputs[sample] = outputs,
                 Err(reason) => self.refusals.add(sample, reason),
