@@ -34,7 +34,7 @@ def measure(file: Path, row: list[float], seal: Worker) -> dict[str, float]:
     command = ["node", str(ROOT / "js" / "tests" / "times.js"), str(file), json.dumps(row)]
     times = json.loads(subprocess.check_output(command))
     (first, *later), model = times["runs"], rf.load(file)
-    errors = np.array([run["result"] for run in times["runs"]]) - model.reference(row)
+    errors = np.array([run["result"] for run in times["runs"]]) - model.reference([row])
     return {
         "factor": reference_factor(seal),
         "connect_s": times["connect"],
