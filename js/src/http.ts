@@ -48,7 +48,7 @@ export async function send(url: string, request: Request): Promise<Response> {
     }
     const { status, headers } = response;
     if (status >= 200 && status < 300) return response;
-    if ([408, 429, 503].includes(status) && ++waits <= MOST_WAITS) {
+    if ([408, 429, 502, 503].includes(status) && ++waits <= MOST_WAITS) {
       const seconds = Math.min(Number(headers.get("Retry-After")) || 1, LONGEST_WAIT_S);
       await pause(1000 * Math.max(seconds, 0.1), request.signal);
       continue;

@@ -214,9 +214,16 @@ export class Remote {
   }
 
   async #evaluate(samples: readonly Sample[], task: Task): Promise<Decrypted> {
-    for (let changes = 0; changes <= MOST_SETBACKS; changes++) {
+    for (let [changes, wasWhole] = [0, true]; changes <= MOST_SETBACKS; changes++) {
       const numbers = numbersOf(samples, this.model, this.#loaded.description);
       const accepted = await this.#channel.call("accepted", [numbers]);
+      // Samples that are out of bounds are left out, so a second request would show how the bounds cut them.
+      wasWhole &&= accepted.length === numbers.length;
+      if (changes > 0 && !wasWhole) {
+        const message =
+          "the model has changed, and some samples are out of its bounds; they are not sent twice";
+        throw new RingfoldError("service", message);
+      }
       const sound = accepted.map((at) => numbers[at] as Float64Array);
       const count = await this.#resultCount(numbers, sound.length);
       const replies = await this.#replies(sound, task).catch(async (fault) => {

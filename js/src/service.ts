@@ -72,8 +72,9 @@ export class Service {
       // The last piece may have arrived though its answer did not.
       if (answer.status === 201 || (answer.code && (await this.hasKeys(key, signal)))) break;
       const next = jsonOf(answer.body).offset;
-      if (!isCount(next) || next >= file.size) throw broken("it gives no offset within the upload");
-      if (next !== offset + body.size && ++resumptions > MOST_RESUMPTIONS) {
+      if (!isCount(next) || next > file.size) throw broken("it gives no offset within the upload");
+      // A server that was stopped while it checked the file has all of it, and an empty piece ends the upload.
+      if ((body.size === 0 || next !== offset + body.size) && ++resumptions > MOST_RESUMPTIONS) {
         throw broken("it keeps losing the upload");
       }
       offset = next;

@@ -117,6 +117,22 @@ test("an upload whose answers are lost goes on, with the same keys", async (t) =
   assert.equal(new Set(uploads).size, 1);
 });
 
+test("an upload that the server has whole, but has not checked, is ended", async (t) => {
+  const relay = await relayWith(t, /PATCH/, async (forward, { headers, body }) => {
+    const offset = Number(headers["upload-length"]);
+    if (body.length === 0) return json(201, { offset });
+    await forward();
+    return json(200, { offset });
+  });
+  assertNear(await run(relay), SQUARES, 0.01);
+});
+
+test("samples of which some are out of bounds are not sent twice", async (t) => {
+  const relay = await relayWith(t, /infer/, lost("wrong_model"));
+  await assert.rejects(run(relay, [...X, [99, 0, 0]]), /not sent twice/);
+  assert.equal(relay.seen.filter(({ url }) => url.endsWith("infer")).length, 1);
+});
+
 test("a busy server is waited for, and a lost job is sent again", async (t) => {
   const answers = [
     json(429, { code: "busy" }, { "Retry-After": "0.1" }),

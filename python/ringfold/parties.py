@@ -24,6 +24,20 @@ def encrypted(value: object, source: str) -> Encrypted:
     return value
 
 
+def client_calls(
+    plan: _core.Plan, convention: Convention, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[list[list[Array]], bool, bool]:
+    """As `Convention.calls`, but the client file cannot pick columns to send in the clear."""
+    calls, has_rows, as_torch = convention.calls(args, kwargs)
+    # A frame for several arguments is matched by those arguments' names.
+    if convention.columns and len(args) + len(kwargs) >= len(plan.inputs):
+        values = convention.arguments.values(args, kwargs)
+        for at, (each, value) in enumerate(zip(plan.inputs, values, strict=True)):
+            if each.is_public and sum(call[at].size for call in calls) < math.prod(np.shape(value)):
+                raise InputError(f"{each.name} is public, so give it only its own columns")
+    return calls, has_rows, as_torch
+
+
 class Parties:
     """Reads what one party gives of a model's arguments."""
 
@@ -35,14 +49,9 @@ class Parties:
     ) -> tuple[_core.Plan, list[list[Array]], bool, bool]:
         """The plan for the arguments that a client gives, and their `Convention.calls`."""
         if args or not (named := self._some_of(kwargs)):
-            return self._plan, *self._convention.calls(args, kwargs)
-        plan, calls, has_rows, as_torch = self._calls_of(named)
-        for at, each in enumerate(plan.inputs):
-            # The client file would otherwise choose which of the columns the server sees.
-            sent = sum(call[at].size for call in calls)
-            if each.is_public and sent < math.prod(np.shape(named[each.name])):
-                raise InputError(f"{each.name} is public, so give it only its own columns")
-        return plan, calls, has_rows, as_torch
+            return self._plan, *client_calls(self._plan, self._convention, args, kwargs)
+        plan, own = self._part(named)
+        return plan, *client_calls(plan, own, [*named.values()], {})
 
     def requests(self, given: Sequence[object], public: Mapping[str, Any]) -> list[Encrypted]:
         """The requests that a server was `given`, and one for each of its own arguments."""
@@ -50,7 +59,7 @@ class Parties:
         for name, value in public.items():
             if isinstance(value, Encrypted):
                 raise InputError(f"give the request for {name} by position: it names its arguments")
-            _, calls, has_rows, _ = self._calls_of({name: value})
+            calls, has_rows, _ = self._part({name: value})[1].calls([value], {})
             requests.append(self._plan.public(name, [call[0] for call in calls], has_rows))
         return requests
 
@@ -69,9 +78,8 @@ class Parties:
             is_whole = False
         return {} if is_whole else named
 
-    def _calls_of(
-        self, named: Mapping[str, Any]
-    ) -> tuple[_core.Plan, list[list[Array]], bool, bool]:
+    def _part(self, named: Mapping[str, Any]) -> tuple[_core.Plan, Convention]:
+        """The plan and the convention for the `named` arguments alone."""
         plan = self._plan.only([*named])
         own = replace(Convention.of_plan(plan), integer_types=self._convention.integer_types)
         others = {each.name.lower() for each in self._plan.inputs if each.name not in named}
@@ -83,4 +91,4 @@ class Parties:
                 raise InputError(
                     f"{name} was given the columns {given}, which name another argument"
                 )
-        return plan, *own.calls([*named.values()], {})
+        return plan, own

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ringfold import _core
@@ -16,6 +15,7 @@ from ringfold.conventions import Convention, StoredArguments
 from ringfold.errors import InputError, UnsupportedError
 from ringfold.methods import labels_of
 from ringfold.model import Client, Path
+from ringfold.parties import client_calls
 from ringfold.progress import progress
 
 
@@ -72,14 +72,11 @@ class _Version:
     def calls(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[list[Array]], bool, bool]:
-        """As `Convention.calls`, but the client file cannot pick columns to send in the clear."""
-        calls, has_rows, as_torch = self.own.calls(args, kwargs)
-        if self.own.columns and not self.own.cell_shapes:
-            values = self.own.arguments.values(args, kwargs)
-            for at, (each, value) in enumerate(zip(self.plan.inputs, values, strict=True)):
-                if each.is_public and sum(call[at].size for call in calls) < np.size(value):
-                    raise InputError(f"{each.name} is public, so give it only its own columns")
-        return calls, has_rows, as_torch
+        """As `client_calls`. The server gives the order, so it must not lead with a clear one."""
+        are_public = [each.is_public for each in self.plan.inputs if each.name not in kwargs]
+        if len(args) > 1 and are_public != sorted(are_public):
+            raise InputError("the server takes a public argument before a secret; name them both")
+        return client_calls(self.plan, self.own, args, kwargs)
 
 
 class Remote:

@@ -153,6 +153,30 @@ def test_a_model_that_changes_under_a_run_is_followed(serve, path, tmp_path):
     assert rf.load(path).parameters != rf.load(other).parameters
 
 
+@pytest.mark.parametrize("is_narrow_first", [True, False])
+def test_new_bounds_get_no_second_look_at_the_samples(serve, path, tmp_path, is_narrow_first):
+    ranges = {"x": (-0.5, 0.5)}
+    rf.compile(squares, ROWS / 2, ranges=ranges, tolerance=TOLERANCE).save(tmp_path / "squares.rf")
+    services = [serve(path), serve(tmp_path / "squares.rf")][:: -1 if is_narrow_first else 1]
+    sent = []
+
+    def forward(method, *request):
+        sent.extend([request] * (method == "POST"))
+        return services[len(sent) > 0].call(method, *request)
+
+    with relay(forward) as address, pytest.raises(rf.ServiceError, match="not sent twice"):
+        rf.connect(f"{address}/squares").run([[0.25] * 4, [0.75] * 4])
+    assert len(sent) == 1
+
+
+def test_the_servers_order_puts_no_secret_in_a_clear_place(serve, tmp_path):
+    service = serve(save_distance(tmp_path / "distance.rf", x=rf.message()))
+    remote = rf.connect(service.url, public="x")
+    with pytest.raises(rf.InputError, match="name them"):
+        remote.run(WEIGHT[0], ROWS[0])
+    assert_close(remote.run(centre=WEIGHT[0], x=ROWS[0]), distance(ROWS[0], WEIGHT[0]))
+
+
 def test_a_kept_key_is_never_replaced_and_a_call_never_changes_its_meaning(serve, path, tmp_path):
     service = serve(own := shutil.copy(path, tmp_path))
     kept, free = rf.connect(service.url, secret_key=tmp_path / "key"), rf.connect(service.url)

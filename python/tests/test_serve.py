@@ -183,6 +183,25 @@ def test_stalled_and_truncated_requests_are_named(serve, path):
     assert answer_on(in_head).fault == answer_on(in_body).fault == (408, "stalled")
 
 
+def test_a_quick_start_earns_a_request_no_time_to_stall(serve, path):
+    service = serve(path, "--stall-timeout", "0.5")
+    head = f"POST {service.model}/infer HTTP/1.1\r\nHost: a\r\nContent-Length: 9000000\r\n\r\n"
+    assert answer_on(service.begin(head.encode() + bytes(8_000_000))).fault == (408, "stalled")
+
+
+def test_a_large_header_or_id_is_refused_unread(service, client):
+    padded = struct.pack("<Q", 1_500_000) + b" " * 1_500_000
+    assert "header has 1500000 bytes" in service.infer(padded).json["error"]
+    assert "header has 1500000 bytes" in service.call("PUT", f"keys/{UPLOAD}", padded).json["error"]
+    body = json.dumps({"id": "x" * 2000, "inputs": []})
+    assert "the id has over" in service.call("POST", "infer", body).json["error"]
+
+
+def test_a_server_with_no_tokens_answers_to_no_public_name(service):
+    for host, status in {"localhost:1": 200, "[::1]:80": 200, "example.org:8000": 403}.items():
+        assert service.call("GET", "client", headers={"Host": host}).status == status
+
+
 def test_a_stalled_request_takes_no_place_in_the_queue(serve, path, new_client):
     service = serve(path, "--queue", "1", "--stall-timeout", "1000")
     service.upload(client := new_client())
@@ -280,10 +299,10 @@ def test_the_least_recently_used_keys_are_evicted(serve, path, new_client):
 
 
 def test_a_token_reaches_only_its_own_keys(serve, path, new_client, tmp_path):
-    (tokens := tmp_path / "tokens").write_text("alice-token\r\n\n bob-token \n")
+    (tokens := tmp_path / "tokens").write_text("# Alice\r\nalice-token\r\n\n bob-token \n#eve\n")
     size = len((client := new_client()).evaluation_keys.to_bytes())
     service = serve(path, "--token-file", tokens, "--keys-disk", 2 * size + 10)
-    for token in [None, "alice", "alice-token-"]:
+    for token in [None, "alice", "alice-token-", "# Alice", "#eve", "eve"]:
         for place in ["", "client", "/metrics", "/v2/models/other"]:
             assert service.call("GET", place, token=token).fault == (401, "bad_token")
     assert service.call("PUT", f"keys/{UPLOAD}", bytes(8_000_000)).fault == (401, "bad_token")
@@ -307,9 +326,11 @@ def test_a_token_reaches_only_its_own_keys(serve, path, new_client, tmp_path):
 
 def test_unsafe_or_unusable_settings_are_refused(path, service, tmp_path):
     (empty := tmp_path / "empty").write_text("\n")
+    (noted := tmp_path / "noted").write_text("one\ntwo # Bob\n")
     for words, flags in {
         "--no-token": ["--host", "0.0.0.0"],
         "no token": ["--token-file", empty],
+        "line 2 is no token": ["--token-file", noted],
         "no origin": ["--allow-origin", "localhost/page"],
         "key": ["--tls-cert", empty, "--tls-key", empty],
         "--keys-disk": ["--keys-disk", "1kB"],

@@ -156,15 +156,20 @@ impl Terms {
             let classes = plan.table.as_ref().and_then(|table| table.classes.clone());
             (Vec::from_iter(plan.output_shapes().map(<[_]>::to_vec)), classes)
         };
-        let flooding = |plan: &ClientPlan| plan.flooding.map(|own| own.asked.statistical_bits);
         let (new, old) = (&*self.own, &*earlier.own);
+        let floods_less = old.flooding.is_some_and(|old| {
+            new.flooding.is_none_or(|new| {
+                new.asked.statistical_bits < old.asked.statistical_bits
+                    || new.asked.decryptions > old.asked.decryptions
+            })
+        });
         let change = if arguments(new) != arguments(old) {
             "takes other arguments"
         } else if new.public_inputs().any(|own| old.public_inputs().all(|it| it.name != own.name)) {
             "takes more arguments in the clear"
         } else if results(new) != results(old) {
             "gives other results"
-        } else if flooding(new) < flooding(old) {
+        } else if floods_less {
             "has less noise flooding"
         } else {
             return Ok(());

@@ -93,7 +93,7 @@ impl Session {
                 Err(fault) => fault.cause().and_then(|own: &ServiceFault| own.offset),
             };
             let held = held.filter(|&held| held <= length).unwrap_or(0);
-            setbacks += usize::from(held <= offset);
+            setbacks += usize::from(held <= offset || held < offset + piece.len() as u64);
             offset = held;
         }
         Err(Error::new(ErrorKind::Execution, "the server keeps losing the upload of the keys"))

@@ -135,6 +135,12 @@ impl Remote {
             if Arc::ptr_eq(&next, &session) {
                 return Err(fault);
             }
+            // Samples that are out of bounds are left out, so a second request would show how the bounds cut them.
+            for bounds in [&session, &next] {
+                if !bounds.terms.own.out_of_bounds(calls)?.samples().is_empty() {
+                    return Err(fault.note("The model has changed, and some samples are out of its bounds. They are not sent twice."));
+                }
+            }
             session = next;
         }
         self.exchange(session, calls, watcher)

@@ -1,9 +1,11 @@
 //! What every request passes: the checks of its origin and its token, and its line in the log.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::{MatchedPath, Request, State};
+use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -91,6 +93,11 @@ fn admit(shared: &Shared, headers: &HeaderMap, route: &str) -> Outcome<Owner> {
         let message = "pages of this origin may not call the server; list it with --allow-origin";
         return Err(Code::BAD_ORIGIN.because(message));
     }
+    let is_for_this_machine = shared.tokens.is_none() && !shared.settings.no_token;
+    if is_for_this_machine && headers.get(header::HOST).is_some_and(is_public_name) {
+        let message = "with no tokens, the server answers only to localhost or its address; behind a proxy, give --no-token";
+        return Err(Code::BAD_ORIGIN.because(message));
+    }
     let Some(tokens) = shared.tokens.as_ref().filter(|_| !route.starts_with(HEALTH)) else {
         return Ok(Owner::ANYONE);
     };
@@ -101,4 +108,12 @@ fn admit(shared: &Shared, headers: &HeaderMap, route: &str) -> Outcome<Owner> {
         None => Err("the server needs a token, as Authorization: Bearer TOKEN"),
     }
     .map_err(|message| Code::BAD_TOKEN.because(message))
+}
+
+/// Whether a stranger could own `host`, and so lead a browser here under a page's own origin.
+fn is_public_name(host: &HeaderValue) -> bool {
+    let Ok(authority) = Authority::try_from(host.as_bytes()) else { return true };
+    let name = authority.host().to_ascii_lowercase();
+    let is_address = name.starts_with('[') || name.parse::<Ipv4Addr>().is_ok();
+    name.contains('.') && !is_address && !name.ends_with(".localhost")
 }

@@ -1,30 +1,31 @@
 //! The body of a request, which must keep coming.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use http_body_util::BodyExt;
 use ringfold_plan::Bytes as Size;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::fault::{Code, Outcome};
 use crate::queue::Ticket;
 
-/// The slowest body, on average, after the time that it may stall.
-const LEAST_BYTES_A_SECOND: u64 = 4000;
+/// The slowest body. It may fall behind that by the time that it may stall, and gains nothing by being ahead.
+const LEAST_BYTES_A_SECOND: u32 = 4000;
 /// For how long the rest of a refused body is read. Otherwise its sender would see a reset, and not the reason.
 const LINGER: Duration = Duration::from_secs(5);
 
 pub struct Incoming {
     body: Body,
     stall: Duration,
-    start: Instant,
+    /// By how much it has fallen behind.
+    lag: Duration,
     received: u64,
 }
 
 impl Incoming {
     pub fn new(body: Body, stall: Duration) -> Self {
-        Self { body, stall, start: Instant::now(), received: 0 }
+        Self { body, stall, lag: Duration::ZERO, received: 0 }
     }
 
     /// The length that its headers state.
@@ -33,21 +34,23 @@ impl Incoming {
     }
 
     pub async fn next(&mut self) -> Outcome<Option<Bytes>> {
-        let earned = Duration::from_secs(self.received / LEAST_BYTES_A_SECOND);
-        let late = self.start.elapsed().saturating_sub(earned);
-        let (code, what) = match timeout(self.stall.saturating_sub(late), self.body.frame()).await {
-            Ok(Some(Ok(frame))) => {
-                let bytes = frame.into_data().unwrap_or_default();
-                self.received += bytes.len() as u64;
-                return Ok(Some(bytes));
-            }
-            Ok(None) => {
-                self.body = Body::empty();
-                return Ok(None);
-            }
-            Ok(Some(Err(_))) => (Code::BAD_REQUEST, "was cut short"),
-            Err(_) => (Code::STALLED, "stalled"),
-        };
+        let start = Instant::now();
+        let (code, what) =
+            match timeout(self.stall.saturating_sub(self.lag), self.body.frame()).await {
+                Ok(Some(Ok(frame))) => {
+                    let bytes = frame.into_data().unwrap_or_default();
+                    self.received += bytes.len() as u64;
+                    let earned = Duration::from_secs(bytes.len() as u64) / LEAST_BYTES_A_SECOND;
+                    self.lag = (self.lag + start.elapsed()).saturating_sub(earned);
+                    return Ok(Some(bytes));
+                }
+                Ok(None) => {
+                    self.body = Body::empty();
+                    return Ok(None);
+                }
+                Ok(Some(Err(_))) => (Code::BAD_REQUEST, "was cut short"),
+                Err(_) => (Code::STALLED, "stalled"),
+            };
         self.body = Body::empty();
         Err(code.because(format_args!("the body {what} after {} bytes", self.received)))
     }

@@ -15,6 +15,8 @@ use crate::fault::{Code, Fault, Outcome};
 
 /// The most JSON values in a request. Reading one takes many times the bytes of its text.
 const MAX_VALUES: usize = 10_000;
+/// The longest `id`, which comes back in the answer.
+const MAX_ID_BYTES: usize = 1024;
 
 #[derive(Deserialize)]
 struct Head {
@@ -82,6 +84,9 @@ pub fn parse(body: &Bytes, json_length: Option<u64>) -> Outcome<(Vec<Bytes>, For
     }
     let Head { id, parameters, inputs, outputs } = serde_json::from_slice(json)
         .map_err(|cause| bad(format_args!("the JSON is no inference request: {cause}")))?;
+    if id.as_ref().is_some_and(|id| id.len() > MAX_ID_BYTES) {
+        return Err(bad(format_args!("the id has over {MAX_ID_BYTES} bytes")));
+    }
     let mut is_binary = parameters.and_then(|own| own.binary_data_output);
     for Output { name, parameters } in outputs.unwrap_or_default() {
         if name != REPLY {

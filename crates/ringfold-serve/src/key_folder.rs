@@ -21,6 +21,9 @@ use tempfile::TempDir;
 
 use crate::tokens::Owner;
 
+/// Room for a file's header.
+pub const HEADER_BYTES: u64 = 1 << 20;
+
 pub const KEYS: &str = "keys";
 pub const PART: &str = "part";
 pub const JOB: &str = "job";
@@ -114,6 +117,18 @@ impl KeyFolder {
         let owners = entries(&self.root).filter_map(|path| Some((identity(name_of(&path))?, path)));
         let all = owners.flat_map(|(id, path)| entries(&path).map(move |it| (Owner(id.0), it)));
         all.filter(|(_, path)| name_of(path).split('.').next().and_then(identity).is_some())
+    }
+}
+
+/// Refuses a container, which begins with `start`, whose header has over `most` bytes. Reading a header takes many times its size.
+pub fn check_header_size(start: &[u8], most: u64) -> Result<()> {
+    match start.first_chunk().map(|length| u64::from_le_bytes(*length)) {
+        // A length past that is no container's, which the reader says better.
+        Some(length) if length > most && length <= u32::MAX.into() => Err(Error::new(
+            ErrorKind::Limit,
+            format!("the file's header has {length} bytes, and may have {most}"),
+        )),
+        _ => Ok(()),
     }
 }
 

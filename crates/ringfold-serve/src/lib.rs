@@ -39,3 +39,4 @@ mod workers;
 pub use service::{Service, Stopper};
 pub use settings::Settings;
 pub use source::Source;
+pub use tokens::read_tokens;

@@ -1,7 +1,8 @@
 //! Keeps the keys folder within its quota.
 //!
 //! Room is made at the cost of the token that holds the most, the new upload included, and its least recently used keys
-//! go first. So a token that uploads a flood of keys evicts its own.
+//! go first. So a token that uploads a flood of keys evicts its own. An upload that is under way gives way only to a token
+//! that would still hold less, so claims alone keep nobody out.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -16,6 +17,8 @@ use crate::tokens::Owner;
 const IDLE_UPLOAD: Duration = Duration::from_secs(60);
 /// The least that a file counts for, which bounds the number of files.
 const LEAST_BYTES: u64 = 4096;
+/// The most unfinished uploads of one token. Its idle ones go when it has so many.
+const MOST_UPLOADS: usize = 1024;
 
 struct Held {
     owner: Owner,
@@ -61,7 +64,15 @@ pub fn reserve(
     if part.exists() {
         return Ok(0);
     }
-    let victims = victims(held(folder), quota, (owner, bytes.max(LEAST_BYTES)))
+    let all = held(folder);
+    let uploads =
+        Vec::from_iter(all.iter().filter(|it| it.owner == owner && has_ending(&it.path, PART)));
+    if uploads.len() >= MOST_UPLOADS {
+        let busy = || Code::BUSY.because("this token has too many unfinished uploads");
+        let idle = uploads.iter().find(|upload| upload.may_go).ok_or_else(busy)?;
+        unless_gone(fs::remove_file(&idle.path))?;
+    }
+    let victims = victims(all, quota, (owner, bytes.max(LEAST_BYTES)))
         .ok_or_else(|| Code::FULL.because("the room for keys is taken by unfinished uploads"))?;
     victims.iter().try_for_each(|path| unless_gone(fs::remove_file(path)))?;
     File::create_new(part)?;
@@ -77,8 +88,10 @@ fn victims(mut held: Vec<Held>, quota: u64, new: (Owner, u64)) -> Option<Vec<Pat
         // Nobody gives way to an owner who already holds more.
         let least = shares[&new.0] - new.1;
         let candidates = held.iter().enumerate();
-        let candidates = candidates.filter(|(_, own)| own.may_go && shares[&own.owner] >= least);
-        let rank = |own: &Held| (shares[&own.owner], std::cmp::Reverse(own.used));
+        let candidates = candidates.filter(|(_, own)| {
+            shares[&own.owner] >= if own.may_go { least } else { shares[&new.0] + 1 }
+        });
+        let rank = |own: &Held| (shares[&own.owner], own.may_go, std::cmp::Reverse(own.used));
         let victim = held.swap_remove(candidates.max_by_key(|(_, own)| rank(own))?.0);
         shares.entry(victim.owner).and_modify(|share| *share -= victim.bytes);
         victims.push(victim.path);
@@ -115,5 +128,7 @@ mod tests {
     #[test]
     fn unfinished_uploads_do_not_push_out_a_smaller_holder() {
         assert_eq!(evicted(&[(1, "a"), (2, "upload"), (2, "upload")], 2), None);
+        assert_eq!(evicted(&[(1, "a"), (2, "upload"), (2, "upload")], 3).unwrap(), ["upload"]);
+        assert_eq!(evicted(&[(1, "upload"), (2, "upload")], 3), None);
     }
 }

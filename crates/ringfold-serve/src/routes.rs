@@ -203,6 +203,8 @@ async fn infer(call: Call) -> Outcome<Response> {
     let mut ticket = shared.queue.ticket(owner, other_tokens);
     let body = body.whole(shared.settings.max_request, &mut ticket).await?;
     ticket.take_place()?;
+    // A drain that began while the body came has not waited for this place.
+    check_ready(&shared)?;
     let own = shared.clone();
     let (admitted, ticket) = blocking(move || {
         let inference = inference::parse(&body, json_length)?;

@@ -19,12 +19,15 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::fault::{Code, Fault, Outcome, blocking};
 use crate::inference::{Form, Reply};
-use crate::key_folder::{Holder, StoredKeys};
+use crate::key_folder::{HEADER_BYTES, Holder, StoredKeys, check_header_size};
 use crate::models::Model;
 use crate::queue::Ticket;
 use crate::service::Shared;
 use crate::source::Version;
 use crate::tokens::Owner;
+
+/// A ciphertext is more than so many times as large as its entries in the header.
+const HEADER_PART: u64 = 32;
 
 /// What admission reads of a file of ciphertexts.
 #[derive(Deserialize)]
@@ -77,6 +80,7 @@ impl Admitted {
         (files, form): (Vec<Bytes>, Form),
     ) -> Outcome<Self> {
         let read = |file: &Bytes| {
+            check_header_size(file, HEADER_BYTES + file.len() as u64 / HEADER_PART)?;
             let reader = Reader::from_bytes(file)?;
             reader.expect(Kind::Encrypted).and_then(|()| reader.description())
         };

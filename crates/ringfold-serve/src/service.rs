@@ -31,9 +31,9 @@ const QUEUED_REQUESTS: u64 = 4;
 const KEY_CHECKS: usize = 2;
 /// The threads that serve connections. They only move bytes.
 const IO_THREADS: usize = 2;
-/// How often files are looked at, and how many of those times lie between two sweeps of the jobs.
+/// How often files are looked at, and how often old jobs are removed.
 const WATCH: Duration = Duration::from_millis(250);
-const SWEEP_EVERY: u64 = 240;
+const SWEEP: Duration = Duration::from_secs(60);
 /// How long cancelled runs get to end.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
@@ -151,7 +151,10 @@ impl Service {
             let router = routes::router(shared.clone());
             let accepting =
                 tokio::spawn(connections::accept(listener, tls, router, shared.clone()));
-            tokio::spawn(watch(shared.clone()));
+            tokio::spawn(watch(shared.clone(), WATCH, Shared::refresh_tokens));
+            tokio::spawn(watch(shared.clone(), WATCH, Shared::refresh_models));
+            let sweep = |own: &Shared| jobs::sweep(&own.folder, own.settings.job_timeout);
+            tokio::spawn(watch(shared.clone(), SWEEP, sweep));
             shared.draining.cancelled().await;
             let left = Counted(shared.queue.load().places as usize, "inference");
             shared.log.say(format_args!("stopping, with {left} to finish"));
@@ -233,13 +236,15 @@ impl Shared {
         })
     }
 
-    /// Takes up what has changed on disk.
-    fn refresh(&self) {
+    fn refresh_tokens(&self) {
         match self.tokens.as_ref().and_then(Tokens::refresh) {
             Some(Ok(count)) => self.log.say(format_args!("read {}", Counted(count, "token"))),
             Some(Err(fault)) => self.log.say(format_args!("error: the old tokens stay: {fault}")),
             None => {}
         }
+    }
+
+    fn refresh_models(&self) {
         for model in self.models.iter().filter(|model| model.has_changed()) {
             let name = &*model.name;
             let (outcome, line) = match self.workers.compute(|| model.reload()).flatten() {
@@ -253,16 +258,11 @@ impl Shared {
     }
 }
 
-async fn watch(shared: Arc<Shared>) {
-    for round in 0u64.. {
+/// Calls `look` for ever, with a `pause` between. Each watcher has a task, so that a slow one holds up no other.
+async fn watch(shared: Arc<Shared>, pause: Duration, look: fn(&Shared)) {
+    loop {
         let shared = shared.clone();
-        let look = tokio::task::spawn_blocking(move || {
-            shared.refresh();
-            if round.is_multiple_of(SWEEP_EVERY) {
-                jobs::sweep(&shared.folder, shared.settings.job_timeout);
-            }
-        });
-        look.await.ok();
-        sleep(WATCH).await;
+        tokio::task::spawn_blocking(move || look(&shared)).await.ok();
+        sleep(pause).await;
     }
 }

@@ -67,10 +67,19 @@ fn hash(token: &str) -> blake3::Hash {
 }
 
 fn read(path: &Path) -> Result<Vec<blake3::Hash>> {
-    let text = std::fs::read_to_string(path).map_err(|cause| {
-        Error::new(ErrorKind::Io, format!("cannot read the file: {cause}"))
-            .at(&Location::of_path(path))
-    })?;
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    Ok(lines.filter(|line| !line.is_empty()).map(hash).collect())
+    Ok(read_tokens(path)?.iter().map(|token| hash(token)).collect())
+}
+
+/// The tokens in a file, which has one on each line. A line that starts with `#` is a comment.
+pub fn read_tokens(path: &Path) -> Result<Vec<String>> {
+    let at = |kind, message: String| Error::new(kind, message).at(&Location::of_path(path));
+    let text = std::fs::read_to_string(path)
+        .map_err(|cause| at(ErrorKind::Io, format!("cannot read the file: {cause}")))?;
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let token = |(number, line): (usize, &str)| match line.bytes().all(|it| it.is_ascii_graphic()) {
+        true => Ok(line.into()),
+        false => Err(at(ErrorKind::Input, format!("line {number} is no token"))
+            .note("A token is printable ASCII with no space. A comment has a line of its own.")),
+    };
+    lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(token).collect()
 }

@@ -4,6 +4,7 @@
 //! upload that can go on, and never damaged keys.
 
 use std::fs::{self, File, TryLockError};
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,13 +16,10 @@ use tokio::io::AsyncWriteExt;
 
 use crate::fault::{Code, Fault, Outcome, blocking};
 use crate::incoming::Incoming;
-use crate::key_folder::{Holder, check_header, make_private};
+use crate::key_folder::{HEADER_BYTES, Holder, check_header, check_header_size, make_private};
 use crate::quota::reserve;
 use crate::service::Shared;
 use crate::source::Version;
-
-/// Room for a file's header.
-const HEADER_BYTES: u64 = 1 << 20;
 
 /// Where the body of a request goes in a file of keys.
 pub struct Piece {
@@ -126,6 +124,10 @@ impl Piece {
 
     /// The plan that the keys in `file` serve. Each key is read, and none is kept.
     fn check(&self, file: File) -> Result<&KeyPlan> {
+        let mut start = [0; size_of::<u64>()];
+        // The reader names a file that is shorter.
+        (&file).read_exact(&mut start).ok();
+        check_header_size(&start, HEADER_BYTES)?;
         let reader = Reader::from_file(file, "the upload")?;
         let fits = |plan| check_header(&reader, self.holder.key, plan).map(|()| plan);
         let mut plans = self.versions.iter().map(|own| fits(own.plan().keys()));

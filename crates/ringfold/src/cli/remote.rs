@@ -27,7 +27,7 @@ pub(super) struct RemoteFlags {
     /// Keep the secret key here, and make it if it is absent [default: a key for this run alone]
     #[arg(long, value_name = "FILE")]
     secret_key: Option<PathBuf>,
-    /// Send the token on this file's first line
+    /// Send the first token in this file
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Trust the PEM certificates in this file, in place of the public authorities
@@ -90,12 +90,9 @@ impl RemoteFlags {
 }
 
 fn first_token(path: &Path) -> Result<String> {
-    let at = |kind, message: String| Error::new(kind, message).at(&Location::of_path(path));
-    let text = std::fs::read_to_string(path)
-        .map_err(|cause| at(ErrorKind::Io, format!("cannot read the file: {cause}")))?;
-    let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let token = lines.find(|line| !line.is_empty()).map(String::from);
-    token.ok_or_else(|| at(ErrorKind::Input, "the file has no token".into()))
+    let absent =
+        || Error::new(ErrorKind::Input, "the file has no token").at(&Location::of_path(path));
+    ringfold_serve::read_tokens(path)?.into_iter().next().ok_or_else(absent)
 }
 
 /// What shows the progress of `count` samples: a line for each stage, and on a terminal a bar.
