@@ -14,6 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,12 @@ MOST_GROWTH = 1.05
 SERVED, LOCAL = 15.0, 3.0
 
 
+def tanh_network() -> Callable[[Any], Any]:
+    random = np.random.default_rng(0)
+    first, second = random.normal(0, 0.1, (64, 32)), random.normal(0, 0.3, (32, 10))
+    return lambda x: np.tanh(x @ first) @ second
+
+
 def usage(process: int) -> tuple[float, float]:
     """The CPU seconds and the resident megabytes of `process`."""
     fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
@@ -36,10 +43,10 @@ def usage(process: int) -> tuple[float, float]:
 
 def repeat(
     work: Callable[[int, int], object], threads: int, seconds: float, process: int
-) -> tuple[int, float, float]:
+) -> tuple[int, float]:
     """Calls `work(thread, turn)` on `threads` for `seconds`.
 
-    Gives the number of calls, and for one call the wall time and the CPU time of `process`.
+    Gives the number of calls, and the CPU time of `process` for one.
     """
     turns, start, (before, _) = count(), time.monotonic(), usage(process)
 
@@ -50,7 +57,7 @@ def repeat(
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(loop, range(threads)))
     calls = next(turns)
-    return calls, (time.monotonic() - start) / calls, (usage(process)[0] - before) / calls
+    return calls, (usage(process)[0] - before) / calls
 
 
 def measure(model: rf.Model, url: str, service: int, options: argparse.Namespace) -> bool:
@@ -60,14 +67,15 @@ def measure(model: rf.Model, url: str, service: int, options: argparse.Namespace
     clients = [remote.client() for remote in remotes]
     servers = [model.server(client.evaluation_keys) for client in clients]
     requests = [client.encrypt(rows[:1]) for client in clients]
+    files = [request.to_bytes() for request in requests]
 
     def served(client: int, turn: int) -> None:
         row = [turn % len(rows)]
         errors.append(np.abs(remotes[client].run(rows[row]) - expected[row]).max())
 
-    def whole(_: int, turn: int) -> None:
+    def stored(_: int, turn: int) -> None:
         at = turn % len(clients)
-        clients[at].decrypt(servers[at].run(clients[at].encrypt(rows[:1])))
+        servers[at].run(rf.Encrypted.from_bytes(files[at])).to_bytes()
 
     def bare(_: int, turn: int) -> None:
         servers[turn % len(clients)].run(requests[turn % len(clients)])
@@ -77,22 +85,22 @@ def measure(model: rf.Model, url: str, service: int, options: argparse.Namespace
         bare(0, client)
     shares, sizes = [], []
     for _ in range(max(2, round(options.seconds / SERVED))):
-        calls, wall, cpu = repeat(served, len(clients), SERVED, service)
-        _, _, bare_cpu = repeat(bare, options.threads, LOCAL, os.getpid())
-        _, whole_wall, _ = repeat(whole, options.threads, LOCAL, os.getpid())
-        shares.append((bare_cpu / cpu, whole_wall / wall))
+        calls, cpu = repeat(served, len(clients), SERVED, service)
+        _, bare_cpu = repeat(bare, options.threads, LOCAL, os.getpid())
+        _, stored_cpu = repeat(stored, options.threads, LOCAL, os.getpid())
+        shares.append((bare_cpu / cpu, stored_cpu / cpu))
         sizes.append(usage(service)[1])
         print(
             f"{calls} answers, {sizes[-1]:.0f} MB; CPU {cpu * 1e3:.1f} ms beside "
-            f"{bare_cpu * 1e3:.1f}; wall {wall * 1e3:.1f} ms beside {whole_wall * 1e3:.1f}",
+            f"{bare_cpu * 1e3:.1f}, or {stored_cpu * 1e3:.1f} with bytes",
             flush=True,
         )
     worst, tolerance = float(np.max(errors)), model.report.tolerance
     print(f"{len(errors) - 1} answers, off by at most {worst:.2g}, of {tolerance:.2g} allowed")
     print(f"{sizes[0]:.0f} MB after the first round, and at most {max(sizes):.0f} MB later")
     quartiles = np.percentile(shares, [25, 50, 75], axis=0).T
-    for name, (low, median, high) in zip(["CPU", "wall"], quartiles, strict=True):
-        print(f"By {name} time, {median:.0%} of the local throughput ({low:.0%} to {high:.0%})")
+    for name, (low, median, high) in zip(["alone", "with bytes"], quartiles, strict=True):
+        print(f"{median:.0%} of the throughput of Server.run {name} ({low:.0%} to {high:.0%})")
     is_quick = bool(quartiles[0, 1] >= LEAST_SHARE)
     return worst <= tolerance and max(sizes) <= MOST_GROWTH * sizes[0] and is_quick
 
@@ -101,16 +109,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--seconds", type=float, default=300, help="of load on the service")
-    parser.add_argument("--parameters", help="as for ringfold compile, to make a run heavier")
+    parser.add_argument("--tanh", action="store_true", help="a slower network, of seeded weights")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     # One call on each thread is the quickest way to use `Server.run`.
     os.environ["RINGFOLD_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/digits.rf"
-        source = [f"{DIGITS}/model.mlir", "--examples", f"{DIGITS}/test.csv"]
-        source += ["--parameters", options.parameters] if options.parameters else []
-        subprocess.run([*COMMAND, "compile", *source, "-o", path], check=True, capture_output=True)
+        source = tanh_network() if options.tanh else DIGITS / "model.mlir"
+        rf.compile(source, np.loadtxt(DIGITS / "test.csv", delimiter=",")).save(path)
         words = [*COMMAND, "serve", path, "--port", "0", "--threads", str(options.threads)]
         with (
             open(f"{folder}/log", "w") as log,

@@ -3,6 +3,7 @@
 //! A later field must be optional and left out at its default. Old files then still read, and an old release refuses
 //! only the files that use it.
 
+use std::cell::Cell;
 use std::fmt;
 
 use ringfold_ckks::{
@@ -56,7 +57,7 @@ impl<'de, const BYTES: usize> Deserialize<'de> for Hex<BYTES> {
 #[serde(try_from = "ParameterRecord", into = "ParameterRecord")]
 pub struct StoredParameters(pub Parameters);
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ParameterRecord {
     id: Hex<16>,
@@ -74,7 +75,7 @@ struct ParameterRecord {
 }
 
 /// The circuit's primes follow from this and from the ordinary primes. The identity covers them.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct BootstrappingRecord {
     precision_bits: u32,
@@ -106,6 +107,19 @@ impl TryFrom<ParameterRecord> for StoredParameters {
     type Error = ringfold_ckks::Error;
 
     fn try_from(record: ParameterRecord) -> Result<Self, Self::Error> {
+        thread_local! {
+            /// A server reads the same parameters in every request, and checking their primes takes time.
+            static LAST: Cell<Option<StoredParameters>> = const { Cell::new(None) };
+        }
+        let known = LAST.take().filter(|last| ParameterRecord::from(last.clone()) == record);
+        let parameters = known.map_or_else(|| Self::checked(record), Ok)?;
+        LAST.set(Some(parameters.clone()));
+        Ok(parameters)
+    }
+}
+
+impl StoredParameters {
+    fn checked(record: ParameterRecord) -> Result<Self, ringfold_ckks::Error> {
         let ParameterRecord {
             id,
             security,
@@ -132,7 +146,7 @@ impl TryFrom<ParameterRecord> for StoredParameters {
         };
         if (id, slots) != (parameters.id().into(), parameters.slots()) {
             let fault = "they do not match their recorded identity and slots";
-            return Err(Self::Error::InvalidParameters(fault.into()));
+            return Err(ringfold_ckks::Error::InvalidParameters(fault.into()));
         }
         Ok(Self(parameters))
     }

@@ -33,7 +33,9 @@ const LOCK: &str = "lock";
 const STATUS: &str = "status";
 const OUTCOME: &str = "outcome";
 /// How often a job's own process, and a poll that waits, look at the folder.
-const TICK: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_millis(500);
+/// How often a finished job is looked at, which holds its place in the queue until it is collected.
+const LAST_TICK: Duration = Duration::from_millis(50);
 /// How long a server that is stopping waits for a finished job to be collected.
 const LAST_CALL: Duration = Duration::from_secs(3);
 
@@ -83,9 +85,10 @@ impl Job {
         let mut polled = (None, Instant::now());
         loop {
             if ended.is_some() {
-                sleep(TICK).await;
+                sleep(LAST_TICK).await;
             } else if let Ok(outcome) = timeout(TICK, running.outcome()).await {
                 self.store(shared, outcome).await?;
+                shared.finished_jobs.send(self.id).ok();
                 ended = Some(Instant::now());
             } else if shown != running.progress() {
                 shown = running.progress();
@@ -133,15 +136,18 @@ impl Job {
     }
 
     /// The outcome, if there is one within `wait`, and otherwise the status.
-    pub async fn poll(self, wait: Duration) -> Outcome<Response> {
-        let start = Instant::now();
+    pub async fn poll(self, shared: &Shared, wait: Duration) -> Outcome<Response> {
+        let (start, mut finished) = (Instant::now(), shared.finished_jobs.subscribe());
         loop {
             let job = self.clone();
             let answer = blocking(move || job.look()).await?;
             if answer.status() != StatusCode::ACCEPTED || start.elapsed() >= wait {
                 return Ok(answer);
             }
-            sleep(TICK).await;
+            // A job of this process says when it ends. That of another replica is seen at the next look.
+            let is_finished =
+                async { while finished.recv().await.is_ok_and(|id| id != self.id) {} };
+            timeout(TICK.min(wait.saturating_sub(start.elapsed())), is_finished).await.ok();
         }
     }
 

@@ -6,6 +6,8 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, SystemTime};
 
 const WAITING_LINES: usize = 4096;
+/// Lines gather for so long after a write, so that a busy server does not wake the writer for each.
+const PAUSE: Duration = Duration::from_millis(50);
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 enum Entry {
@@ -20,10 +22,13 @@ impl Log {
     pub fn start() -> std::io::Result<Self> {
         let (sender, entries) = sync_channel(WAITING_LINES);
         std::thread::Builder::new().name("ringfold-log".into()).spawn(move || {
-            for entry in entries {
-                if let Entry::Line(line) = entry {
-                    std::io::stderr().write_all(line.as_bytes()).ok();
+            while let Ok(first) = entries.recv() {
+                for entry in [first].into_iter().chain(entries.try_iter()) {
+                    if let Entry::Line(line) = entry {
+                        std::io::stderr().write_all(line.as_bytes()).ok();
+                    }
                 }
+                std::thread::sleep(PAUSE);
             }
         })?;
         Ok(Self(sender))

@@ -219,7 +219,7 @@ async fn infer(call: Call) -> Outcome<Response> {
 }
 
 async fn poll_job(call: Call) -> Outcome<Response> {
-    call.job().poll(call.wait()).await
+    call.job().poll(&call.shared, call.wait()).await
 }
 
 async fn cancel_job(call: Call) -> Outcome<StatusCode> {

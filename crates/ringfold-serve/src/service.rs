@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ringfold_ckks::Backend;
+use ringfold_files::Hex;
 use ringfold_ir::{Counted, Error, ErrorKind, Result};
 use ringfold_plan::Bytes;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, broadcast};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,8 @@ const KEYS_MEMORY: u64 = 4_000_000_000;
 const QUEUED_REQUESTS: u64 = 4;
 /// The uploads that are checked at once.
 const KEY_CHECKS: usize = 2;
+/// The finished jobs that a poll can fall behind by. It then looks at its own job's folder.
+const UNSEEN_JOBS: usize = 64;
 /// The threads that serve connections. They only move bytes.
 const IO_THREADS: usize = 2;
 /// How often files are looked at, and how often old jobs are removed.
@@ -48,6 +51,8 @@ pub(crate) struct Shared {
     pub queue: Arc<Queue>,
     pub workers: Workers,
     pub key_checks: Arc<Semaphore>,
+    /// The identity of each job of this process, when its outcome is stored.
+    pub finished_jobs: broadcast::Sender<Hex<16>>,
     pub metrics: Metrics,
     pub log: Log,
     /// Connections and jobs.
@@ -223,6 +228,7 @@ impl Shared {
             queue: Queue::new(Load { places: settings.queue as u64, bytes }),
             workers: Workers::new(pool, worker_count),
             key_checks: Semaphore::new(KEY_CHECKS).into(),
+            finished_jobs: broadcast::Sender::new(UNSEEN_JOBS),
             metrics: Metrics::new().map_err(failed)?,
             log: Log::start().map_err(failed)?,
             tasks: TaskTracker::new(),
