@@ -43,6 +43,8 @@ export interface Model {
   columns: Column[];
   /** The shape of each result of one sample. */
   outputShapes: number[][];
+  /** The name of each result, if the source gives them in one dict or record. */
+  outputNames: string[] | null;
   /** A classifier's classes, or null. */
   classes: Label[] | null;
   /** The largest absolute error of a result. */
@@ -82,6 +84,7 @@ export interface Description extends Omit<Model, "inputs" | "columns" | "classes
   boundSamples: number;
   columnNames: unknown;
   convention: {
+    results?: unknown;
     rows?: { joins?: unknown };
     methods?: { hides_last?: unknown };
     integer_types?: Record<string, unknown>;
@@ -136,6 +139,7 @@ export function modelOf(own: Description): Model {
     inputs: own.inputs.map(({ name, shape, isPublic }) => ({ name, shape, isPublic })),
     columns: columnsOf(own),
     outputShapes: hidesLast ? shapes.slice(0, -1) : shapes,
+    outputNames: namesIn(own.convention?.results, shapes.length),
     classes: classes && isOneRow ? classes.names : null,
   };
 }
@@ -185,4 +189,11 @@ function columnsOf(own: Description): Column[] {
     }
   }
   return columns;
+}
+
+/** The keys of the source's `nesting`, if each stands for one of its `count` results. */
+function namesIn(nesting: unknown, count: number): string[] | null {
+  const [, parts, keys] = Array.isArray(nesting) ? nesting : [];
+  const isFlat = Array.isArray(parts) && parts.every((part) => part?.[0] === "result");
+  return isFlat && Array.isArray(keys) && keys.length === count ? keys.map(String) : null;
 }

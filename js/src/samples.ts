@@ -98,6 +98,8 @@ function elements(given: unknown, { name, shape }: Input): unknown[] {
 function numberOf(cell: unknown, column: Column | undefined): number | null {
   const isAbsent = cell === null || cell === undefined;
   if (column?.isText) {
+    // Python's None can be a category of its own, but JSON has no other way to say that a cell is missing.
+    if (isAbsent && column.takesMissing) return Number.NaN;
     const position = column.categories.indexOf(isAbsent ? null : (cell as string));
     if (position >= 0) return position;
     return isAbsent || Number.isNaN(cell) ? Number.NaN : UNKNOWN;

@@ -72,6 +72,19 @@ def tables():
     save("score", rf.compile(source, table), samples=samples, results=source.predict(new))
 
 
+def blanks():
+    table = pd.DataFrame({"colour": ["red", "blue", np.nan] * 10})
+    steps = SimpleImputer(strategy="constant"), OneHotEncoder(handle_unknown="ignore")
+    source = make_pipeline(*steps, LogisticRegression()).fit(table, [0, 0, 1] * 10)
+    samples = json.loads(table[:3].to_json(orient="records"))
+    save(
+        "blanks",
+        rf.compile(source, table),
+        samples=samples,
+        results=source.predict_proba(table[:3]),
+    )
+
+
 def guarded():
     def gap(x):
         return np.tanh(x @ np.array([[100.0], [-100.0]])), x * 0.5
@@ -85,6 +98,7 @@ def guarded():
 
 def arithmetic():
     save("squares", rf.compile(lambda x: x * x, ROWS, tolerance=0.01, batch_size=4))
+    save("named", rf.compile(lambda x: {"twice": 2 * x, "less": x - 1}, ROWS, tolerance=0.01))
     save("cubes", rf.compile(lambda x: x * x * x, ROWS, tolerance=0.01))
     flooding = rf.Flooding(statistical_bits=20, decryptions=2)
     save("flooded", rf.compile(lambda x: x * x, ROWS, tolerance=0.01, flooding=flooding))
@@ -102,5 +116,5 @@ def distances():
 
 
 FOLDER.mkdir(parents=True, exist_ok=True)
-for make in digits, tables, guarded, arithmetic, distances:
+for make in digits, tables, blanks, guarded, arithmetic, distances:
     make()

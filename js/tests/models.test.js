@@ -8,7 +8,7 @@ import { connect, RefusedError } from "ringfold";
 import { assertNear, casesOf, modelFile, scratch, serve } from "./served.js";
 
 const NAMES = "digits churn trees doubt score guarded squares flooded distance".split(" ");
-const server = await serve(NAMES.map(modelFile));
+const server = await serve([...NAMES, "blanks", "named"].map(modelFile));
 after(() => server.stop());
 
 async function connected(t, name, options) {
@@ -62,6 +62,21 @@ test("a table's row is matched by name or by position", async (t) => {
   const refusal = await refusalOf(remote.predict([{ ...row, plan: "gold" }, row]));
   assert.match(refusal.message, /"plan" holds a category that the model does not know/);
   assert.deepEqual(refusal.results, [null, casesOf("churn").labels[0]]);
+});
+
+test("null in a column of text is a missing cell", async (t) => {
+  const [remote, { samples, results }] = [await connected(t, "blanks"), casesOf("blanks")];
+  assert.equal(samples[2].colour, null);
+  assertNear(await remote.run(samples), results, remote.model.tolerance);
+});
+
+test("the results of a dict have its names, in their order", async (t) => {
+  const remote = await connected(t, "named");
+  assert.deepEqual(remote.model.outputNames, ["twice", "less"]);
+  const [[twice, less]] = await remote.run([[1, 0, 0.5]]);
+  assertNear(twice, [2, 0, 1], 0.01);
+  assertNear(less, [0, -1, -0.5], 0.01);
+  assert.equal((await connected(t, "churn")).model.outputNames, null);
 });
 
 test("a label that the tolerance leaves in doubt is refused", async (t) => {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -127,6 +127,13 @@ class Remote:
             raise UnsupportedError("the model has no classes, and so no labels; use run")
         calls, _, _ = version.calls(args, kwargs)
         return labels_of(version.plan, self.classes_, lambda: self._run(version, calls))
+
+    @property
+    def predict_proba(self) -> Callable[..., Any]:
+        """The source's `predict_proba`, if it has one. It is `run` under another name."""
+        if "predict_proba" not in self._version.whole.methods.names:
+            raise AttributeError("the served model has no predict_proba; use run")
+        return self.run
 
     def client(self) -> Client:
         """A `Client` with this one's secret key, for the requests of `send` and for its replies."""

@@ -263,7 +263,7 @@ def test_a_pipeline_takes_frames_and_gives_labels(serve, tmp_path):
     pipeline = make_pipeline(columns, LogisticRegression()).fit(rows, ["yes", "no"] * 4)
     rf.compile(pipeline, rows, tolerance=TOLERANCE).save(tmp_path / "churn.rf")
     remote = rf.connect(serve(tmp_path / "churn.rf").url)
-    assert_close(remote.run(rows[["years", "plan"]]), pipeline.predict_proba(rows))
+    assert_close(remote.predict_proba(rows[["years", "plan"]]), pipeline.predict_proba(rows))
     assert [*remote.predict(rows)] == [*pipeline.predict(rows)]
 
 

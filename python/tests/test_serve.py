@@ -320,6 +320,10 @@ def test_a_token_reaches_only_its_own_keys(serve, path, new_client, tmp_path):
     until(lambda: service.call("GET", "", token="alice-token").status == 401)
     assert service.call("GET", "", token="bob-token").status == 200
     until(lambda: "read 1 token" in service.log)
+    tokens.write_text("alice-token\nbob-token # revoked\n")
+    until(lambda: "line 2 is no token" in service.log)
+    assert service.call("GET", "", token="bob-token").status == 401
+    assert service.call("GET", "", token="alice-token").status == 200
     assert "/infer 200" in service.log
     assert "-token" not in service.log and place[5:] not in service.log
 

@@ -149,7 +149,6 @@ impl Terms {
             (
                 Vec::from_iter(plan.inputs.iter().map(|own| (own.name.clone(), own.shape.clone()))),
                 Vec::from_iter(columns.map(|column| column.name.clone())),
-                plan.convention.clone(),
             )
         };
         let results = |plan: &ClientPlan| {
@@ -169,6 +168,8 @@ impl Terms {
             "takes more arguments in the clear"
         } else if results(new) != results(old) {
             "gives other results"
+        } else if new.convention != old.convention {
+            "names or nests its arguments or its results otherwise"
         } else if floods_less {
             "has less noise flooding"
         } else {

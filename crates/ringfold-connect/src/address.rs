@@ -24,6 +24,9 @@ impl Address {
             let uri: Uri = base.parse().ok().filter(|_| !url.contains(['?', '#']))?;
             let is_http = matches!(uri.scheme_str()?, "http" | "https");
             let authority = uri.authority().filter(|own| is_http && !own.as_str().contains('@'))?;
+            // A port that is no number would be taken for the scheme's own.
+            (authority.port_u16().is_some() || authority.as_str() == authority.host())
+                .then_some(())?;
             let host = authority.host().trim_matches(['[', ']']);
             let name = percent_decode_str(name).decode_utf8().ok()?;
             Some(Self {
@@ -57,9 +60,16 @@ mod tests {
 
     #[test]
     fn anything_else_is_refused() {
-        for url in
-            ["", "m", "http://h:1", "http://h/", "ftp://h/m", "http://a:b@h/m", "http://h/m?x"]
-        {
+        for url in [
+            "",
+            "m",
+            "http://h:1",
+            "http://h/",
+            "ftp://h/m",
+            "http://a:b@h/m",
+            "http://h/m?x",
+            "http://h:80000/m",
+        ] {
             assert!(Address::parse(url).is_err(), "{url}");
         }
     }

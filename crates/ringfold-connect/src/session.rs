@@ -72,4 +72,5 @@ fn client_at(plan: Arc<ClientPlan>, path: &Path) -> Result<Client> {
         saved.or_else(|fault| if path.exists() { Ok(()) } else { Err(fault) })?;
     }
     Client::with_secret_key_file(plan, path)
+        .map_err(|fault| fault.note("A new key is made at any path that has no file."))
 }

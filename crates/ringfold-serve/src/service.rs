@@ -245,7 +245,7 @@ impl Shared {
     fn refresh_tokens(&self) {
         match self.tokens.as_ref().and_then(Tokens::refresh) {
             Some(Ok(count)) => self.log.say(format_args!("read {}", Counted(count, "token"))),
-            Some(Err(fault)) => self.log.say(format_args!("error: the old tokens stay: {fault}")),
+            Some(Err(fault)) => self.log.say(format_args!("error: {fault}")),
             None => {}
         }
     }

@@ -32,7 +32,10 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn load(path: &Path) -> Result<Self> {
-        let (watched, hashes) = (Watched::new([path]), read(path)?);
+        let (watched, hashes) = (
+            Watched::new([path]),
+            Vec::from_iter(read_tokens(path)?.iter().map(|token| hash(token))),
+        );
         if hashes.is_empty() {
             let fault =
                 Error::new(ErrorKind::Input, "the file has no token; write one on each line");
@@ -42,10 +45,13 @@ impl Tokens {
     }
 
     /// Reads the file again if it has changed, and gives the number of its tokens then.
+    ///
+    /// A faulty line is an error, but the other lines still replace the old tokens, so that it undoes no revocation.
     pub fn refresh(&self) -> Option<Result<usize>> {
         self.watched.has_changed().then(|| {
-            *lock(&self.hashes) = read(&self.path)?;
-            Ok(self.count())
+            let lines = lines(&self.path)?;
+            *lock(&self.hashes) = lines.iter().flatten().map(|token| hash(token)).collect();
+            Error::all(lines.into_iter().filter_map(Result::err)).map(|()| self.count())
         })
     }
 
@@ -66,12 +72,12 @@ fn hash(token: &str) -> blake3::Hash {
     blake3::derive_key("ringfold serve token", token.as_bytes()).into()
 }
 
-fn read(path: &Path) -> Result<Vec<blake3::Hash>> {
-    Ok(read_tokens(path)?.iter().map(|token| hash(token)).collect())
-}
-
 /// The tokens in a file, which has one on each line. A line that starts with `#` is a comment.
 pub fn read_tokens(path: &Path) -> Result<Vec<String>> {
+    lines(path)?.into_iter().collect()
+}
+
+fn lines(path: &Path) -> Result<Vec<Result<String>>> {
     let at = |kind, message: String| Error::new(kind, message).at(&Location::of_path(path));
     let text = std::fs::read_to_string(path)
         .map_err(|cause| at(ErrorKind::Io, format!("cannot read the file: {cause}")))?;
@@ -81,5 +87,5 @@ pub fn read_tokens(path: &Path) -> Result<Vec<String>> {
         false => Err(at(ErrorKind::Input, format!("line {number} is no token"))
             .note("A token is printable ASCII with no space. A comment has a line of its own.")),
     };
-    lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(token).collect()
+    Ok(lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(token).collect())
 }

@@ -54,7 +54,7 @@ pub(super) struct Query<'a> {
 
 /// `model`, if it is the address of a served one.
 pub(super) fn url(model: &Path) -> Option<&str> {
-    model.to_str().filter(|text| text.starts_with("http://") || text.starts_with("https://"))
+    model.to_str().filter(|text| text.contains("://"))
 }
 
 /// Refuses those of `flags` that are given, for `reason`.
