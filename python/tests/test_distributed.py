@@ -137,7 +137,7 @@ def test_both_partitions_and_fheliums_programs(job, tmp_path, engine, size, path
         kind, message = found["wrong keys"]
         assert kind == "KeyMismatchError" and "the ranks disagree on the keys" in message
         kind, message = found["model without input"]
-        assert kind == "InputError" and "rank 0 takes what client.encrypt returns" in message
+        assert kind == "InputError" and "rank 0 needs the encrypted arguments" in message
         assert message.startswith("rank 0 failed") == (rank != 0)
         assert found["batch"][0] == job.model.report.key_bytes
         assert all(
