@@ -214,6 +214,8 @@ def test_a_client_waits_for_a_place_and_for_its_job(start, bind, client, query):
 
 def test_an_interrupted_client_cancels_its_job(start, tmp_path):
     service = start(ENDLESS)
+    # A shell starts a background job with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def interrupt():
         until(lambda: [*tmp_path.glob("keys/*/*.job/status")])
