@@ -11,7 +11,7 @@ use crate::engine::SecretKey;
 use crate::fault::{Outcome, invalid, keeps_secret};
 use crate::files;
 use crate::model::{Call, read_calls, write_calls};
-use crate::roles::{Encrypted, Plan};
+use crate::roles::{Encrypted, Plan, with_each};
 use crate::threads::{call_back, poll, work};
 
 /// A served model.
@@ -107,14 +107,12 @@ impl Connection {
     fn send(
         &self,
         py: Python<'_>,
-        requests: Vec<PyRef<'_, Encrypted>>,
+        requests: Vec<Py<Encrypted>>,
         update: Py<PyAny>,
     ) -> Outcome<Encrypted> {
-        let (remote, own) =
-            (self.0.clone(), Vec::from_iter(requests.iter().map(|it| it.0.clone())));
+        let remote = self.0.clone();
         work(py, move || {
-            let requests = Vec::from_iter(own.iter().map(Arc::as_ref));
-            Ok(Encrypted(remote.send(&requests, watcher(update))?.into()))
+            Ok(Encrypted(with_each(&requests, |all| remote.send(all, watcher(update)))?.into()))
         })
     }
 

@@ -161,7 +161,7 @@ impl RingSearch<'_> {
         let (search, &Target { log_n, lanes, .. }) =
             (self.parameter_search(candidate)?, &candidate.target);
         // A layout may spread over all slots only because they are there. That of trees is made for a full ciphertext.
-        let has_trees = Reach::of(self.source).is_some_and(|reach| reach.has_trees());
+        let has_trees = Reach::has_trees(self.source);
         let is_filled = candidate.is_full() || has_trees && candidate.takes_all_slots();
         let chosen = match self.goal.fixed_parameters() {
             Some(pinned) => {

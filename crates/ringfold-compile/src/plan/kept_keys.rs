@@ -85,7 +85,7 @@ impl ParameterSearch<'_> {
 
     /// The `keys` of a plan with headroom: each serves at every level, and trees get the steps that other trees take.
     pub(super) fn spare_keys(&self, keys: &KeyPlan) -> Result<KeyPlan> {
-        let has_trees = Reach::of(self.compilation).is_some_and(|reach| reach.has_trees());
+        let has_trees = Reach::has_trees(self.compilation);
         let short = (1..=NEAR_STEP).filter(|step| *step < 4 || step % 4 == 0);
         let powers = (0..keys.parameters().slots().ilog2()).map(|bit| 1 << bit);
         let steps = short.flat_map(|step| [step, -step]).chain(powers).filter(|_| has_trees);

@@ -187,7 +187,7 @@ impl<'a> ParameterSearch<'a> {
         // The quickest special primes may make keys that are far larger than they need be.
         let lean = |quickest: Parameters| {
             // Trees have many keys at their first levels, which may be worth several digits.
-            let has_trees = Reach::of(self.compilation).is_some_and(|reach| reach.has_trees());
+            let has_trees = Reach::has_trees(self.compilation);
             let tried = if has_trees { MOST_FEWER_DIGITS } else { self.switches_keys.into() };
             let fewer = (1..quickest.digits(0)).rev().take(tried);
             let lean = fewer.map_while(|digits| spec.clone().with_digits(digits).build().ok());

@@ -58,7 +58,7 @@ impl KeySharing {
             .is_some_and(|it| it.log_n >= LARGE_RING && it.bootstrapping.is_none());
         let price = if is_felt { relative::LARGE_KEY } else { relative::KEY };
         // The few rotations of trees would otherwise take keys of many times the request's size.
-        let has_trees = Reach::of(compilation).is_some_and(|reach| reach.has_trees());
+        let has_trees = Reach::has_trees(compilation);
         let price = if has_trees { TREE_KEY } else { price };
         Ok(Self {
             held: BTreeSet::new(),

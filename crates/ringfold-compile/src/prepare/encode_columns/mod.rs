@@ -61,8 +61,9 @@ pub(crate) struct Reach {
 }
 
 impl Reach {
-    pub(crate) fn has_trees(&self) -> bool {
-        self.largest > 0.0
+    /// Whether `compilation` has trees among its encoded columns.
+    pub(crate) fn has_trees(compilation: &Compilation) -> bool {
+        Self::of(compilation).is_some_and(|reach| reach.largest > 0.0)
     }
 }
 
